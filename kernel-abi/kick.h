@@ -1,0 +1,26 @@
+// SPDX-License-Identifier: MIT
+// What the preloaded simulator exports to providers. Both symbols are absent on real hardware, so a
+// provider looks them up with dlsym(RTLD_DEFAULT).
+#pragma once
+
+#include <stdint.h>
+
+#include "doorbell/kick.h"
+
+/*
+ * Called once for each register page, after it has been mapped. The hook lives as long as the
+ * context. NULL means that the adapter sees the stores by itself.
+ */
+struct kick_hook *softhca_kick_attach(int cmd_fd, uint64_t mmap_offset);
+
+/*
+ * Explains a refusal that the provider made by itself. The message reads "what happened, with the
+ * values; what to change".
+ */
+void softhca_report(const char *rule, const char *message);
+
+#define SOFTHCA_RULE_SQ_OVERFLOW "sq-overflow"
+#define SOFTHCA_RULE_RQ_OVERFLOW "rq-overflow"
+#define SOFTHCA_RULE_LIMIT "limit"
+#define SOFTHCA_RULE_UNSUPPORTED "unsupported"
+#define SOFTHCA_RULE_BAD_REQUEST "bad-request"
