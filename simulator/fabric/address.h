@@ -1,0 +1,29 @@
+// SPDX-License-Identifier: MIT
+/*
+ * How ports are addressed. Port k of host N, counting over all its adapters from 0, has
+ * 127.(77 + k).(N / 256).(N % 256) and fd77:0:0:k::N.
+ */
+#pragma once
+
+#include "simulator/fabric/fabric.h"
+
+enum { MULTICAST_LID_BASE = 0xc000, MULTICAST_QPN = 0xffffff };
+
+/* Gives the ports of a new adapter their GUIDs, LIDs, MACs and IP addresses. */
+void address_assign(struct fabric_adapter *adapter);
+
+/* Each returns NULL if no port has the address. IPv4 addresses are in their mapped form. */
+struct fabric_port *port_by_lid(uint16_t lid);
+struct fabric_port *port_by_ip(const struct in6_addr *address);
+struct fabric_port *port_by_gid(const union ibv_gid *gid);
+
+/*
+ * Reads the port's GID table; returns false for an empty entry. InfiniBand and iWARP have one GID.
+ * RoCE has the link-local, IPv4 and IPv6 addresses in that order, each as v1 and then as v2.
+ */
+bool port_gid(const struct fabric_port *port, unsigned int index, union ibv_gid *gid);
+enum ibv_gid_type port_gid_type(const struct fabric_port *port, unsigned int index);
+
+enum { ROCE_GID_IPV4_V2 = 3, ROCE_GID_IPV6_V2 = 5, ROCE_GIDS = 6 };
+
+struct in6_addr ipv4_mapped(struct in_addr address);

@@ -1,0 +1,214 @@
+// SPDX-License-Identifier: MIT
+/*
+ * The fabric: hosts, adapters, ports and processes, in one shared file without pointers.
+ *
+ * Any process may be killed at any instruction. So a change either is a single store, or is
+ * prepared where nobody looks and then published by one.
+ */
+#pragma once
+
+#include <infiniband/verbs.h>
+#include <netinet/in.h>
+#include <pthread.h>
+#include <stdalign.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "simulator/fabric/lock.h"
+
+enum {
+	FABRIC_LAYOUT_VERSION = 1,
+	FABRIC_NAME_MAX = 64,
+	FABRIC_MAX_HOSTS = 1023,
+	FABRIC_MAX_PROCESSES = 4096,
+	HOST_MAX_ADAPTERS = 4,
+	ADAPTER_PORTS = 2,
+	HOST_MAX_PORTS = HOST_MAX_ADAPTERS * ADAPTER_PORTS,
+	/* Processes claim QP numbers in blocks, so that creating a QP rarely touches the fabric. */
+	QPN_BLOCK = 16,
+	QPN_BLOCKS = 131072 / QPN_BLOCK,
+	FABRIC_MAX_GROUPS = 8192,
+	GROUP_MAX_MEMBERS = 248,
+	/* Requests run under one of this many locks per process and direction; see space.h. */
+	LANES = 8,
+	DEFAULT_PKEY = 0xffff,
+};
+
+enum link_type { LINK_INFINIBAND, LINK_ROCE, LINK_IWARP };
+
+struct traffic {
+	uint64_t xmit_bytes;
+	uint64_t xmit_packets;
+	uint64_t rcv_bytes;
+	uint64_t rcv_packets;
+};
+
+/* Rare events, counted on the port itself. */
+enum port_event_counter {
+	PORT_RCV_ERRORS,
+	PORT_XMIT_DISCARDS,
+	PORT_LINK_DOWNED,
+	PORT_BAD_PKEY,
+	PORT_QKEY_VIOLATIONS,
+	PORT_RNR_NAKS,
+	PORT_RETRANSMISSIONS,
+	PORT_COUNTERS
+};
+
+struct fabric_port {
+	uint16_t host;
+	uint8_t adapter;
+	uint8_t number; /* from 1 */
+	uint8_t link;	/* enum link_type */
+	_Atomic bool up;
+	_Atomic uint16_t lid; /* 0 on Ethernet */
+	__be64 guid;
+	uint8_t mac[6];
+	struct in_addr ipv4;
+	struct in6_addr ipv6;
+	struct traffic departed; /* of processes that have left; guarded by the fabric's mutex */
+	_Atomic uint64_t counters[PORT_COUNTERS];
+};
+
+/* What a model tells the fabric about an adapter. */
+struct adapter_spec {
+	uint8_t model; /* enum hca_model_id */
+	uint8_t link;  /* enum link_type */
+	bool loopback;
+	char name[13]; /* without the number that fabric_add_host() appends: "mlx4_" */
+};
+
+struct fabric_adapter {
+	struct adapter_spec spec;
+	char name[16];
+	uint16_t host;
+	uint8_t index;
+	__be64 guid;
+	struct fabric_port ports[ADAPTER_PORTS];
+	alignas(CACHE_LINE) struct fabric_lock atomics; /* makes atomics atomic across processes */
+	_Atomic uint32_t next_qpn_block;
+	/* The owner's process_id above, and the block's place in the owner's QP table below. */
+	alignas(CACHE_LINE) _Atomic uint64_t qpn_blocks[QPN_BLOCKS];
+};
+
+struct fabric_host {
+	uint16_t number;
+	uint8_t adapter_count;
+	struct fabric_adapter adapters[HOST_MAX_ADAPTERS];
+};
+
+struct fabric_process {
+	/* The service thread's id, which Linux replaces when the process dies: a robust futex. */
+	_Atomic uint32_t life;
+	_Atomic process_id id;
+	uint32_t generation;
+	pid_t pid;
+	uint16_t host;
+	bool under_valgrind;
+	char name[16];
+	struct remote_file space;
+	struct remote_file wake;
+	/* Each row is guarded by its lane: first the outbound lanes, then the inbound ones. */
+	alignas(CACHE_LINE) struct traffic traffic[2 * LANES][HOST_MAX_PORTS];
+};
+
+struct group_member {
+	_Atomic process_id owner; /* 0 in a free entry */
+	uint32_t qpn;
+	uint16_t port; /* port_index() */
+};
+
+struct fabric_group {
+	union ibv_gid gid;
+	uint16_t lid;
+	struct group_member members[GROUP_MAX_MEMBERS];
+};
+
+struct fabric {
+	uint32_t version;
+	uint64_t size;
+	pthread_mutex_t mutex; /* guards adding hosts, processes and group members */
+	/* Entries past these marks are holes in the file, and touching one could raise SIGBUS. */
+	alignas(CACHE_LINE) _Atomic uint32_t process_count;
+	_Atomic uint32_t group_count;
+	_Atomic bool has_host[FABRIC_MAX_HOSTS + 1];
+	struct fabric_process processes[FABRIC_MAX_PROCESSES];
+	struct fabric_group groups[FABRIC_MAX_GROUPS];
+	struct fabric_host hosts[FABRIC_MAX_HOSTS + 1];
+};
+
+/* The fabric that this process has joined, or NULL. */
+extern struct fabric *fabric;
+
+/* Letters, digits, '.', '_' and '-', up to FABRIC_NAME_MAX of them. */
+bool fabric_name_is_valid(const char *name);
+
+/*
+ * Maps the user's fabric of that name. Without create, a fabric that nobody uses gives -ENOENT and
+ * no finding; every other failure has been reported. The caller serialises joining and leaving.
+ */
+int fabric_join(const char *name, bool create);
+
+/*
+ * Gives up this process's hold. The last to leave removes the directory with all that is in it.
+ * The mapping stays, because other threads may still be running at exit.
+ */
+void fabric_leave(void);
+
+/* Removes the user's fabrics whose last process was killed. */
+void fabric_sweep(void);
+
+/* In a forked child: takes a hold of its own. */
+void fabric_after_fork(void);
+
+/* The fabric's private directory, where other layers may keep files. */
+const char *fabric_directory(void);
+
+void fabric_lock_mutex(void);
+void fabric_unlock_mutex(void);
+
+/* Backs part of the file with memory. A full file system gives -ENOMEM and a finding. */
+int fabric_reserve(const void *start, size_t length);
+
+/*
+ * Finds the host, or makes it with these adapters. An existing host keeps the adapters it has, so
+ * the caller compares them with what it wanted. Failures have been reported.
+ */
+int fabric_add_host(unsigned int number, const struct adapter_spec *specs, unsigned int count,
+		    struct fabric_host **host);
+
+static inline struct fabric_host *fabric_host(unsigned int number)
+{
+	if (number > FABRIC_MAX_HOSTS ||
+	    !atomic_load_explicit(&fabric->has_host[number], memory_order_acquire))
+		return NULL;
+	return &fabric->hosts[number];
+}
+
+static inline struct fabric_adapter *port_adapter(const struct fabric_port *port)
+{
+	return &fabric->hosts[port->host].adapters[port->adapter];
+}
+
+static inline unsigned int port_index_in_host(const struct fabric_port *port)
+{
+	return port->adapter * ADAPTER_PORTS + port->number - 1U;
+}
+
+/* A name for a port that can be stored in shared memory. It is never 0. */
+static inline uint16_t port_index(const struct fabric_port *port)
+{
+	return port->host * HOST_MAX_PORTS + port_index_in_host(port);
+}
+
+/* Returns NULL if there is no such port. */
+struct fabric_port *fabric_port(unsigned int index);
+
+static inline void port_count(struct fabric_port *port, enum port_event_counter counter)
+{
+	atomic_fetch_add_explicit(&port->counters[counter], 1, memory_order_relaxed);
+}
+
+/* All that has passed through the port since the host was made. */
+struct traffic port_traffic(const struct fabric_port *port);

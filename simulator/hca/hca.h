@@ -1,0 +1,103 @@
+// SPDX-License-Identifier: MIT
+/*
+ * Adapter models. A model knows its adapter's limits and formats and nothing else: it decodes
+ * commands, doorbells and WQEs for the transport, and encodes completions.
+ */
+#pragma once
+
+#include <stddef.h>
+
+#include "simulator/fabric/fabric.h"
+#include "simulator/transport/objects.h"
+
+/* Stored in the fabric, so the order is part of its layout. */
+enum hca_model_id { HCA_MLX4, HCA_MLX4_ROCE, HCA_MTHCA, HCA_MTHCA_TAVOR, HCA_CXGB3, HCA_MODELS };
+
+/* What a page of the command file is to the bus. */
+enum register_page {
+	PAGE_MEMORY,	 /* not a register page */
+	PAGE_DOORBELL32, /* every register has 32 bits */
+	PAGE_DOORBELL,	 /* doorbell_width() tells */
+	PAGE_BLUEFLAME,
+};
+
+/* An open device. */
+struct hca_context {
+	struct device_context device;
+	const struct hca_model *model;
+	int fd; /* the kernel's own descriptor for the command file */
+};
+
+/* The driver-private parts of a command and its response. The response starts out zeroed. */
+struct driver_data {
+	const uint8_t *in;
+	size_t in_length;
+	uint8_t *out;
+	size_t out_length;
+};
+
+/* Each returns -EINVAL, with a finding, if the provider's part is too short. */
+int driver_data_read(const struct driver_data *data, void *command, size_t length);
+int driver_data_write(const struct driver_data *data, const void *response, size_t length);
+
+/* The kernel driver's half of each command. Those that a model has no use for are NULL. */
+struct driver_ops {
+	int (*open)(struct hca_context *context, const struct driver_data *data);
+	int (*alloc_pd)(uint32_t number, const struct driver_data *data);
+	int (*reg_mr)(const struct driver_data *data);
+	/* These set the geometry and pin the rings; the transport unpins them. */
+	int (*create_cq)(struct cq *cq, uint32_t entries, const struct driver_data *data);
+	int (*resize_cq)(struct cq *cq, uint32_t entries, const struct driver_data *data);
+	int (*create_srq)(struct srq *srq, struct ibv_srq_attr *attr,
+			  const struct driver_data *data);
+	int (*create_qp)(struct qp *qp, struct ibv_qp_cap *cap, const struct driver_data *data);
+};
+
+/* What a bus delivers. No lock is held, and the values are untrusted. */
+struct register_ops {
+	enum register_page (*page)(const struct hca_context *context, uint64_t mmap_offset);
+	/* The size of the doorbell that starts at this offset of a doorbell page, or 0. */
+	uint32_t (*doorbell_width)(uint32_t offset);
+	/* One whole doorbell, as its bytes lie in the register. */
+	void (*doorbell)(struct hca_context *context, uint32_t offset, const uint8_t *bytes,
+			 uint32_t length);
+	/* How long the BlueFlame copy is that starts with these 8 bytes. */
+	uint32_t (*blueflame_length)(const uint8_t *start);
+	/* Whether a whole copy equals the WQE in the ring. Only the trap bus asks. */
+	bool (*blueflame_matches)(struct hca_context *context, const uint8_t *bytes,
+				  uint32_t length);
+	/* One whole copy. */
+	void (*blueflame)(struct hca_context *context, uint32_t offset, const uint8_t *bytes,
+			  uint32_t length);
+	uint32_t blueflame_buffer; /* bytes in each half of the register */
+};
+
+struct hca_identity {
+	const char *provider;	      /* "mlx4": our plugin is libsofthca_mlx4 */
+	const char *private_modalias; /* which only our provider matches */
+	bool has_stock_provider;
+	uint16_t pci_vendor;
+	uint16_t pci_device;
+	uint32_t driver_abi;
+	uint32_t driver_id;
+	const char *hca_type;
+	const char *board_id;
+	const char *firmware; /* as sysfs shows it */
+};
+
+struct hca_model {
+	const char *name; /* as --hca spells it */
+	struct adapter_spec spec;
+	struct hca_identity identity;
+	const struct adapter_type *type;
+	const struct driver_ops *driver;
+	const struct register_ops *registers;
+};
+
+/* Returns NULL for a model that does not exist. */
+const struct hca_model *hca_model(unsigned int id);
+const struct hca_model *hca_model_by_name(const char *name);
+
+/* What ibv_query_device() and ibv_query_port() answer, and sysfs shows. */
+void hca_query_device(const struct fabric_adapter *adapter, struct ibv_device_attr *attr);
+void hca_query_port(const struct fabric_port *port, struct ibv_port_attr *attr);

@@ -1,0 +1,44 @@
+// SPDX-License-Identifier: MIT
+/* The simulated kernel's devices, as the preloaded wrappers and the buses see them. */
+#pragma once
+
+#include "simulator/fabric/fabric.h"
+#include "simulator/hca/hca.h"
+
+enum { UVERBS_MAJOR = 231, UVERBS_FIRST_MINOR = 192, RDMA_CM_MAJOR = 10, RDMA_CM_MINOR = 260 };
+
+/* How the kernel reaches up to the bus that delivers a context's doorbells. */
+struct bus_ops {
+	/* Before each command: the provider may have mapped a register page since the last one. */
+	void (*before_command)(struct hca_context *context, ino_t inode);
+	/* The context is going away, and no store may reach it from now on. */
+	void (*context_closed)(struct hca_context *context);
+};
+
+struct kernel_options {
+	struct fabric_host *host;
+	const struct bus_ops *bus; /* NULL for a bus that needs no calls */
+	bool copy_only;		   /* --dma copy */
+};
+
+/* Called once, after the fabric is joined and before the first open. */
+void kernel_configure(const struct kernel_options *options);
+
+/* The host that this process runs on. */
+struct fabric_host *kernel_host(void);
+
+/*
+ * The device runs, with its service thread, from the first kernel_get() to the last kernel_put().
+ * A forked child starts with no references. Neither is called with a lock that a callback takes.
+ */
+int kernel_get(void);
+void kernel_put(void);
+
+/*
+ * Opens /dev/infiniband/uverbsN for the host's adapter N. Returns a descriptor or -errno. It is a
+ * memfd, so the provider's mmap() of a register page needs no wrapper.
+ */
+int uverbs_open(unsigned int adapter, int flags);
+
+/* The adapter's view of the context behind fd, or NULL. It is valid until the last close. */
+struct hca_context *uverbs_hca_context(int fd);
