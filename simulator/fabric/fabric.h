@@ -35,7 +35,11 @@ enum {
 	DEFAULT_PKEY = 0xffff,
 };
 
-enum link_type { LINK_INFINIBAND, LINK_ROCE, LINK_IWARP };
+enum link_type {
+	LINK_INFINIBAND,
+	LINK_ROCE,
+	LINK_IWARP
+};
 
 struct traffic {
 	uint64_t xmit_bytes;
@@ -99,8 +103,7 @@ struct fabric_host {
 };
 
 struct fabric_process {
-	/* The service thread's id, which Linux replaces when the process dies: a robust futex. */
-	_Atomic uint32_t life;
+	pthread_mutex_t life; /* robust, and held by the service thread for as long as it runs */
 	_Atomic process_id id;
 	uint32_t generation;
 	pid_t pid;
@@ -152,18 +155,22 @@ int fabric_join(const char *name, bool create);
 
 /*
  * Gives up this process's hold. The last to leave removes the directory with all that is in it.
- * The mapping stays, because other threads may still be running at exit.
+ * The mapping stays, because other threads may still be running at exit. A forked child inherits a
+ * hold of its own.
  */
 void fabric_leave(void);
 
 /* Removes the user's fabrics whose last process was killed. */
 void fabric_sweep(void);
 
-/* In a forked child: takes a hold of its own. */
-void fabric_after_fork(void);
+/* Moves one of the simulator's own descriptors above those that scripts choose by number. */
+int descriptor_set_aside(int fd);
 
 /* The fabric's private directory, where other layers may keep files. */
 const char *fabric_directory(void);
+
+/* Makes a mutex that processes share, and that Linux takes from a holder who dies. */
+void robust_mutex_init(pthread_mutex_t *mutex);
 
 void fabric_lock_mutex(void);
 void fabric_unlock_mutex(void);

@@ -11,12 +11,18 @@ static inline struct fabric_process *process_slot(process_id id)
 	return &fabric->processes[id % FABRIC_MAX_PROCESSES];
 }
 
+/* Linux clears the holder's thread id from a robust mutex's futex when that thread dies. */
+static inline bool process_is_running(const struct fabric_process *process)
+{
+	return __atomic_load_n(&process->life.__data.__lock, __ATOMIC_ACQUIRE) & FUTEX_TID_MASK;
+}
+
 /* Two loads and no system call, so every request can afford it. */
 static inline bool process_is_alive(process_id id)
 {
 	const struct fabric_process *process = process_slot(id);
 
-	return (atomic_load_explicit(&process->life, memory_order_acquire) & FUTEX_TID_MASK) &&
+	return process_is_running(process) &&
 	       atomic_load_explicit(&process->id, memory_order_relaxed) == id;
 }
 
@@ -31,6 +37,10 @@ struct remote_file remote_file_of(int fd);
 
 /* Opens another process's file for reading and writing, without blocking. Returns fd or -errno. */
 int process_open_file(process_id owner, const struct remote_file *file);
+
+/* Writes a record to a process's pipe without blocking, and keeps errno. */
+int process_write_pipe(process_id owner, const struct remote_file *pipe, const void *bytes,
+		       size_t length);
 
 /* Makes the process's service thread run its wake handlers. */
 void process_wake(process_id id);

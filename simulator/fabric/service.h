@@ -28,7 +28,9 @@ struct watch {
 int service_start(unsigned int host, int space_fd, void (*woken)(void));
 void service_stop(void);
 
-/* In a forked child, where the thread does not exist: forgets it, with all timers and watches. */
+/* Around fork(). The child has no such thread, and forgets it with all timers and watches. */
+void service_before_fork(void);
+void service_forked_parent(void);
 void service_after_fork(void);
 
 /* CLOCK_MONOTONIC in nanoseconds. */

@@ -1,0 +1,23 @@
+// SPDX-License-Identifier: MIT
+/* The simulator's requests to valgrind. They cost nothing in a build without it. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdlib.h>
+#include <string.h>
+
+#if WITH_VALGRIND
+#include <valgrind/memcheck.h>
+#else
+#define VALGRIND_DISABLE_ERROR_REPORTING (void)0
+#define VALGRIND_ENABLE_ERROR_REPORTING (void)0
+#define VALGRIND_MAKE_MEM_DEFINED(start, length) ((void)(start), (void)(length))
+#endif
+
+/* Valgrind needs other DMA paths even in a build without its requests, so ask its preload. */
+static inline bool under_valgrind(void)
+{
+	const char *preload = getenv("LD_PRELOAD");
+
+	return preload && strstr(preload, "vgpreload_core");
+}

@@ -1,0 +1,148 @@
+// SPDX-License-Identifier: MIT
+/* Every address encodes its port's place in the fabric, so finding a port needs no search. */
+#include "simulator/fabric/address.h"
+
+#include <arpa/inet.h>
+#include <endian.h>
+#include <string.h>
+
+enum {
+	FIRST_SUBNET = 77,
+	/* A port's LID keeps its value modulo this when the subnet manager changes it. */
+	LID_PERIOD = (FABRIC_MAX_HOSTS + 1) * HOST_MAX_PORTS,
+};
+
+#define LINK_LOCAL_PREFIX UINT64_C(0xfe80000000000000)
+
+static uint64_t mac_value(const uint8_t mac[6])
+{
+	uint64_t value = 0;
+
+	for (unsigned int i = 0; i < 6; i++)
+		value = value << 8 | mac[i];
+	return value;
+}
+
+/* Linux derives a GUID from a MAC by EUI-64 on RoCE, and by padding on iWARP. */
+static __be64 guid_of(const uint8_t mac[6], enum link_type link)
+{
+	const uint64_t value = mac_value(mac);
+
+	if (link == LINK_IWARP)
+		return htobe64(value << 16);
+	return htobe64(((value >> 24) ^ 0x020000) << 40 | UINT64_C(0xfffe) << 24 |
+		       (value & 0xffffff));
+}
+
+static void assign_port(struct fabric_port *port)
+{
+	const unsigned int k = port_index_in_host(port);
+	const uint8_t high = port->host >> 8, low = port->host;
+	/* Locally administered, so it is no vendor's. */
+	const uint8_t mac[6] = { 0x02, 0x77, 0x00, high, low, k + 1 };
+
+	memcpy(port->mac, mac, sizeof(mac));
+	port->guid = guid_of(mac, port->link);
+	port->ipv4.s_addr = htonl(127U << 24 | (FIRST_SUBNET + k) << 16 | port->host);
+	port->ipv6 = (struct in6_addr){ .s6_addr = { 0xfd, 0x77, [7] = k, [14] = high, low } };
+	if (port->link == LINK_INFINIBAND)
+		port->lid = port_index(port) - HOST_MAX_PORTS + 1;
+}
+
+void address_assign(struct fabric_adapter *adapter)
+{
+	for (unsigned int i = 0; i < ADAPTER_PORTS; i++)
+		assign_port(&adapter->ports[i]);
+	adapter->guid = adapter->ports[0].guid;
+}
+
+static struct fabric_port *port_at(unsigned int host, unsigned int k)
+{
+	return k < HOST_MAX_PORTS ? fabric_port(host * HOST_MAX_PORTS + k) : NULL;
+}
+
+struct fabric_port *port_by_lid(uint16_t lid)
+{
+	struct fabric_port *port = fabric_port((lid - 1U) % LID_PERIOD + HOST_MAX_PORTS);
+
+	return port && lid && port->lid == lid ? port : NULL;
+}
+
+struct in6_addr ipv4_mapped(struct in_addr address)
+{
+	return (struct in6_addr){ .s6_addr32 = { 0, 0, htonl(0xffff), address.s_addr } };
+}
+
+static struct in6_addr link_local(const struct fabric_port *port)
+{
+	const __be64 halves[2] = { htobe64(LINK_LOCAL_PREFIX), port->guid };
+	struct in6_addr address;
+
+	memcpy(&address, halves, sizeof(address));
+	return address;
+}
+
+struct fabric_port *port_by_ip(const struct in6_addr *address)
+{
+	const uint8_t *bytes = address->s6_addr;
+	struct fabric_port *port;
+
+	if (IN6_IS_ADDR_V4MAPPED(address)) {
+		port = port_at(bytes[14] << 8 | bytes[15], bytes[13] - FIRST_SUBNET);
+		return port && port->ipv4.s_addr == address->s6_addr32[3] ? port : NULL;
+	}
+	if (IN6_IS_ADDR_LINKLOCAL(address)) {
+		struct in6_addr own;
+
+		port = port_at(bytes[13] << 8 | bytes[14], bytes[15] - 1U);
+		if (!port)
+			return NULL;
+		own = link_local(port);
+		return IN6_ARE_ADDR_EQUAL(&own, address) ? port : NULL;
+	}
+	port = port_at(bytes[14] << 8 | bytes[15], bytes[7]);
+	return port && IN6_ARE_ADDR_EQUAL(&port->ipv6, address) ? port : NULL;
+}
+
+struct fabric_port *port_by_gid(const union ibv_gid *gid)
+{
+	struct fabric_port *port = port_at(gid->raw[3] << 8 | gid->raw[4], gid->raw[5] - 1U);
+	struct in6_addr address;
+
+	if (port && port->link == LINK_IWARP && gid->global.subnet_prefix == port->guid &&
+	    !gid->global.interface_id)
+		return port;
+	memcpy(&address, gid, sizeof(address));
+	port = port_by_ip(&address);
+	if (!port || port->link == LINK_IWARP)
+		return NULL;
+	return port->link == LINK_ROCE || IN6_IS_ADDR_LINKLOCAL(&address) ? port : NULL;
+}
+
+bool port_gid(const struct fabric_port *port, unsigned int index, union ibv_gid *gid)
+{
+	struct in6_addr address;
+
+	*gid = (union ibv_gid){ 0 };
+	if (index >= (port->link == LINK_ROCE ? ROCE_GIDS : 1))
+		return false;
+	if (port->link == LINK_IWARP) {
+		gid->global.subnet_prefix = port->guid;
+		return true;
+	}
+	if (index / 2 == ROCE_GID_IPV4_V2 / 2)
+		address = ipv4_mapped(port->ipv4);
+	else if (index / 2 == ROCE_GID_IPV6_V2 / 2)
+		address = port->ipv6;
+	else
+		address = link_local(port);
+	memcpy(gid, &address, sizeof(*gid));
+	return true;
+}
+
+enum ibv_gid_type port_gid_type(const struct fabric_port *port, unsigned int index)
+{
+	if (port->link != LINK_ROCE)
+		return IBV_GID_TYPE_IB;
+	return index % 2 ? IBV_GID_TYPE_ROCE_V2 : IBV_GID_TYPE_ROCE_V1;
+}
