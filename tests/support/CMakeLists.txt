@@ -1,0 +1,51 @@
+# The harness (see harness.h) and the matrix of configurations that suites run on.
+pkg_check_modules(HARNESS_RDMA REQUIRED IMPORTED_TARGET GLOBAL libibverbs librdmacm)
+
+add_library(harness STATIC
+  check.c end.c iwarp.c link.c objects.c output.c runner.c traffic.c traits.c)
+target_compile_definitions(harness PUBLIC SOFTHCA_COMMAND="${SOFTHCA_BIN_DIR}/softhca")
+# Its macros give defaults that a caller's initializers override, and a tail call would hide a
+# test's line from the stack of a failure.
+target_compile_options(harness PUBLIC -Wno-override-init -fno-optimize-sibling-calls)
+target_link_options(harness INTERFACE -pie)
+target_link_libraries(harness PUBLIC PkgConfig::CMOCKA PkgConfig::HARNESS_RDMA Threads::Threads)
+
+# Each is MODEL/WAY, the way being our provider on the kick or trap bus, or the stock provider.
+set(SOFTHCA_MATRIX
+  CACHE INTERNAL "")
+
+# softhca_add_matrix_test(NAME COMMAND word... [ONLY regex] [LABELS label...]
+#                         [ENVIRONMENT name=value...] [PROPERTIES name value...])
+# Adds the test NAME/MODEL/WAY for each configuration, or for those that match ONLY.
+function(softhca_add_matrix_test name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "ONLY" "COMMAND;LABELS;ENVIRONMENT;PROPERTIES")
+  set(configurations ${SOFTHCA_MATRIX})
+  if(arg_ONLY)
+    list(FILTER configurations INCLUDE REGEX "${arg_ONLY}")
+  endif()
+  foreach(configuration IN LISTS configurations)
+    get_filename_component(model ${configuration} DIRECTORY)
+    get_filename_component(bus ${configuration} NAME)
+    set(provider own)
+    if(bus STREQUAL "stock")
+      set(provider stock)
+      set(bus trap)
+    endif()
+    set(labels ${model} ${bus} ${provider} ${arg_LABELS})
+    set(environment
+      SOFTHCA_HCA=${model} SOFTHCA_BUS=${bus} SOFTHCA_PROVIDER=${provider} ${arg_ENVIRONMENT})
+    add_test(NAME ${name}/${configuration} COMMAND ${arg_COMMAND})
+    set_tests_properties(${name}/${configuration} PROPERTIES
+      LABELS "${labels}" ENVIRONMENT "${environment}" TIMEOUT 600 ${arg_PROPERTIES})
+  endforeach()
+endfunction()
+
+# softhca_add_suite(GROUP TOPIC [SOURCES file...] [ONLY regex] [LABELS label...])
+# Builds TOPIC.c on the harness as GROUP-TOPIC, and adds GROUP/TOPIC to the matrix.
+function(softhca_add_suite group topic)
+  cmake_parse_arguments(PARSE_ARGV 2 arg "" "ONLY" "SOURCES;LABELS")
+  add_executable(${group}-${topic} ${topic}.c ${arg_SOURCES})
+  target_link_libraries(${group}-${topic} PRIVATE harness)
+  softhca_add_matrix_test(${group}/${topic}
+    COMMAND ${group}-${topic} ONLY "${arg_ONLY}" LABELS ${group} ${arg_LABELS})
+endfunction()

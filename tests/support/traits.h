@@ -1,0 +1,50 @@
+// SPDX-License-Identifier: MIT
+/* What a configuration can do. traits.c holds the one table of expected differences. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+typedef uint32_t trait_set;
+
+enum trait {
+	/* Advertised by the device. */
+	TRAIT_IB_TRANSPORT = 1 << 0, /* the InfiniBand state machine, PSNs, NAKs and retries */
+	TRAIT_UC = 1 << 1,
+	TRAIT_UD = 1 << 2,
+	TRAIT_IMMEDIATE = 1 << 3,
+	TRAIT_ATOMICS = 1 << 4,
+	TRAIT_SRQ = 1 << 5,
+	TRAIT_MULTICAST = 1 << 6,
+	TRAIT_LIDS = 1 << 7,
+	TRAIT_XRC = 1 << 8,
+	TRAIT_WINDOWS = 1 << 9,
+	TRAIT_TIMESTAMPS = 1 << 10,
+	TRAIT_PATH_MIGRATION = 1 << 11,
+	TRAITS_ADVERTISED = (1 << 12) - 1,
+
+	/* Known from the table alone. */
+	TRAIT_LOOPBACK = 1 << 12,
+	TRAIT_QUERY_QP = 1 << 13,
+	TRAIT_RESIZE_CQ = 1 << 14,
+	TRAIT_CQ_OVERRUN = 1 << 15,
+	TRAIT_LATE_FLUSH = 1 << 16, /* a post in the error state is taken, and flushed */
+	TRAIT_EXTENDED_CQ = 1 << 17,
+	TRAIT_EXTENDED_POST = 1 << 18,
+	TRAIT_REREGISTER = 1 << 19,
+	TRAIT_DOMAINS = 1 << 20,	   /* parent and thread domains */
+	TRAIT_POST_ERRNO = 1 << 21,	   /* a refused post gives an error number, not -1 */
+	TRAIT_SRQ_POST_ERRNO = 1 << 22,	   /* the same on an SRQ */
+	TRAIT_PROVIDER_ERRNO = 1 << 23,	   /* the provider's own size checks set errno */
+	TRAIT_PROVIDER_FINDINGS = 1 << 24, /* what the provider itself refuses is explained */
+	TRAIT_LARGEST_WQE = 1 << 25,	   /* every granted capacity can be used in full */
+	TRAIT_CLEAN_REFUSAL = 1 << 26,	   /* a malformed request leaves its queue intact */
+};
+
+struct end;
+
+/* Whether the device advertises all these traits and the table takes none of them away. */
+bool has(const struct end *e, trait_set traits);
+trait_set traits_advertised(const struct end *e);
+/* Why the table says that this configuration lacks one of the traits, or NULL. */
+const char *traits_lacking(trait_set traits);
