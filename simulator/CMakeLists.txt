@@ -4,3 +4,4 @@ target_link_libraries(softhca-core PUBLIC Threads::Threads)
 
 add_subdirectory(diag)
 add_subdirectory(fabric)
+add_subdirectory(memory)

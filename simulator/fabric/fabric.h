@@ -26,7 +26,7 @@ enum {
 	ADAPTER_PORTS = 2,
 	HOST_MAX_PORTS = HOST_MAX_ADAPTERS * ADAPTER_PORTS,
 	/* Processes claim QP numbers in blocks, so that creating a QP rarely touches the fabric. */
-	QPN_BLOCK = 16,
+	QPN_BLOCK = 32,
 	QPN_BLOCKS = 131072 / QPN_BLOCK,
 	FABRIC_MAX_GROUPS = 8192,
 	GROUP_MAX_MEMBERS = 248,

@@ -40,14 +40,26 @@ bool fabric_backoff(unsigned int *round)
 	return true;
 }
 
+/* Bounded, because the starving waiter may have been killed. */
+static void give_way(struct fabric_lock *lock)
+{
+	unsigned int round = 0, naps = 0;
+
+	while (atomic_load_explicit(&lock->starving, memory_order_relaxed) && naps < 4)
+		naps += fabric_backoff(&round);
+}
+
 bool fabric_lock_slowly(struct fabric_lock *lock)
 {
 	unsigned int round = 0;
 
+	give_way(lock);
 	for (;;) {
 		process_id holder = atomic_load_explicit(&lock->holder, memory_order_relaxed);
 
 		if (holder) {
+			if (round >= YIELD_ROUNDS)
+				atomic_store_explicit(&lock->starving, true, memory_order_relaxed);
 			if (!fabric_backoff(&round) || process_is_alive(holder))
 				continue;
 			/* A process dies thread by thread: let the holder's catch up. */
@@ -55,7 +67,9 @@ bool fabric_lock_slowly(struct fabric_lock *lock)
 		}
 		if (atomic_compare_exchange_strong_explicit(&lock->holder, &holder, process_self,
 							    memory_order_acquire,
-							    memory_order_relaxed))
+							    memory_order_relaxed)) {
+			atomic_store_explicit(&lock->starving, false, memory_order_relaxed);
 			return holder != 0;
+		}
 	}
 }

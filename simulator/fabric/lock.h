@@ -11,7 +11,9 @@
 
 #include "simulator/diag/diag.h"
 
-enum { CACHE_LINE = 64 };
+enum {
+	CACHE_LINE = 64
+};
 
 /* A slot in the fabric's process table, with a generation above it. It is never 0. */
 typedef uint32_t process_id;
@@ -27,6 +29,7 @@ struct remote_file {
 
 struct fabric_lock {
 	_Atomic process_id holder;
+	_Atomic bool starving; /* a waiter has gone to sleep, so newcomers let it go first */
 };
 
 bool fabric_lock_slowly(struct fabric_lock *lock);
@@ -36,9 +39,10 @@ static inline bool fabric_lock(struct fabric_lock *lock)
 {
 	process_id nobody = 0;
 
-	if (likely(atomic_compare_exchange_strong_explicit(
-		    &lock->holder, &nobody, process_self, memory_order_acquire,
-		    memory_order_relaxed)))
+	if (likely(!atomic_load_explicit(&lock->starving, memory_order_relaxed) &&
+		   atomic_compare_exchange_strong_explicit(&lock->holder, &nobody, process_self,
+							   memory_order_acquire,
+							   memory_order_relaxed)))
 		return false;
 	return fabric_lock_slowly(lock);
 }

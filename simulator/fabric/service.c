@@ -20,6 +20,8 @@ static struct service {
 	atomic_bool stopping;
 	int epoll_fd, timer_fd, wake_fd[2];
 
+	pthread_mutex_t running; /* held during each callback */
+
 	pthread_mutex_t mutex; /* guards the rest */
 	pthread_cond_t round_done;
 	uint64_t rounds;
@@ -170,6 +172,16 @@ void watch_stop(int fd)
 	epoll_ctl(service.epoll_fd, EPOLL_CTL_DEL, fd, NULL);
 }
 
+void service_pause(void)
+{
+	pthread_mutex_lock(&service.running);
+}
+
+void service_resume(void)
+{
+	pthread_mutex_unlock(&service.running);
+}
+
 static void *serve(void *argument)
 {
 	struct start *start = argument;
@@ -186,7 +198,9 @@ static void *serve(void *argument)
 		if (epoll_wait(service.epoll_fd, &event, 1, -1) == 1) {
 			struct watch *watch = event.data.ptr;
 
+			service_pause();
 			watch->ready(watch, event.events);
+			service_resume();
 		} else if (errno != EINTR) {
 			diag_report(RULE_SETUP,
 				    "the program closed the simulator's descriptors, so "
@@ -268,6 +282,7 @@ int service_start(unsigned int host, int space_fd, void (*woken)(void))
 
 	service = (struct service){ .woken = woken,
 				    .wake_fd = { -1, -1 },
+				    .running = PTHREAD_MUTEX_INITIALIZER,
 				    .mutex = PTHREAD_MUTEX_INITIALIZER,
 				    .round_done = PTHREAD_COND_INITIALIZER };
 	sem_init(&start.done, 0, 0);

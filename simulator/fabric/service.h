@@ -46,6 +46,10 @@ void timer_stop(struct timer *timer);
 int watch_start(struct watch *watch, int fd, uint32_t epoll_events);
 void watch_stop(int fd);
 
+/* Keeps the thread from touching any memory but its own. The same rule on locks holds as below. */
+void service_pause(void);
+void service_resume(void);
+
 /*
  * Waits for callbacks that have begun, so that a stopped timer or watch can be freed. The caller
  * holds no lock that a callback takes. On the service thread it returns at once.
