@@ -1,0 +1,2 @@
+# Headers only: a doorbell is a few instructions, which belong inline in the post.
+add_library(doorbell INTERFACE)

@@ -11,7 +11,7 @@
  * Called once for each register page, after it has been mapped. The hook lives as long as the
  * context. NULL means that the adapter sees the stores by itself.
  */
-struct kick_hook *softhca_kick_attach(int cmd_fd, uint64_t mmap_offset);
+struct kick_hook *softhca_kick_attach(int cmd_fd, uint64_t mmap_offset, void *page);
 
 /*
  * Explains a refusal that the provider made by itself. The message reads "what happened, with the
