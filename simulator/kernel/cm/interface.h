@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 /*
  * The simulated network interfaces: one for each port of a host, named ibK, roceK or iwarpK for the
- * host's port K. They come after the machine's own in every list. None needs a running device.
+ * host's port K. They are listed beside the machine's own. None needs a running device.
  */
 #pragma once
 
@@ -15,6 +15,7 @@ enum {
 	INTERFACE_FIRST_INDEX = 7700,
 	INTERFACE_IPV4_PREFIX = 16,
 	INTERFACE_IPV6_PREFIX = 64,
+	INTERFACE_QUEUE_LENGTH = 1000,
 	INTERFACE_ADDRESS_MAX = 20, /* IPoIB's link address */
 };
 

@@ -1,0 +1,353 @@
+// SPDX-License-Identifier: MIT
+/*
+ * A channel's descriptor is the reading end of a pipe that holds bytes while events are queued.
+ * So it polls as Linux's does, and a read() of it waits with the right regard for O_NONBLOCK,
+ * signals and cancellation.
+ */
+#include "simulator/kernel/cm/channel.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/sysmacros.h>
+#include <unistd.h>
+
+#include "simulator/fabric/process.h"
+#include "simulator/kernel/cm/connection.h"
+#include "simulator/kernel/cm/multicast.h"
+#include "simulator/kernel/cm/shared.h"
+#include "simulator/kernel/kernel.h"
+#include "simulator/memory/user.h"
+#include "simulator/transport/iwarp.h"
+
+static unsigned int forks;
+
+int refuse_no_memory(void)
+{
+	return diag_refuse(ENOMEM, RULE_SETUP,
+			   "the RDMA CM has no memory; raise the process's memory limit");
+}
+
+int reply_write(uint64_t response, size_t room, const void *reply, size_t length)
+{
+	if (copy_to_user(response, reply, length < room ? length : room))
+		return diag_refuse(EFAULT, RULE_BAD_COMMAND,
+				   "cannot write the RDMA CM's reply to address %#llx",
+				   (unsigned long long)response);
+	return 0;
+}
+
+/* A byte for each event also gives edge-triggered epoll an edge for each. */
+static void ring(const struct channel *channel)
+{
+	(void)!write(channel->pipe_fd, "", 1);
+}
+
+static void enqueue(struct channel *channel, struct cm_event *event)
+{
+	TAILQ_INSERT_TAIL(&channel->events, event, link);
+	event->id->events_queued++;
+	ring(channel);
+}
+
+static void dequeue(struct channel *channel, struct cm_event *event)
+{
+	char bytes[1024];
+
+	TAILQ_REMOVE(&channel->events, event, link);
+	event->id->events_queued--;
+	while (TAILQ_EMPTY(&channel->events) &&
+	       read(channel->pipe_fd, bytes, sizeof(bytes)) == sizeof(bytes))
+		continue;
+}
+
+struct cm_event event_for(struct cm_id *id, enum cm_event_type type, int status)
+{
+	return (struct cm_event){
+		.id = id,
+		.reply = { .uid = id->uid, .id = id->number, .event = type, .status = status },
+	};
+}
+
+int event_post(const struct cm_event *event)
+{
+	struct cm_id *id = event->id;
+	struct cm_event *copy;
+
+	if (!id->channel || (id->protocol && !id->uid))
+		return 0;
+	copy = malloc(sizeof(*copy));
+	if (!copy)
+		return refuse_no_memory();
+	*copy = *event;
+	if (event->request && event->request->beyond_backlog) {
+		TAILQ_INSERT_TAIL(&id->waiting, copy, link);
+		return 0;
+	}
+	if (event->request)
+		id->backlog_left--;
+	enqueue(id->channel, copy);
+	return 0;
+}
+
+int event_raise(struct cm_id *id, enum cm_event_type type, int status)
+{
+	const struct cm_event event = event_for(id, type, status);
+
+	return event_post(&event);
+}
+
+static void discard(struct cm_event *event)
+{
+	if (event->request)
+		id_destroy(event->request);
+	free(event);
+}
+
+void events_discard(struct cm_id *id, const struct group *group)
+{
+	struct cm_event *event, *next;
+
+	for (event = id->channel ? TAILQ_FIRST(&id->channel->events) : NULL;
+	     event && id->events_queued; event = next) {
+		next = TAILQ_NEXT(event, link);
+		if (event->id == id && (!group || event->group == group)) {
+			dequeue(id->channel, event);
+			discard(event);
+		}
+	}
+	for (event = group ? NULL : TAILQ_FIRST(&id->waiting); event; event = next) {
+		next = TAILQ_NEXT(event, link);
+		TAILQ_REMOVE(&id->waiting, event, link);
+		discard(event);
+	}
+}
+
+void channel_adopt(struct channel *channel, struct cm_id *id)
+{
+	struct channel *old = id->channel;
+	struct cm_event *next;
+
+	if (old == channel)
+		return;
+	for (struct cm_event *event = TAILQ_FIRST(&old->events); event; event = next) {
+		next = TAILQ_NEXT(event, link);
+		if (event->id == id) {
+			dequeue(old, event);
+			enqueue(channel, event);
+		}
+	}
+	id->channel = channel;
+}
+
+/* Stands for the peer's repeating its request, as it would if that had been dropped. */
+static void admit_waiting_requests(struct cm_id *listener)
+{
+	struct cm_event *event = TAILQ_FIRST(&listener->waiting), *next;
+
+	for (; event && listener->backlog_left; event = next) {
+		next = TAILQ_NEXT(event, link);
+		TAILQ_REMOVE(&listener->waiting, event, link);
+		if (event->request->state == CM_CLOSED) {
+			discard(event);
+			continue;
+		}
+		event->request->beyond_backlog = false;
+		listener->backlog_left--;
+		enqueue(listener->channel, event);
+	}
+}
+
+/* The waiter may have taken the pipe's last byte, which the remaining events need. */
+static void end_wait(struct channel *channel)
+{
+	pthread_mutex_lock(&cm_mutex);
+	if (!TAILQ_EMPTY(&channel->events))
+		ring(channel);
+}
+
+static void cancel_wait(void *channel)
+{
+	end_wait(channel);
+	pthread_mutex_unlock(&cm_mutex);
+}
+
+static int wait_for_event(struct channel *channel, int fd, int cancel_state)
+{
+	volatile int error = 0; /* the cleanup handler is built on setjmp() */
+	char byte;
+
+	pthread_mutex_unlock(&cm_mutex);
+	pthread_cleanup_push(cancel_wait, channel);
+	pthread_setcancelstate(cancel_state, NULL);
+	switch (read(fd, &byte, 1)) {
+	case -1:
+		error = -errno;
+		break;
+	case 0: /* the program has closed the kernel's descriptor */
+		error = -EIO;
+	}
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, NULL);
+	pthread_cleanup_pop(false);
+	end_wait(channel);
+	return error;
+}
+
+int channel_get_event(struct channel *channel, int fd, uint64_t response, size_t room,
+		      int cancel_state)
+{
+	struct cm_event *event;
+	int error;
+
+	while (!(event = TAILQ_FIRST(&channel->events))) {
+		error = wait_for_event(channel, fd, cancel_state);
+		if (error)
+			return error;
+	}
+	error = reply_write(response, room, &event->reply, sizeof(event->reply));
+	if (error)
+		return error;
+	dequeue(channel, event);
+	event->id->events_reported++;
+	if (event->group)
+		event->group->events_reported++;
+	if (event->request) {
+		event->request->channel = channel;
+		event->id->backlog_left++;
+		admit_waiting_requests(event->id);
+	}
+	free(event);
+	return 0;
+}
+
+bool channel_is_ours(const struct channel *channel)
+{
+	return channel->forks == forks;
+}
+
+static void destroy_ids(const struct channel *channel)
+{
+	uint32_t number = 0;
+
+	pthread_mutex_lock(&cm_mutex);
+	local_link_deliver();
+	for (struct cm_id *id; (id = id_from(number));) {
+		number = id->number + 1;
+		if (id->channel == channel)
+			id_destroy(id);
+	}
+	pthread_mutex_unlock(&cm_mutex);
+}
+
+static void channel_release(struct kernel_file *file)
+{
+	struct channel *channel = channel_of(file);
+	int cancel_state;
+
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+	if (channel_is_ours(channel)) {
+		destroy_ids(channel);
+		kernel_put();
+	}
+	close(channel->pipe_fd);
+	free(channel);
+	pthread_setcancelstate(cancel_state, NULL);
+}
+
+static const struct file_ops channel_ops = {
+	.write = command_write,
+	.release = channel_release,
+};
+
+struct channel *channel_of(struct kernel_file *file)
+{
+	return file->ops == &channel_ops ? container_of(file, struct channel, file) : NULL;
+}
+
+/* The parent's ids may be half changed by another thread, so the child does not even free them. */
+static void after_fork(void)
+{
+	forks++;
+	pthread_mutex_init(&cm_mutex, NULL);
+	ids_after_fork();
+	multicast_after_fork();
+	local_link_after_fork();
+}
+
+static void set_up(void)
+{
+	iwarp_connection_ended = mpa_qp_ended;
+	pthread_atfork(NULL, NULL, after_fork);
+}
+
+/*
+ * Returns the program's descriptor. The kernel's comes from opening the pipe anew, which gives it
+ * both directions, and an O_NONBLOCK that the program cannot change.
+ */
+static int open_pipe(struct channel *channel, int flags)
+{
+	char path[sizeof("/proc/thread-self/fd/2147483647")];
+	int ends[2], error;
+
+	if (pipe2(ends, flags & (O_CLOEXEC | O_NONBLOCK)))
+		return -errno;
+	close(ends[1]);
+	snprintf(path, sizeof(path), "/proc/thread-self/fd/%d", ends[0]);
+	channel->pipe_fd = descriptor_set_aside(open(path, O_RDWR | O_NONBLOCK | O_CLOEXEC));
+	if (channel->pipe_fd >= 0)
+		return ends[0];
+	error = -errno;
+	close(ends[0]);
+	return error;
+}
+
+static int open_channel(int flags)
+{
+	struct channel *channel = calloc(1, sizeof(*channel));
+	int fd, error;
+
+	if (!channel)
+		return refuse_no_memory();
+	channel->file.ops = &channel_ops;
+	channel->file.device = makedev(RDMA_CM_MAJOR, RDMA_CM_MINOR);
+	channel->forks = forks;
+	TAILQ_INIT(&channel->events);
+	fd = open_pipe(channel, flags);
+	if (fd < 0) {
+		free(channel);
+		return diag_refuse(-fd, RULE_SETUP,
+				   "cannot open an RDMA CM channel, which takes two descriptors: "
+				   "%s; see `ulimit -n`",
+				   strerror(-fd));
+	}
+	error = file_install(&channel->file, fd);
+	if (!error)
+		return fd;
+	close(fd);
+	close(channel->pipe_fd);
+	free(channel);
+	return error;
+}
+
+int cm_open(int flags)
+{
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
+	int result, cancel_state;
+
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+	pthread_once(&once, set_up);
+	result = kernel_get();
+	if (!result) {
+		pthread_mutex_lock(&cm_mutex);
+		result = shared_map(true);
+		pthread_mutex_unlock(&cm_mutex);
+		if (!result)
+			result = open_channel(flags);
+		if (result < 0)
+			kernel_put();
+	}
+	pthread_setcancelstate(cancel_state, NULL);
+	return result;
+}

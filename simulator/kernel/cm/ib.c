@@ -1,0 +1,246 @@
+// SPDX-License-Identifier: MIT
+/*
+ * Connections on InfiniBand and RoCE: REQ, REP and RTU make one, DREQ and DREP end it. The CM never
+ * touches the QP; librdmacm moves it, with attributes that it asks for.
+ */
+#include <errno.h>
+
+#include "simulator/kernel/cm/connection.h"
+
+/* A message that waits this long for the program is acknowledged, and its sender then waits on. */
+#define ACKNOWLEDGE_DELAY SECOND
+#define ACKNOWLEDGED_TIMEOUT (16 * ANSWER_TIMEOUT)
+
+#define TIMEOUT_UNIT UINT64_C(4096) /* nanoseconds */
+
+enum {
+	MAX_TIMEOUT_EXPONENT = 31
+};
+
+uint8_t ib_ack_timeout(const struct cm_id *id)
+{
+	const unsigned int exponent = id->path.packet_life_time + 1;
+
+	return exponent < MAX_TIMEOUT_EXPONENT ? exponent : MAX_TIMEOUT_EXPONENT;
+}
+
+/* What the peer can start is what this end must be able to answer, and the reverse. */
+static void describe_peer(const struct cm_id *id, struct cm_event *event)
+{
+	struct rdma_ucm_conn_param *param = &event->reply.param.conn;
+
+	param->qp_num = id->theirs.qpn;
+	param->srq = id->theirs.srq;
+	param->responder_resources = id->theirs.initiator_depth;
+	param->initiator_depth = id->theirs.responder_resources;
+	param->flow_control = id->theirs.flow_control;
+	param->retry_count = id->active ? 0 : id->theirs.retry_count;
+	param->rnr_retry_count = id->theirs.rnr_retry_count;
+	event->reply.ece = id->theirs.ece;
+}
+
+static bool peer_qp_is_taken(const struct cm_id *id)
+{
+	for (const struct cm_id *other = id_from(0); other; other = id_from(other->number + 1)) {
+		if (other != id && other->theirs.qpn == id->theirs.qpn &&
+		    other->protocol == &ib_protocol && other->state <= CM_ESTABLISHED &&
+		    other->peer.process == id->peer.process &&
+		    port_adapter(other->peer_port) == port_adapter(id->peer_port))
+			return true;
+	}
+	return false;
+}
+
+static enum reject_reason ib_requested(struct cm_id *id, struct cm_event *event)
+{
+	if (id->theirs.qpn && peer_qp_is_taken(id))
+		return REJECT_STALE;
+	describe_peer(id, event);
+	id_set_deadline(id, ACKNOWLEDGE_DELAY);
+	return 0;
+}
+
+static int ib_accept(struct cm_id *id, struct cm_message *reply)
+{
+	id_set_state(id, CM_REPLY_SENT);
+	id_set_deadline(id, ANSWER_TIMEOUT);
+	reply->type = MESSAGE_REP;
+	peer_send(id, reply);
+	return 0;
+}
+
+int ib_establish(struct cm_id *id)
+{
+	if (id->protocol == &ib_protocol && id->active && id->state >= CM_CLOSE_RECEIVED) {
+		diag_warn(RULE_CONNECTION, "%s has withdrawn its reply; destroy the id",
+			  ENDPOINT_TEXT(&id->destination));
+		return -EINVAL;
+	}
+	if (id->state != CM_REPLY_RECEIVED)
+		return id_refuse_state(
+			id, "rdma_establish",
+			"it answers a CONNECT_RESPONSE event, which iWARP never gives");
+	id_set_state(id, CM_ESTABLISHED);
+	peer_tell(id, MESSAGE_RTU);
+	return 0;
+}
+
+static void become_established(struct cm_id *id)
+{
+	id_set_state(id, CM_ESTABLISHED);
+	event_raise(id, EVENT_ESTABLISHED, 0);
+}
+
+int ib_notify(struct cm_id *id, uint32_t event)
+{
+	if (id->protocol == &mpa_protocol)
+		return 0;
+	if (event != IBV_EVENT_COMM_EST)
+		return diag_refuse(
+			EINVAL, RULE_CONNECTION,
+			"rdma_notify with event %u; only IBV_EVENT_COMM_EST concerns the CM",
+			event);
+	if (id->state == CM_ESTABLISHED)
+		return -EISCONN;
+	if (id->state > CM_ESTABLISHED)
+		return -EINVAL; /* the program cannot know that its news is stale */
+	if (id->state != CM_REPLY_SENT)
+		return id_refuse_state(id, "rdma_notify", "it follows rdma_accept");
+	become_established(id);
+	return 0;
+}
+
+/* Stray packets of the connection may be about for one ACK timeout. */
+static void enter_timewait(struct cm_id *id)
+{
+	id_set_state(id, CM_TIMEWAIT);
+	id_set_deadline(id, TIMEOUT_UNIT << ib_ack_timeout(id));
+}
+
+static int ib_disconnect(struct cm_id *id)
+{
+	if (id->state == CM_ESTABLISHED) {
+		id_set_state(id, CM_CLOSE_SENT);
+		id_set_deadline(id, ANSWER_TIMEOUT);
+		peer_tell(id, MESSAGE_DREQ);
+	} else if (id->state == CM_CLOSE_RECEIVED) {
+		enter_timewait(id);
+		peer_tell(id, MESSAGE_DREP);
+	}
+	return 0;
+}
+
+static void ib_abandon(struct cm_id *id)
+{
+	if (id->state < CM_ESTABLISHED)
+		peer_reject(id, id->state == CM_REQUEST_SENT ? REJECT_TIMEOUT : REJECT_CONSUMER);
+	else
+		ib_disconnect(id);
+}
+
+static void receive_reply(struct cm_id *id, const struct cm_message *message)
+{
+	struct cm_event event = event_for(id, EVENT_CONNECT_RESPONSE, 0);
+
+	id->theirs = message->offer;
+	id->ours.responder_resources = id->theirs.initiator_depth;
+	id->ours.initiator_depth = id->theirs.responder_resources;
+	id_set_state(id, CM_REPLY_RECEIVED);
+	id_set_deadline(id, ACKNOWLEDGE_DELAY);
+	describe_peer(id, &event);
+	event_add_data(&event, id, message, ib_protocol.accept_data);
+	event_post(&event);
+}
+
+/* A dead process's kernel would have rejected for it. */
+static void receive_reject(struct cm_id *id, const struct cm_message *message)
+{
+	struct cm_event event =
+		event_for(id, EVENT_REJECTED,
+			  message->type == MESSAGE_REJ ? message->reason : REJECT_CONSUMER);
+
+	explain_failure(id, message);
+	id_set_state(id, CM_CLOSED);
+	event_add_data(&event, id, message, ib_protocol.reject_data);
+	event_post(&event);
+}
+
+/* A DREQ or a DREP has come, or would have if a kernel had outlived the peer. */
+static void receive_close(struct cm_id *id, const struct cm_message *message)
+{
+	if (id->state != CM_CLOSE_SENT) {
+		id_set_state(id, CM_CLOSE_RECEIVED);
+	} else {
+		enter_timewait(id);
+		if (message->type == MESSAGE_DREQ)
+			peer_tell(id, MESSAGE_DREP);
+	}
+	event_raise(id, EVENT_DISCONNECTED, 0);
+}
+
+static void expire(struct cm_id *id, const struct cm_message *message)
+{
+	switch (id->state) {
+	case CM_REQUEST_RECEIVED:
+	case CM_REPLY_RECEIVED:
+		if (id->beyond_backlog)
+			id_set_deadline(id, ACKNOWLEDGE_DELAY);
+		else
+			peer_tell(id, MESSAGE_MRA);
+		break;
+	case CM_REQUEST_SENT:
+	case CM_REPLY_SENT:
+		explain_failure(id, message);
+		peer_reject(id, REJECT_TIMEOUT);
+		event_raise(id, EVENT_UNREACHABLE, -ETIMEDOUT);
+		break;
+	case CM_CLOSE_SENT:
+		diag_warn(RULE_CONNECTION,
+			  "%s has not answered the disconnect; on DISCONNECTED it must call "
+			  "rdma_disconnect too, or destroy its id",
+			  ENDPOINT_TEXT(&id->destination));
+		enter_timewait(id);
+		event_raise(id, EVENT_DISCONNECTED, -ETIMEDOUT);
+		break;
+	default:
+		id_set_state(id, CM_CLOSED);
+		event_raise(id, EVENT_TIMEWAIT_EXIT, 0);
+	}
+}
+
+static void ib_receive(struct cm_id *id, const struct cm_message *message)
+{
+	const enum cm_message_type type = message->type;
+	const enum cm_state state = id->state;
+
+	if (type == MESSAGE_TIMEOUT)
+		expire(id, message);
+	else if (state >= CM_CLOSE_RECEIVED)
+		return;
+	else if (type == MESSAGE_MRA && (state == CM_REQUEST_SENT || state == CM_REPLY_SENT))
+		id_set_deadline(id, ACKNOWLEDGED_TIMEOUT);
+	else if (type == MESSAGE_REP && state == CM_REQUEST_SENT)
+		receive_reply(id, message);
+	else if (type == MESSAGE_RTU && state == CM_REPLY_SENT)
+		become_established(id);
+	else if ((type == MESSAGE_REJ && state != CM_CLOSE_SENT) ||
+		 (type == MESSAGE_GONE && state < CM_ESTABLISHED))
+		receive_reject(id, message);
+	else if (type == MESSAGE_DREQ || type == MESSAGE_DREP || type == MESSAGE_GONE ||
+		 type == MESSAGE_REJ)
+		receive_close(id, message);
+}
+
+const struct cm_protocol ib_protocol = {
+	.request_type = MESSAGE_REQ,
+	.request_data = 92,
+	.accept_data = 196,
+	.reject_data = 148,
+	.pads = true,
+	.request_timeout = ANSWER_TIMEOUT,
+	.requested = ib_requested,
+	.accept = ib_accept,
+	.disconnect = ib_disconnect,
+	.abandon = ib_abandon,
+	.receive = ib_receive,
+};

@@ -1,0 +1,23 @@
+// SPDX-License-Identifier: MIT
+/* Multicast joins. A join only names the group; librdmacm then attaches the QP with the verb. */
+#pragma once
+
+#include "simulator/kernel/cm/id.h"
+
+struct group {
+	LIST_ENTRY(group) link;
+	struct cm_id *id;
+	uint32_t number;
+	uint32_t events_reported;
+};
+
+/* Queues the MULTICAST_JOIN event. */
+int multicast_join(struct cm_id *id, const union endpoint *address, uint64_t uid,
+		   struct group **group);
+
+/* Returns NULL if there is none. */
+struct group *group_by_number(uint32_t number);
+
+void multicast_leave(struct group *group);
+void multicast_leave_all(struct cm_id *id);
+void multicast_after_fork(void);
