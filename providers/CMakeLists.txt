@@ -23,6 +23,8 @@ add_library(provider_common STATIC
   common/request.c
   common/srq.c)
 target_include_directories(provider_common SYSTEM PUBLIC ${IBVERBS_HEADERS_INCLUDE_DIRS})
+# mmap offsets are 64-bit keys, on 32-bit CPUs too.
+target_compile_definitions(provider_common PUBLIC _FILE_OFFSET_BITS=64)
 target_link_libraries(provider_common PUBLIC doorbell Threads::Threads ${CMAKE_DL_LIBS})
 
 # Builds the plugin softhca_NAME, and the object library provider_NAME for tests and fuzzers.
@@ -49,3 +51,5 @@ function(add_provider name)
 endfunction()
 
 add_provider(mlx4 cq.c mlx4.c poll.c post.c post_ex.c qp.c srq.c)
+add_provider(mthca ah.c cq.c mthca.c poll.c post.c qp.c srq.c)
+add_provider(cxgb3 cq.c cxgb3.c poll.c post.c qp.c)

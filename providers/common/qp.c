@@ -329,6 +329,20 @@ int qp_destroy(struct ibv_qp *qp, uint32_t *events)
 	return err;
 }
 
+void qp_for_each_cq(struct ibv_qp *qp, qp_cq_fn *action)
+{
+	if (qp->send_cq)
+		action(qp->send_cq, qp);
+	if (qp->recv_cq && qp->recv_cq != qp->send_cq)
+		action(qp->recv_cq, qp);
+}
+
+void qp_forget(struct ibv_qp *qp, qp_cq_fn *purge)
+{
+	qp_for_each_cq(qp, purge);
+	number_table_set(&to_context(qp->context)->qps, qp->qp_num, NULL);
+}
+
 void qp_await_acknowledgements(struct ibv_qp *qp, uint32_t events)
 {
 	await_acknowledgements(&qp->mutex, &qp->cond, &qp->events_completed, events);

@@ -67,6 +67,14 @@ int qp_modify(struct ibv_qp *qp, const struct ibv_qp_attr *attr, int mask);
 int qp_destroy(struct ibv_qp *qp, uint32_t *events);
 void qp_await_acknowledgements(struct ibv_qp *qp, uint32_t events);
 
+typedef void qp_cq_fn(struct ibv_cq *cq, struct ibv_qp *qp);
+
+void qp_for_each_cq(struct ibv_qp *qp, qp_cq_fn *action);
+
+/* After qp_destroy(), and under the same hold of objects_lock: puts the QP out of pollers' reach.
+ */
+void qp_forget(struct ibv_qp *qp, qp_cq_fn *purge);
+
 struct ibv_qp_cap qp_capacities(const struct provider_qp *qp);
 struct ibv_qp_init_attr qp_creation_attr(const struct provider_qp *qp);
 

@@ -3,6 +3,7 @@
 #include "providers/common/srq.h"
 
 #include "providers/common/cq.h"
+#include "providers/common/region.h"
 #include "providers/common/report.h"
 
 int srq_refuse_receive(const struct provider_srq *srq, int count)
@@ -60,6 +61,8 @@ struct provider_srq *srq_alloc(struct ibv_pd *pd, uint32_t slots, uint32_t strid
 
 void srq_free(struct provider_srq *srq)
 {
+	if (srq->mr)
+		provider_dereg_mr(srq->mr);
 	ring_free(&srq->memory);
 	queue_free_tables(&srq->queue);
 	free(srq->next_free);

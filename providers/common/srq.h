@@ -13,13 +13,15 @@ struct provider_srq {
 	uint32_t number;
 	struct ibv_cq *xrc_cq; /* NULL unless this is an XRC SRQ */
 	struct ring memory;
+	struct ibv_mr *mr; /* where the adapter names that memory by key */
 	struct record record;
 
 	/* The queue's lock guards the list, and is taken inside a CQ's. `retired` is unused. */
 	struct work_queue queue;
 	uint32_t first_free;
 	uint32_t last_free;
-	uint32_t *next_free; /* by slot */
+	uint32_t last_posted; /* kept by providers whose adapter links posted WQEs too */
+	uint32_t *next_free;  /* by slot */
 };
 
 #define SRQ_SLOT_POSTED UINT32_MAX /* in next_free */

@@ -198,17 +198,9 @@ struct ibv_qp *mlx4_open_qp(struct ibv_context *context, struct ibv_qp_open_attr
 	return &qp->common.library.ibv;
 }
 
-static void purge_completions(struct ibv_qp *qp)
-{
-	if (qp->send_cq)
-		mlx4_purge_qp(qp->send_cq, qp);
-	if (qp->recv_cq && qp->recv_cq != qp->send_cq)
-		mlx4_purge_qp(qp->recv_cq, qp);
-}
-
 static void restart_queues(struct mlx4_qp *qp)
 {
-	purge_completions(&qp->common.library.ibv);
+	qp_for_each_cq(&qp->common.library.ibv, mlx4_purge_qp);
 
 	spin_lock(&qp->common.send.lock);
 	queue_restart(&qp->common.send);
@@ -248,8 +240,7 @@ int mlx4_destroy_qp(struct ibv_qp *ibv)
 	pthread_mutex_lock(&context->objects_lock);
 	err = qp_destroy(ibv, &events);
 	if (!err && qp->memory.base) {
-		purge_completions(ibv);
-		number_table_set(&context->qps, ibv->qp_num, NULL);
+		qp_forget(ibv, mlx4_purge_qp);
 		record_free(&qp->record);
 	}
 	pthread_mutex_unlock(&context->objects_lock);
