@@ -60,7 +60,7 @@ size_t count_findings(const char *rule, const char *text)
 
 void allow_finding(const char *rule)
 {
-	dprintf(STDERR_FILENO, NOTE_ALLOW "%s\n", rule ? rule : "*");
+	dprintf(STDERR_FILENO, "\n" NOTE_ALLOW "%s\n", rule ? rule : "*");
 }
 
 void expect_finding(const char *rule, const char *text)
@@ -108,7 +108,7 @@ static void note_stack(int signal_number)
 			used += snprintf(line + used, sizeof(line) - used, " %lx",
 					 (unsigned long)offset);
 	}
-	dprintf(STDERR_FILENO, "%s\n", line);
+	dprintf(STDERR_FILENO, "\n%s\n", line);
 	signal(signal_number, SIG_DFL);
 	raise(signal_number);
 }
@@ -126,7 +126,9 @@ static void show_stack(const char *offsets, const char *program)
 	OK(setenv("HARNESS_PROGRAM", program, 1));
 	snprintf(command, sizeof(command),
 		 "addr2line -fipse \"$HARNESS_PROGRAM\" %.*s | "
-		 "sed -E '/^ *(\\(inlined by\\) )?(ends_run|harness_main|main|_start) /d; s/^/  |  "
+		 "sed -E '/^ *(\\(inlined by\\) "
+		 ")?(harness_fail|keep_waiting|live|run_process|run_threads|ends_run|harness_main|"
+		 "main|_start) /d; s/^/  |  "
 		 "  /' >&2",
 		 (int)strspn(offsets, " 0123456789abcdef"), offsets);
 	fprintf(stderr, "  | an end was at:\n");
@@ -140,7 +142,7 @@ void output_show(const char *output, const char *program)
 	for (const char *line = output; *line; line = next_line(line)) {
 		if (starts_with(line, NOTE_STACK " "))
 			show_stack(line + strlen(NOTE_STACK), program);
-		else if (!starts_with(line, NOTE_ALLOW))
+		else if (*line != '\n' && !starts_with(line, NOTE_ALLOW))
 			fprintf(stderr, "  | %.*s\n", (int)strcspn(line, "\n"), line);
 	}
 }

@@ -3,8 +3,9 @@ target_link_libraries(verbs-common PUBLIC harness)
 link_libraries(verbs-common)
 
 foreach(topic IN ITEMS
-    atomics channels cq datagrams flush inline lengths lifetime modify multicast opcodes ordering
-    protection query queues readonly regions retry rnr srq states wrap)
+    atomics channels counters cq datagrams domains extended_cq extended_post flush inline lengths
+    lifetime migration modify multicast opcodes ordering protection query queues readonly regions
+    reregister retry rnr srq states windows wrap xrc)
   softhca_add_suite(verbs ${topic})
 endforeach()
 softhca_add_suite(verbs threads LABELS threads)

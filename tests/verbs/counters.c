@@ -1,0 +1,66 @@
+// SPDX-License-Identifier: MIT
+/* The port counters in sysfs count the traffic of their host. */
+#include <stdio.h>
+
+#include "tests/verbs/transfer.h"
+
+#define MESSAGES 10UL
+/* More than the headers of any packet, with a GRH, and both CRCs. */
+#define OVERHEAD 128
+
+struct flow {
+	uint64_t bytes, packets;
+};
+
+static uint64_t read_counter(const struct end *e, const char *direction, const char *unit)
+{
+	char path[256], text[32];
+
+	snprintf(path, sizeof(path), "/sys/class/infiniband/%s/ports/%d/counters/port_%s_%s",
+		 ibv_get_device_name(e->context->device), END_PORT, direction, unit);
+	FILE *file = MUST(fopen(path, "re"));
+
+	MUST(fgets(text, sizeof(text), file));
+	OK(fclose(file));
+	return strtoull(text, NULL, 10);
+}
+
+/* The data counters are in units of four bytes. */
+static struct flow read_flow(const struct end *e, bool outward, struct flow since)
+{
+	const char *direction = outward ? "xmit" : "rcv";
+
+	return (struct flow){ 4 * read_counter(e, direction, "data") - since.bytes,
+			      read_counter(e, direction, "packets") - since.packets };
+}
+
+static void follow_the_payload(struct end *e)
+{
+	const bool source = e->active != (e->scenario->opcode == IBV_WR_RDMA_READ);
+	struct link *link = LINK_OPEN(e, .mtu = IBV_MTU_1024);
+	const uint32_t length = e->scenario->type == IBV_QPT_UD ? 1024 : 8192;
+	const uint64_t packets = MESSAGES * length / 1024;
+	struct flow along = read_flow(e, source, (struct flow){ 0 });
+	struct flow against = read_flow(e, !source, (struct flow){ 0 });
+
+	for (size_t i = 0; i < MESSAGES; i++)
+		TRANSFER(link, .length = length);
+	end_sync(e);
+	along = read_flow(e, source, along);
+	against = read_flow(e, !source, against);
+	assert_int_equal(along.packets, packets);
+	assert_in_range(along.bytes, MESSAGES * length, MESSAGES * length + packets * OVERHEAD);
+	/* At most acknowledgements and read requests go the other way. */
+	assert_in_range(against.bytes, 0, packets * OVERHEAD);
+}
+
+#define BETWEEN_HOSTS .needs = TRAIT_IB_TRANSPORT, .apart = LAYOUT_HOSTS
+
+static const struct scenario scenarios[] = {
+	PAIR(follow_the_payload, BETWEEN_HOSTS),
+	PAIR(follow_the_payload, BETWEEN_HOSTS, .opcode = IBV_WR_RDMA_WRITE),
+	PAIR(follow_the_payload, BETWEEN_HOSTS, .opcode = IBV_WR_RDMA_READ),
+	PAIR(follow_the_payload, BETWEEN_HOSTS, .type = IBV_QPT_UD),
+};
+
+HARNESS_MAIN(scenarios)
