@@ -41,7 +41,8 @@ void harness_fail(const char *format, ...)
 	va_start(args, format);
 	vsnprintf(text, sizeof(text), format, args);
 	va_end(args);
-	_assert_true(0, text, __FILE__, __LINE__);
+	print_error("%s\n", text);
+	fail();
 	abort();
 }
 

@@ -8,7 +8,7 @@
 #define END_FLAG "--end"
 #define EXIT_SKIPPED 77
 
-/* Ends talk to the runner through lines in their common output. */
+/* Ends talk to the runner through lines in their common output. cmocka leaves a line open. */
 #define NOTE_ALLOW "harness: allow "
 #define NOTE_DYING "harness: dying "
 #define NOTE_STACK "harness: stack "

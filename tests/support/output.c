@@ -126,10 +126,8 @@ static void show_stack(const char *offsets, const char *program)
 	OK(setenv("HARNESS_PROGRAM", program, 1));
 	snprintf(command, sizeof(command),
 		 "addr2line -fipse \"$HARNESS_PROGRAM\" %.*s | "
-		 "sed -E '/^ *(\\(inlined by\\) "
-		 ")?(harness_fail|keep_waiting|live|run_process|run_threads|ends_run|harness_main|"
-		 "main|_start) /d; s/^/  |  "
-		 "  /' >&2",
+		 "grep -Ev '(harness_fail|live|run_process|run_threads|ends_run|main|_start) at' | "
+		 "sed 's/ (discriminator.*//; s/^/  |    /' >&2",
 		 (int)strspn(offsets, " 0123456789abcdef"), offsets);
 	fprintf(stderr, "  | an end was at:\n");
 	if (system(command))

@@ -64,7 +64,7 @@ static void *allocate(struct ibv_pd *pd, void *context, size_t size, size_t alig
 		      uint64_t kind)
 {
 	struct allocator *allocator = context;
-	void *memory;
+	void *memory = NULL;
 
 	(void)pd, (void)kind;
 	allocator->asked++;
