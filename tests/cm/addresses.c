@@ -1,0 +1,295 @@
+// SPDX-License-Identifier: MIT
+/* Interfaces, binding, and which addresses reach which ports. */
+#include <ifaddrs.h>
+#include <infiniband/ib.h>
+#include <net/if.h>
+#include <stdio.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include "tests/cm/party.h"
+
+static int bind_to(struct rdma_cm_id *id, const char *text, uint16_t port)
+{
+	union address address = address_of(text, port);
+
+	return rdma_bind_addr(id, &address.any);
+}
+
+static void set_flag(struct rdma_cm_id *id, int name, int value)
+{
+	OK(rdma_set_option(id, RDMA_OPTION_ID, name, &value, sizeof(value)));
+}
+
+static void connect_and_talk(struct party *p)
+{
+	party_prepare(p);
+	party_request(p);
+	party_establish(p);
+	party_talk(p);
+}
+
+static void check_interface(const struct ifaddrs *entry)
+{
+	struct ifreq request = { 0 };
+	const int fd = socket(AF_INET, SOCK_DGRAM, 0);
+	char name[IF_NAMESIZE];
+
+	assert_string_equal(MUST(if_indextoname(if_nametoindex(entry->ifa_name), name)),
+			    entry->ifa_name);
+	memcpy(request.ifr_name, name, strlen(name));
+	OK(ioctl(fd, SIOCGIFADDR, &request));
+	assert_memory_equal(&request.ifr_addr, entry->ifa_addr, sizeof(struct sockaddr_in));
+	OK(ioctl(fd, SIOCGIFFLAGS, &request));
+	assert_int_equal(request.ifr_flags & (IFF_UP | IFF_LOOPBACK), IFF_UP);
+	OK(close(fd));
+}
+
+/* As Open MPI and libfabric do. The machine's own addresses are not host 2's. */
+static void binding_each_address_finds_the_ports(struct end *e)
+{
+	struct party *p = party_open(e);
+	unsigned ports = 0, bound = 0;
+	struct ifaddrs *list;
+
+	OK(getifaddrs(&list));
+	for (const struct ifaddrs *entry = list; entry; entry = entry->ifa_next) {
+		const int family = entry->ifa_addr ? entry->ifa_addr->sa_family : AF_UNSPEC;
+
+		if (entry->ifa_flags & IFF_LOOPBACK || (family != AF_INET && family != AF_INET6))
+			continue;
+		if (!rdma_bind_addr(p->id = new_id(p), entry->ifa_addr)) {
+			assert_string_equal(p->id->verbs->device->name, e->context->device->name);
+			ports |= 1 << p->id->port_num;
+			bound++;
+			if (family == AF_INET)
+				check_interface(entry);
+		}
+		drop_id(p);
+	}
+	freeifaddrs(list);
+	assert_int_equal(ports, 1 << 1 | 1 << 2);
+	assert_int_equal(bound, 4);
+}
+
+static void configuration_lists_the_ports(struct end *e)
+{
+	struct ifconf configuration = { 0 };
+	const int fd = socket(AF_INET, SOCK_DGRAM, 0);
+	const struct ifreq *end;
+
+	OK(ioctl(fd, SIOCGIFCONF, &configuration));
+	configuration.ifc_buf = (char *)end_memory(e, configuration.ifc_len);
+	OK(ioctl(fd, SIOCGIFCONF, &configuration));
+	end = configuration.ifc_req + configuration.ifc_len / sizeof(*end);
+	check_address(&end[-2].ifr_addr, "127.77.0.1");
+	check_address(&end[-1].ifr_addr, "127.78.0.1");
+	OK(close(fd));
+}
+
+static void ports_clash(struct end *e)
+{
+	struct party *p = party_open(e);
+
+	if (!e->active)
+		OK(bind_to(p->listener = new_id(p), "127.77.0.1", SERVICE_PORT));
+	end_sync(e);
+	if (!e->active)
+		return;
+	p->id = new_id(p);
+	FAILS(bind_to(p->id, "127.77.0.1", SERVICE_PORT), EADDRINUSE);
+	FAILS(bind_to(p->id, "0.0.0.0", SERVICE_PORT), EADDRNOTAVAIL);
+	expect_finding("connection", "has bound 127.77.0.1:7471");
+	set_flag(p->id, RDMA_OPTION_ID_AFONLY, 0);
+	FAILS(bind_to(p->id, "::", SERVICE_PORT), EADDRNOTAVAIL);
+	set_flag(p->id, RDMA_OPTION_ID_AFONLY, 1);
+	OK(bind_to(p->id, "::", SERVICE_PORT));
+	drop_id(p);
+	OK(bind_to(p->id = new_id(p), "127.78.0.1", SERVICE_PORT));
+}
+
+static void hosts_have_their_own_ports(struct end *e)
+{
+	struct party *p = party_open(e);
+
+	OK(bind_to(p->id = new_id(p), "0.0.0.0", SERVICE_PORT));
+	assert_null(p->id->verbs);
+	drop_id(p);
+	OK(bind_to(p->id = new_id(p), "0.0.0.0", SERVICE_PORT));
+	end_sync(e);
+	FAILS(bind_to(p->listener = new_id(p), inet_ntoa(e->address[e->peer]), 0), EADDRNOTAVAIL);
+	expect_finding("connection", "is no address of host");
+}
+
+static void reusable_ports_are_shared_until_one_listens(struct end *e)
+{
+	struct party *p = party_open(e);
+
+	set_flag(p->listener = new_id(p), RDMA_OPTION_ID_REUSEADDR, 1);
+	set_flag(p->id = new_id(p), RDMA_OPTION_ID_REUSEADDR, 1);
+	OK(rdma_bind_addr(p->listener, &p->server.any));
+	OK(rdma_bind_addr(p->id, &p->server.any));
+	FAILS(rdma_listen(p->listener, 0), EADDRINUSE);
+	drop_id(p);
+	OK(rdma_listen(p->listener, 0));
+	set_flag(p->id = new_id(p), RDMA_OPTION_ID_REUSEADDR, 1);
+	FAILS(rdma_bind_addr(p->id, &p->server.any), EADDRINUSE);
+	expect_finding("connection", "has bound");
+}
+
+static void ports_are_chosen_or_privileged(struct end *e)
+{
+	struct party *p = party_open(e);
+
+	OK(rdma_listen(p->listener = new_id(p), 0));
+	assert_in_range(ntohs(rdma_get_src_port(p->listener)), 32768, 60999);
+	p->id = new_id(p);
+	if (!geteuid()) {
+		OK(bind_to(p->id, "0.0.0.0", 80));
+		return;
+	}
+	FAILS(bind_to(p->id, "0.0.0.0", 80), EACCES);
+	expect_finding("connection", "without privilege");
+}
+
+static void no_host_has_the_address(struct end *e)
+{
+	struct party *p = party_open(e);
+	union address absent = address_of("127.77.0.9", 1), foreign = address_of("198.51.100.1", 1);
+
+	OK(rdma_resolve_addr(p->id = new_id(p), NULL, &absent.any, RESOLVE_MS));
+	expect_event(p, RDMA_CM_EVENT_ADDR_ERROR, -ETIMEDOUT);
+	expect_finding("connection", "no host of this fabric has the address of 127.77.0.9");
+	OK(rdma_resolve_addr(p->id, NULL, &foreign.any, RESOLVE_MS));
+	expect_event(p, RDMA_CM_EVENT_ADDR_ERROR, -ENETUNREACH);
+	party_resolve(p, p->id);
+}
+
+static const struct {
+	const char *listen, *connect, *source;
+} routes[] = {
+	{ "127.78.0.2", "127.78.0.2", "127.78.0.1" },
+	{ "0.0.0.0", "127.78.0.2", "127.78.0.1" },
+	{ "::", "127.77.0.2", "127.77.0.1" },
+	{ "::", "fd77::2", "fd77::1" },
+	{ "fd77:0:0:1::2", "fd77:0:0:1::2", "fd77:0:0:1::1" },
+	{ "127.0.0.1", "127.0.0.1", "127.0.0.1" },
+	{ "0.0.0.0", "0.0.0.0", "127.0.0.1" },
+	{ "::1", "::1", "::1" },
+	{ "0.0.0.0", "127.79.0.2", "127.77.0.1" },
+};
+
+/* The argument is an index into routes. */
+static void route_connects(struct end *e)
+{
+	const long n = e->scenario->arg;
+	struct party *p = party_open(e);
+
+	p->server = address_of(e->active ? routes[n].connect : routes[n].listen, SERVICE_PORT);
+	if (!e->active) {
+		set_flag(p->listener = new_id(p), RDMA_OPTION_ID_AFONLY, 0);
+		OK(rdma_bind_addr(p->listener, &p->server.any));
+		OK(rdma_listen(p->listener, 0));
+	}
+	connect_and_talk(p);
+	check_address(e->active ? rdma_get_local_addr(p->id) : rdma_get_peer_addr(p->id),
+		      routes[n].source);
+}
+
+static void listener_has_another_address(struct end *e)
+{
+	struct party *p = party_open(e);
+
+	if (e->active)
+		p->server = address_of("127.78.0.2", SERVICE_PORT);
+	party_prepare(p);
+	if (!e->active)
+		return;
+	party_request(p);
+	expect_event(p, RDMA_CM_EVENT_REJECTED, p->iwarp ? -ECONNRESET : 28);
+	expect_finding("connection", "listens only on 127.77.0.2:7471");
+}
+
+static void link_types_do_not_mix(struct end *e)
+{
+	struct party *p = party_open(e);
+
+	end_sync(e);
+	if (!e->active)
+		return;
+	OK(rdma_resolve_addr(p->id = new_id(p), NULL, &p->server.any, RESOLVE_MS));
+	expect_event(p, RDMA_CM_EVENT_ADDR_ERROR, -ENETUNREACH);
+	expect_finding("connection", "this host has no iWARP");
+}
+
+static void one_listener_serves_all_adapters(struct end *e)
+{
+	struct party *first = party_open(e), *second = party_open(e);
+
+	if (!e->active)
+		first->server = address_of("0.0.0.0", SERVICE_PORT);
+	connect_and_talk(first);
+	assert_string_equal(first->id->verbs->device->name, "mlx4_0");
+	if (e->active) {
+		second->server = address_of("127.79.0.2", SERVICE_PORT);
+	} else {
+		OK(rdma_migrate_id(first->listener, second->channel));
+		second->listener = first->listener;
+		first->listener = NULL;
+	}
+	connect_and_talk(second);
+	assert_string_equal(second->id->verbs->device->name, "cxgb3_0");
+}
+
+static void gids_are_addresses(struct end *e)
+{
+	enum {
+		REQUEST_DATA = 92
+	};
+	struct party *p = party_open(e);
+	struct sockaddr_ib server = { .sib_family = AF_IB,
+				      .sib_pkey = 0xffff,
+				      .sib_sid = htobe64(RDMA_IB_IP_PS_TCP | SERVICE_PORT),
+				      .sib_sid_mask = UINT64_MAX };
+	union ibv_gid peer;
+
+	end_swap(e, e->peer, &e->gid, &peer, sizeof(peer));
+	memcpy(&server.sib_addr, e->active ? &peer : &e->gid, sizeof(peer));
+	memcpy(&p->server, &server, sizeof(server));
+	offer_data(p, REQUEST_DATA);
+	party_prepare(p);
+	party_request(p);
+	if (!e->active)
+		check_data(p, REQUEST_DATA, REQUEST_DATA);
+	party_establish(p);
+	party_talk(p);
+}
+
+#define HOSTS .apart = LAYOUT_HOSTS
+#define ONE_HOST .options = "--host 1"
+#define IB .needs = TRAIT_IB_TRANSPORT
+
+static const struct scenario scenarios[] = {
+	SOLO(binding_each_address_finds_the_ports, .options = "--host 2"),
+	SOLO(configuration_lists_the_ports),
+	PAIR(ports_clash, HOSTS, ONE_HOST),
+	PAIR(hosts_have_their_own_ports, HOSTS),
+	SOLO(reusable_ports_are_shared_until_one_listens),
+	SOLO(ports_are_chosen_or_privileged),
+	SOLO(no_host_has_the_address),
+	PAIR(route_connects, HOSTS, .arg = 0),
+	PAIR(route_connects, HOSTS, .arg = 1),
+	PAIR(route_connects, HOSTS, .arg = 2),
+	PAIR(route_connects, HOSTS, IB, .arg = 3),
+	PAIR(route_connects, HOSTS, IB, .arg = 4),
+	PAIR(route_connects, HOSTS, IB, .arg = 5, .options = "--host 3"),
+	PAIR(route_connects, HOSTS, IB, .arg = 6, ONE_HOST),
+	PAIR(route_connects, HOSTS, IB, .arg = 7, ONE_HOST),
+	PAIR(route_connects, HOSTS, .arg = 8, .end_options = { "--hca mthca", "--hca cxgb3,mlx4" }),
+	PAIR(listener_has_another_address, HOSTS),
+	PAIR(link_types_do_not_mix, HOSTS, .end_options = { "--hca mlx4", "--hca cxgb3" }),
+	PAIR(one_listener_serves_all_adapters, HOSTS, .options = "--hca mlx4,cxgb3"),
+	PAIR(gids_are_addresses, IB),
+};
+
+HARNESS_MAIN(scenarios)

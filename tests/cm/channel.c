@@ -1,0 +1,184 @@
+// SPDX-License-Identifier: MIT
+/* The channel as a descriptor: polling, waiting, signals, migration and fork. */
+#include <fcntl.h>
+#include <poll.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <sys/epoll.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "tests/cm/party.h"
+
+static void cause_event(struct party *p)
+{
+	OK(rdma_resolve_addr(p->id = new_id(p), NULL, &p->server.any, RESOLVE_MS));
+}
+
+static int poll_events(const struct party *p)
+{
+	struct pollfd entry = { .fd = p->channel->fd, .events = POLLIN | POLLRDNORM | POLLOUT };
+
+	assert_return_code(poll(&entry, 1, 0), errno);
+	return entry.revents;
+}
+
+static void readable_only_while_events_are_queued(struct end *e)
+{
+	struct party *p = party_open(e);
+	const int epoll = epoll_create1(0);
+	struct epoll_event ready = { .events = EPOLLIN };
+	struct rdma_cm_event *event;
+
+	OK(epoll_ctl(epoll, EPOLL_CTL_ADD, p->channel->fd, &ready));
+	OK(fcntl(p->channel->fd, F_SETFL, O_NONBLOCK));
+	assert_int_equal(poll_events(p), 0);
+	FAILS(rdma_get_cm_event(p->channel, &event), EAGAIN);
+	cause_event(p);
+	p->listener = p->id;
+	cause_event(p);
+	assert_int_equal(poll_events(p), POLLIN | POLLRDNORM);
+	assert_ptr_equal(next_event(p)->event.id, p->listener);
+	assert_int_equal(epoll_wait(epoll, &ready, 1, 0), 1);
+	drop_id(p);
+	assert_int_equal(poll_events(p), 0);
+	assert_int_equal(epoll_wait(epoll, &ready, 1, 0), 0);
+	OK(close(epoll));
+}
+
+struct waiter {
+	struct party *party;
+	pthread_t thread;
+	int error;
+};
+
+static atomic_int signals_seen;
+
+static void count_signal(int number)
+{
+	(void)number;
+	signals_seen++;
+}
+
+static void *wait_for_event(void *argument)
+{
+	struct waiter *waiter = argument;
+	struct rdma_cm_event *event;
+
+	if (rdma_get_cm_event(waiter->party->channel, &event))
+		waiter->error = errno;
+	else
+		OK(rdma_ack_cm_event(event));
+	return NULL;
+}
+
+static void start_waiter(struct waiter *waiter, struct party *p, int signal_flags)
+{
+	const struct sigaction action = { .sa_handler = count_signal, .sa_flags = signal_flags };
+
+	OK(sigaction(SIGUSR1, &action, NULL));
+	*waiter = (struct waiter){ .party = p };
+	OK(pthread_create(&waiter->thread, NULL, wait_for_event, waiter));
+}
+
+static bool signal_ends_waiter(const struct waiter *waiter)
+{
+	pthread_kill(waiter->thread, SIGUSR1);
+	usleep(1000);
+	return !pthread_tryjoin_np(waiter->thread, NULL);
+}
+
+static void signal_interrupts_the_wait(struct end *e)
+{
+	struct waiter waiter;
+
+	start_waiter(&waiter, party_open(e), 0);
+	AWAIT(signal_ends_waiter(&waiter));
+	assert_int_equal(waiter.error, EINTR);
+}
+
+static void restarting_signal_does_not(struct end *e)
+{
+	struct waiter waiter;
+
+	start_waiter(&waiter, party_open(e), SA_RESTART);
+	while (signals_seen < 10)
+		assert_false(signal_ends_waiter(&waiter));
+	cause_event(waiter.party);
+	OK(pthread_join(waiter.thread, NULL));
+	assert_int_equal(waiter.error, 0);
+}
+
+static void each_waiter_gets_one_event(struct end *e)
+{
+	struct party *p = party_open(e);
+	struct rdma_cm_id *ids[8];
+	struct waiter waiters[COUNT_OF(ids)];
+
+	for (size_t i = 0; i < COUNT_OF(ids); i++)
+		start_waiter(&waiters[i], p, 0);
+	for (size_t i = 0; i < COUNT_OF(ids); i++)
+		OK(rdma_resolve_addr(ids[i] = new_id(p), NULL, &p->server.any, RESOLVE_MS));
+	for (size_t i = 0; i < COUNT_OF(ids); i++) {
+		OK(pthread_join(waiters[i].thread, NULL));
+		assert_int_equal(waiters[i].error, 0);
+	}
+	assert_int_equal(poll_events(p), 0);
+	for (size_t i = 0; i < COUNT_OF(ids); i++)
+		OK(rdma_destroy_id(ids[i]));
+}
+
+static void migration_takes_queued_events_along(struct end *e)
+{
+	struct party *from = party_open(e), *to = party_open(e);
+
+	cause_event(from);
+	expect_event(from, RDMA_CM_EVENT_ADDR_RESOLVED, 0);
+	OK(rdma_resolve_route(from->id, RESOLVE_MS));
+	cause_event(to);
+	OK(rdma_migrate_id(from->id, to->channel));
+	assert_int_equal(poll_events(from), 0);
+	assert_ptr_equal(expect_event(to, RDMA_CM_EVENT_ADDR_RESOLVED, 0)->event.id, to->id);
+	assert_ptr_equal(expect_event(to, RDMA_CM_EVENT_ROUTE_RESOLVED, 0)->event.id, from->id);
+	drop_id(from);
+}
+
+static __attribute__((noreturn)) void be_the_child(struct party *p)
+{
+	struct rdma_event_channel *own = MUST(rdma_create_event_channel());
+	struct rdma_cm_id *id;
+
+	FAILS(rdma_create_id(p->channel, &id, NULL, RDMA_PS_TCP), EACCES);
+	rdma_destroy_event_channel(p->channel);
+	OK(rdma_create_id(own, &id, NULL, RDMA_PS_TCP));
+	OK(rdma_listen(id, 0));
+	_exit(0);
+}
+
+static void child_does_not_disturb_its_parent(struct end *e)
+{
+	struct party *p = party_connected(e);
+	const pid_t child = fork();
+	int status;
+
+	assert_return_code(child, errno);
+	if (!child)
+		be_the_child(p);
+	assert_int_equal(waitpid(child, &status, 0), child);
+	assert_int_equal(status, 0);
+	expect_finding("bad-command", "create another after fork()");
+	party_talk(p);
+	expect_no_event(p);
+}
+
+static const struct scenario scenarios[] = {
+	SOLO(readable_only_while_events_are_queued),
+	SOLO(signal_interrupts_the_wait),
+	SOLO(restarting_signal_does_not),
+	SOLO(each_waiter_gets_one_event),
+	SOLO(migration_takes_queued_events_along),
+	PAIR(child_does_not_disturb_its_parent, .apart = LAYOUT_PROCESSES),
+};
+
+HARNESS_MAIN(scenarios)

@@ -1,0 +1,239 @@
+// SPDX-License-Identifier: MIT
+/* The points on which iWARP is stricter than InfiniBand, and how its connections end. */
+#include "tests/cm/party.h"
+
+#define MESSAGE 64
+#define SEND ((struct ibv_send_wr){ .opcode = IBV_WR_SEND })
+
+static void modify_does_not_connect(struct end *e)
+{
+	struct link *link = LINK_CREATE(e);
+	struct ibv_qp_attr attr;
+	int mask;
+
+	link_move(link, IBV_QPS_INIT);
+	link_move(link, IBV_QPS_RTR);
+	mask = link_attributes(link, IBV_QPS_RTS, &attr);
+	assert_int_equal(ibv_modify_qp(link->qp, &attr, mask), EINVAL);
+	expect_finding("iwarp-needs-cm", NULL);
+}
+
+static struct party *server_sends_first(struct end *e)
+{
+	struct party *p = party_connected(e);
+
+	if (e->active)
+		party_receive(p, 0, MESSAGE);
+	else
+		fill_pattern(e->buffer, MESSAGE, 1);
+	end_sync(e);
+	if (!e->active)
+		OK(party_post(p, SEND, MESSAGE));
+	expect_finding("iwarp-first-send", NULL);
+	return p;
+}
+
+static void first_send_of_the_server_is_a_warning(struct end *e)
+{
+	struct party *p = server_sends_first(e);
+
+	expect_wc(p->cq, 1, IBV_WC_SUCCESS);
+	check_pattern(e->buffer, MESSAGE, 1);
+	party_talk(p);
+}
+
+static void first_send_of_the_server_is_fatal_when_checked(struct end *e)
+{
+	struct party *p = server_sends_first(e);
+
+	assert_int_equal(next_event(p)->event.event, RDMA_CM_EVENT_DISCONNECTED);
+	if (e->active) {
+		assert_int_not_equal(next_wc(p->cq).status, IBV_WC_SUCCESS);
+		check_poison(e->buffer, MESSAGE);
+	}
+}
+
+static void first_send_of_the_client_passes_the_check(struct end *e)
+{
+	party_talk(party_connected(e));
+}
+
+static void missing_receive_ends_the_connection(struct end *e)
+{
+	struct party *p = party_connected(e);
+
+	if (e->active)
+		party_receive(p, MESSAGE, MESSAGE);
+	end_sync(e);
+	if (e->active)
+		OK(party_post(p, SEND, MESSAGE));
+	assert_int_equal(next_event(p)->event.event, RDMA_CM_EVENT_DISCONNECTED);
+	expect_finding("no-receive", NULL);
+	if (e->active)
+		AWAIT(next_wc(p->cq).status == IBV_WC_WR_FLUSH_ERR);
+}
+
+static void only_rc_exists(struct end *e)
+{
+	struct ibv_cq *cq = end_cq(e, 4, NULL);
+	struct ibv_qp_init_attr attr = {
+		.send_cq = cq, .recv_cq = cq, .cap = { 4, 4, 1, 1, 0 }, .qp_type = e->scenario->arg
+	};
+
+	assert_null(ibv_create_qp(e->pd, &attr));
+	expect_finding("unsupported", NULL);
+}
+
+static void opcode_is_refused(struct end *e)
+{
+	struct party *p = party_connected(e);
+
+	if (e->active) {
+		assert_int_not_equal(
+			party_post(p, (struct ibv_send_wr){ .opcode = e->scenario->arg }, 8), 0);
+		expect_finding("unsupported", NULL);
+	}
+	party_talk(p);
+}
+
+/* The argument is the access that the sink has beyond local write. */
+static void read_sink_needs_remote_write(struct end *e)
+{
+	struct party *p = party_connected(e);
+	struct ibv_send_wr read = { .opcode = IBV_WR_RDMA_READ };
+	struct remote remote;
+
+	if (!e->active)
+		fill_pattern(e->buffer, MESSAGE, 3);
+	remote = end_swap_region(e, p->mr);
+	if (!e->active)
+		return;
+	OK(ibv_dereg_mr(p->mr));
+	p->mr = MUST(ibv_reg_mr(p->id->qp->pd, e->buffer, MESSAGE,
+				IBV_ACCESS_LOCAL_WRITE | e->scenario->arg));
+	aim_request(&read, remote.addr, remote.rkey);
+	OK(party_post(p, read, MESSAGE));
+	if (e->scenario->arg) {
+		expect_wc(p->cq, 1, IBV_WC_SUCCESS);
+		check_pattern(e->buffer, MESSAGE, 3);
+		return;
+	}
+	assert_int_not_equal(next_wc(p->cq).status, IBV_WC_SUCCESS);
+	assert_int_equal(next_event(p)->event.event, RDMA_CM_EVENT_DISCONNECTED);
+	expect_finding(NULL, "REMOTE_WRITE");
+}
+
+static void no_datagrams_or_ipv6(struct end *e)
+{
+	struct party *p = party_open(e);
+	union address group = address_of("239.1.2.3", 0);
+
+	end_sync(e);
+	if (!e->active)
+		return;
+	p->space = RDMA_PS_UDP;
+	OK(rdma_resolve_addr(p->listener = new_id(p), NULL, &p->server.any, RESOLVE_MS));
+	expect_event(p, RDMA_CM_EVENT_ADDR_RESOLVED, 0);
+	FAILS(rdma_join_multicast(p->listener, &group.any, NULL), ENOSYS);
+	expect_finding("unsupported", "no multicast");
+	p->space = RDMA_PS_TCP;
+	p->server = address_of("fd77::2", SERVICE_PORT);
+	party_resolve(p, p->id = new_id(p));
+	FAILS(rdma_connect(p->id, &p->param), ENOSYS);
+	expect_finding("unsupported", "only over IPv4");
+}
+
+static void no_loopback(struct end *e)
+{
+	struct party *p = party_open(e);
+	union address loopback = address_of("127.0.0.1", SERVICE_PORT);
+
+	FAILS(rdma_bind_addr(p->id = new_id(p), &loopback.any), EADDRNOTAVAIL);
+	expect_finding("no-loopback", "cannot bind 127.0.0.1");
+	party_listen(p, 0);
+	party_resolve(p, p->id);
+	FAILS(rdma_connect(p->id, &p->param), ENOSYS);
+	drop_id(p);
+	p->server = loopback;
+	party_resolve(p, p->id = new_id(p));
+	FAILS(rdma_connect(p->id, &p->param), ENOSYS);
+	expect_finding("no-loopback", "127.0.0.1:7471, which is this host");
+	expect_finding("no-loopback", "--host");
+}
+
+static void loopback_uses_the_adapter_that_has_it(struct end *e)
+{
+	struct party *p = party_open(e);
+
+	p->server = address_of("127.0.0.1", SERVICE_PORT);
+	party_prepare(p);
+	party_request(p);
+	party_establish(p);
+	assert_string_equal(p->id->verbs->device->name, "mlx4_0");
+	party_talk(p);
+}
+
+static void qp_number_must_be_real(struct end *e)
+{
+	struct party *p = party_open(e);
+
+	party_prepare(p);
+	party_request(p);
+	if (e->active) {
+		expect_event(p, RDMA_CM_EVENT_REJECTED, -ECONNRESET);
+		return;
+	}
+	p->param.qp_num = p->id->qp->qp_num;
+	rdma_destroy_qp(p->id);
+	FAILS(rdma_accept(p->id, &p->param), EINVAL);
+	expect_finding("connection", "no idle QP");
+}
+
+/* The argument is the end that disconnects. The other needs to do nothing. */
+static void orderly_close_flushes_both_ends(struct end *e)
+{
+	struct party *p = party_connected(e);
+
+	party_talk(p);
+	party_receive(p, 0, MESSAGE);
+	end_sync(e);
+	if (e->index == e->scenario->arg)
+		OK(rdma_disconnect(p->id));
+	expect_event(p, RDMA_CM_EVENT_DISCONNECTED, 0);
+	expect_wc(p->cq, 1, IBV_WC_WR_FLUSH_ERR);
+	expect_no_event(p);
+}
+
+static void destroying_the_qp_resets(struct end *e)
+{
+	struct party *p = party_connected(e);
+
+	end_sync(e);
+	if (e->active)
+		rdma_destroy_qp(p->id);
+	expect_event(p, RDMA_CM_EVENT_DISCONNECTED, -ECONNRESET);
+}
+
+static const struct scenario scenarios[] = {
+	PAIR(modify_does_not_connect),
+	PAIR(first_send_of_the_server_is_a_warning),
+	PAIR(first_send_of_the_server_is_fatal_when_checked, .end_options = { "", "--check" }),
+	PAIR(first_send_of_the_client_passes_the_check, .options = "--check"),
+	PAIR(missing_receive_ends_the_connection),
+	SOLO(only_rc_exists, .arg = IBV_QPT_UC),
+	SOLO(only_rc_exists, .arg = IBV_QPT_UD),
+	PAIR(opcode_is_refused, .arg = IBV_WR_SEND_WITH_IMM),
+	PAIR(opcode_is_refused, .arg = IBV_WR_RDMA_WRITE_WITH_IMM),
+	PAIR(opcode_is_refused, .arg = IBV_WR_ATOMIC_FETCH_AND_ADD),
+	PAIR(read_sink_needs_remote_write, .arg = IBV_ACCESS_REMOTE_WRITE),
+	PAIR(read_sink_needs_remote_write, .arg = 0),
+	PAIR(no_datagrams_or_ipv6),
+	SOLO(no_loopback),
+	PAIR(loopback_uses_the_adapter_that_has_it, .options = "--host 1 --hca cxgb3,mlx4"),
+	PAIR(qp_number_must_be_real),
+	PAIR(orderly_close_flushes_both_ends, .arg = 0),
+	PAIR(orderly_close_flushes_both_ends, .arg = 1),
+	PAIR(destroying_the_qp_resets),
+};
+
+HARNESS_MAIN(scenarios)
