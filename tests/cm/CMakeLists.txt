@@ -14,3 +14,12 @@ softhca_add_suite(cm scale ONLY "^(mlx4|cxgb3)/kick$")
 foreach(topic addresses channel connect datagram death iwarp scale)
   target_link_libraries(cm-${topic} PRIVATE cm-party)
 endforeach()
+
+# The polling ends of these programs each need a CPU.
+function(add_program_test name only)
+  softhca_add_matrix_test(cm/${name} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/${name}.sh
+    ONLY ${only} LABELS cm ENVIRONMENT SOFTHCA_COMMAND=${SOFTHCA_BIN_DIR}/softhca
+    PROPERTIES PROCESSORS 2)
+endfunction()
+
+add_program_test(tools "^(mlx4|mlx4-roce|mthca|cxgb3)/kick$")
