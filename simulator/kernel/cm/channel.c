@@ -24,12 +24,6 @@
 
 static unsigned int forks;
 
-int refuse_no_memory(void)
-{
-	return diag_refuse(ENOMEM, RULE_SETUP,
-			   "the RDMA CM has no memory; raise the process's memory limit");
-}
-
 int reply_write(uint64_t response, size_t room, const void *reply, size_t length)
 {
 	if (copy_to_user(response, reply, length < room ? length : room))

@@ -75,6 +75,3 @@ int reply_write(uint64_t response, size_t room, const void *reply, size_t length
 
 /* Whether the channel was opened by this process, and not by one that forked it. */
 bool channel_is_ours(const struct channel *channel);
-
-/* Returns -ENOMEM, with a finding. */
-int refuse_no_memory(void);

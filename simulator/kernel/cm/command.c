@@ -389,7 +389,7 @@ static int resolve_service(struct call *call)
 }
 
 /* Where a command has the number of its id, counted from 1. */
-#define ID_IN(member) (offsetof(union payload, member.id) + 1)
+#define ID_AT(field) (offsetof(union payload, field) + 1)
 
 static const struct command {
 	int (*run)(struct call *call);
@@ -397,34 +397,34 @@ static const struct command {
 	size_t least_room;  /* older libraries have shorter replies */
 } commands[COMMANDS] = {
 	[RDMA_USER_CM_CMD_CREATE_ID] = { create_id, 0, sizeof(uint32_t) },
-	[RDMA_USER_CM_CMD_DESTROY_ID] = { destroy_id, ID_IN(destroy), sizeof(uint32_t) },
-	[RDMA_USER_CM_CMD_BIND_IP] = { bind_ip, ID_IN(bind_ip), 0 },
-	[RDMA_USER_CM_CMD_RESOLVE_IP] = { resolve_ip, ID_IN(resolve_ip), 0 },
-	[RDMA_USER_CM_CMD_RESOLVE_ROUTE] = { resolve_route, ID_IN(route), 0 },
-	[RDMA_USER_CM_CMD_QUERY_ROUTE] = { query_whole_route, ID_IN(query),
+	[RDMA_USER_CM_CMD_DESTROY_ID] = { destroy_id, ID_AT(destroy.id), sizeof(uint32_t) },
+	[RDMA_USER_CM_CMD_BIND_IP] = { bind_ip, ID_AT(bind_ip.id), 0 },
+	[RDMA_USER_CM_CMD_RESOLVE_IP] = { resolve_ip, ID_AT(resolve_ip.id), 0 },
+	[RDMA_USER_CM_CMD_RESOLVE_ROUTE] = { resolve_route, ID_AT(route.id), 0 },
+	[RDMA_USER_CM_CMD_QUERY_ROUTE] = { query_whole_route, ID_AT(query.id),
 					   offsetof(struct rdma_ucm_query_route_resp,
 						    ibdev_index) },
-	[RDMA_USER_CM_CMD_CONNECT] = { connect_id, ID_IN(connect), 0 },
-	[RDMA_USER_CM_CMD_LISTEN] = { listen_id, ID_IN(listen), 0 },
-	[RDMA_USER_CM_CMD_ACCEPT] = { accept_id, ID_IN(accept), 0 },
-	[RDMA_USER_CM_CMD_REJECT] = { reject_id, ID_IN(reject), 0 },
-	[RDMA_USER_CM_CMD_DISCONNECT] = { disconnect_id, ID_IN(disconnect), 0 },
-	[RDMA_USER_CM_CMD_INIT_QP_ATTR] = { init_qp_attr, ID_IN(qp_attr),
+	[RDMA_USER_CM_CMD_CONNECT] = { connect_id, ID_AT(connect.id), 0 },
+	[RDMA_USER_CM_CMD_LISTEN] = { listen_id, ID_AT(listen.id), 0 },
+	[RDMA_USER_CM_CMD_ACCEPT] = { accept_id, ID_AT(accept.id), 0 },
+	[RDMA_USER_CM_CMD_REJECT] = { reject_id, ID_AT(reject.id), 0 },
+	[RDMA_USER_CM_CMD_DISCONNECT] = { disconnect_id, ID_AT(disconnect.id), 0 },
+	[RDMA_USER_CM_CMD_INIT_QP_ATTR] = { init_qp_attr, ID_AT(qp_attr.id),
 					    sizeof(struct ib_uverbs_qp_attr) },
 	[RDMA_USER_CM_CMD_GET_EVENT] = { get_event, 0,
 					 offsetof(struct rdma_ucm_event_resp, reserved) },
 	[RDMA_USER_CM_CMD_GET_OPTION] = { get_option, 0, 0 },
-	[RDMA_USER_CM_CMD_SET_OPTION] = { set_option, ID_IN(option), 0 },
-	[RDMA_USER_CM_CMD_NOTIFY] = { notify, ID_IN(notify), 0 },
-	[RDMA_USER_CM_CMD_JOIN_IP_MCAST] = { join_ip, ID_IN(join_ip), sizeof(uint32_t) },
+	[RDMA_USER_CM_CMD_SET_OPTION] = { set_option, ID_AT(option.id), 0 },
+	[RDMA_USER_CM_CMD_NOTIFY] = { notify, ID_AT(notify.id), 0 },
+	[RDMA_USER_CM_CMD_JOIN_IP_MCAST] = { join_ip, ID_AT(join_ip.id), sizeof(uint32_t) },
 	[RDMA_USER_CM_CMD_LEAVE_MCAST] = { leave, 0, sizeof(uint32_t) },
 	[RDMA_USER_CM_CMD_MIGRATE_ID] = { migrate, 0, sizeof(uint32_t) },
-	[RDMA_USER_CM_CMD_QUERY] = { query, ID_IN(query), 0 },
-	[RDMA_USER_CM_CMD_BIND] = { bind_address, ID_IN(bind), 0 },
-	[RDMA_USER_CM_CMD_RESOLVE_ADDR] = { resolve_address, ID_IN(resolve), 0 },
-	[RDMA_USER_CM_CMD_JOIN_MCAST] = { join_address, ID_IN(join), sizeof(uint32_t) },
+	[RDMA_USER_CM_CMD_QUERY] = { query, ID_AT(query.id), 0 },
+	[RDMA_USER_CM_CMD_BIND] = { bind_address, ID_AT(bind.id), 0 },
+	[RDMA_USER_CM_CMD_RESOLVE_ADDR] = { resolve_address, ID_AT(resolve.id), 0 },
+	[RDMA_USER_CM_CMD_JOIN_MCAST] = { join_address, ID_AT(join.id), sizeof(uint32_t) },
 	[COMMAND_RESOLVE_IB_SERVICE] = { resolve_service, 0, 0 },
-	[COMMAND_WRITE_EVENT] = { write_event, ID_IN(write_event), 0 },
+	[COMMAND_WRITE_EVENT] = { write_event, ID_AT(write_event.id), 0 },
 };
 
 /* Fields that an older library does not write read as zeros. */

@@ -53,13 +53,14 @@ void explain_failure(const struct cm_id *id, const struct cm_message *message)
 {
 	const char *cause;
 
+	/* The link found no listener, and has said so. */
+	if (message->type == MESSAGE_REJ && !message->from)
+		return;
 	if (message->type == MESSAGE_GONE)
 		cause = "the peer's process has ended";
 	else if (message->type == MESSAGE_TIMEOUT)
 		cause = "the peer did not answer in time; it must fetch its events, and accept or "
 			"reject each request";
-	else if (!message->from)
-		return; /* the link found no listener, and has said so */
 	else if (message->reason == REJECT_NO_LISTENER)
 		cause = "its listener has just been destroyed";
 	else if (message->reason == REJECT_NO_RESOURCES)

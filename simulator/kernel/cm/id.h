@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include <errno.h>
 #include <sys/queue.h>
 
 #include "simulator/kernel/cm/link.h"
@@ -120,6 +121,12 @@ int id_refuse_state(const struct cm_id *id, const char *call, const char *need);
 static inline bool id_is_iwarp(const struct cm_id *id)
 {
 	return id->port->link == LINK_IWARP;
+}
+
+static inline int refuse_no_memory(void)
+{
+	return diag_refuse(ENOMEM, RULE_SETUP,
+			   "the RDMA CM has no memory; raise the process's memory limit");
 }
 
 uint32_t cm_random(void);

@@ -4,7 +4,6 @@
 
 #include "simulator/fabric/process.h"
 #include "simulator/fabric/service.h"
-#include "simulator/kernel/cm/channel.h"
 #include "simulator/kernel/cm/registry.h"
 #include "simulator/kernel/cm/shared.h"
 

@@ -116,7 +116,7 @@ int multicast_join(struct cm_id *id, const union endpoint *address, uint64_t uid
 		return error;
 	event.group = malloc(sizeof(*event.group));
 	number = event.group ? handle_add(&groups, event.group) : refuse_no_memory();
-	if (number < 0 || !event.group) {
+	if (number < 0) {
 		free(event.group);
 		return -ENOMEM;
 	}

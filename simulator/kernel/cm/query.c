@@ -43,7 +43,8 @@ static struct ib_address as_ib_address(const struct cm_id *id, const struct fabr
 		return address->ib;
 	return (struct ib_address){ .family = AF_IB,
 				    .pkey = port ? htons(DEFAULT_PKEY) : 0,
-				    .gid = port ? gid_for(port, address) : (union ibv_gid){ .raw = { 0 } },
+				    .gid = port ? gid_for(port, address)
+						: (union ibv_gid){ .raw = { 0 } },
 				    .service_id = service_id(id, address) };
 }
 

@@ -26,6 +26,22 @@ struct pool_shape {
 	size_t entry_size;
 };
 
+static const struct pool_shape record_shape = {
+	.contents = "bound or connected RDMA CM ids; destroy those that are done",
+	.limit = MAX_RECORDS,
+	.keys_offset = offsetof(struct cm_shared, record_keys),
+	.entries_offset = offsetof(struct cm_shared, records),
+	.entry_size = sizeof(struct record),
+};
+
+static const struct pool_shape letter_shape = {
+	.contents = "unread RDMA CM messages, so more must wait; look for a stopped process",
+	.limit = MAX_LETTERS,
+	.keys_offset = offsetof(struct cm_shared, letter_keys),
+	.entries_offset = offsetof(struct cm_shared, letters),
+	.entry_size = sizeof(struct letter),
+};
+
 struct cm_shared *cm_shared;
 
 static int open_file(int flags)
@@ -47,25 +63,43 @@ static int refuse_file(int error)
 			   fabric_directory(), strerror(error));
 }
 
-/* All zeros is a valid state, so any number of processes may do this at once. */
-static int size_file(int fd, bool create)
+/* Both return 0 or an errno. */
+static int back(int fd, size_t offset, size_t length)
 {
-	const off_t header = offsetof(struct cm_shared, record_keys);
-	struct stat status;
+	int error;
 
-	if (fstat(fd, &status))
+	do
+		error = posix_fallocate(fd, offset, length);
+	while (error == EINTR);
+	return error;
+}
+
+static int back_entries(int fd, const struct pool_shape *shape, uint32_t first)
+{
+	return back(fd, shape->keys_offset + first * sizeof(uint64_t), GROWTH * sizeof(uint64_t))
+		       ?: back(fd, shape->entries_offset + first * shape->entry_size,
+			       GROWTH * shape->entry_size);
+}
+
+/*
+ * All zeros is a valid state, so any number of processes may do this at once. The first letters are
+ * backed now, so that messages still flow when the file system is full.
+ */
+static int prepare_file(int fd)
+{
+	struct stat status;
+	int error;
+
+	if (fstat(fd, &status) || (!status.st_size && ftruncate(fd, sizeof(struct cm_shared))))
 		return refuse_file(errno);
-	if (status.st_size == sizeof(struct cm_shared))
-		return 0;
-	if (status.st_size > header)
+	if (status.st_size && status.st_size != sizeof(struct cm_shared))
 		return diag_refuse(EPROTO, RULE_SETUP,
 				   "another version of softhca uses the RDMA CM in %s; end its "
 				   "programs, or choose another --fabric",
 				   fabric_directory());
-	if (!create)
-		return -ENOENT;
-	errno = posix_fallocate(fd, 0, header);
-	return errno || ftruncate(fd, sizeof(struct cm_shared)) ? refuse_file(errno) : 0;
+	error = back(fd, 0, offsetof(struct cm_shared, record_keys))
+			?: back_entries(fd, &letter_shape, 0);
+	return error ? refuse_file(error) : 0;
 }
 
 int shared_map(bool create)
@@ -77,7 +111,7 @@ int shared_map(bool create)
 	fd = open_file(create ? O_CREAT : 0);
 	if (fd < 0)
 		return errno == ENOENT && !create ? -ENOENT : refuse_file(errno);
-	error = size_file(fd, create);
+	error = prepare_file(fd);
 	if (!error) {
 		struct cm_shared *mapping =
 			mmap(NULL, sizeof(*mapping), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
@@ -96,17 +130,6 @@ bool key_is_taken(uint64_t key)
 	return key && process_is_alive(key_owner(key));
 }
 
-static int back(int fd, size_t array_offset, size_t element_size, uint32_t first)
-{
-	int error;
-
-	do
-		error = posix_fallocate(fd, array_offset + first * element_size,
-					GROWTH * element_size);
-	while (error == EINTR);
-	return error;
-}
-
 static int grow(struct pool *pool, const struct pool_shape *shape)
 {
 	int fd, error;
@@ -117,9 +140,7 @@ static int grow(struct pool *pool, const struct pool_shape *shape)
 	fd = open_file(0);
 	if (fd < 0)
 		return refuse_file(errno);
-	error = back(fd, shape->keys_offset, sizeof(uint64_t), pool->backed);
-	if (!error)
-		error = back(fd, shape->entries_offset, shape->entry_size, pool->backed);
+	error = back_entries(fd, shape, pool->backed);
 	close(fd);
 	if (error)
 		return refuse_file(error);
@@ -147,27 +168,10 @@ static int find_free(struct pool *pool, const _Atomic uint64_t *keys,
 
 int shared_free_record(void)
 {
-	static const struct pool_shape shape = {
-		.contents = "bound or connected RDMA CM ids; destroy those that are done",
-		.limit = MAX_RECORDS,
-		.keys_offset = offsetof(struct cm_shared, record_keys),
-		.entries_offset = offsetof(struct cm_shared, records),
-		.entry_size = sizeof(struct record),
-	};
-
-	return find_free(&cm_shared->record_pool, cm_shared->record_keys, &shape);
+	return find_free(&cm_shared->record_pool, cm_shared->record_keys, &record_shape);
 }
 
 int shared_free_letter(void)
 {
-	static const struct pool_shape shape = {
-		.contents =
-			"unread RDMA CM messages, so more must wait; look for a stopped process",
-		.limit = MAX_LETTERS,
-		.keys_offset = offsetof(struct cm_shared, letter_keys),
-		.entries_offset = offsetof(struct cm_shared, letters),
-		.entry_size = sizeof(struct letter),
-	};
-
-	return find_free(&cm_shared->letter_pool, cm_shared->letter_keys, &shape);
+	return find_free(&cm_shared->letter_pool, cm_shared->letter_keys, &letter_shape);
 }
