@@ -139,6 +139,17 @@ int process_open_file(process_id owner, const struct remote_file *file)
 	return fd;
 }
 
+static int write_or_grow(int fd, const void *bytes, size_t length)
+{
+	while (syscall(SYS_write, fd, bytes, length) < 0) {
+		if (errno != EAGAIN)
+			return -errno;
+		if (fcntl(fd, F_SETPIPE_SZ, 2 * fcntl(fd, F_GETPIPE_SZ)) < 0)
+			return -ENOSPC;
+	}
+	return 0;
+}
+
 int process_write_pipe(process_id owner, const struct remote_file *pipe, const void *bytes,
 		       size_t length)
 {
@@ -148,7 +159,7 @@ int process_write_pipe(process_id owner, const struct remote_file *pipe, const v
 	int error = fd;
 
 	if (fd >= 0) {
-		error = syscall(SYS_write, fd, bytes, length) < 0 ? -errno : 0;
+		error = write_or_grow(fd, bytes, length);
 		if (!own)
 			syscall(SYS_close, fd);
 	}

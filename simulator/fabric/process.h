@@ -38,7 +38,7 @@ struct remote_file remote_file_of(int fd);
 /* Opens another process's file for reading and writing, without blocking. Returns fd or -errno. */
 int process_open_file(process_id owner, const struct remote_file *file);
 
-/* Writes a record to a process's pipe without blocking, and keeps errno. */
+/* Writes a record to a process's pipe without blocking, and keeps errno. Full gives -ENOSPC. */
 int process_write_pipe(process_id owner, const struct remote_file *pipe, const void *bytes,
 		       size_t length);
 

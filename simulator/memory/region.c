@@ -228,7 +228,7 @@ void regions_finish(void)
 	sharing_finish();
 }
 
-static const char *right_name(unsigned int rights)
+const char *access_right_name(unsigned int rights)
 {
 	if (rights & IBV_ACCESS_REMOTE_WRITE)
 		return "IBV_ACCESS_REMOTE_WRITE";
@@ -258,7 +258,7 @@ static void explain_entry(const struct region *region, const struct access *acce
 		snprintf(text, size, "which is for peers only; use the region's lkey");
 	else if ((region->access & access->rights) != access->rights)
 		snprintf(text, size, "whose access is %#x; add %s", region->access,
-			 right_name(access->rights & ~region->access));
+			 access_right_name(access->rights & ~region->access));
 	else
 		snprintf(text, size, "which is bound to QP %#x; reach it through that QP",
 			 region->qpn);

@@ -91,6 +91,8 @@ enum {
 	CAUSE_MAX = 400
 };
 
+const char *access_right_name(unsigned int rights);
+
 /* Says why region_check() refused, as "what happened; what to change". */
 void region_explain(const struct space *space, const struct access *access, char cause[CAUSE_MAX]);
 

@@ -16,7 +16,6 @@ enum {
 #define SPACE_FILE_SIZE (UINT64_C(1) << 62)
 
 struct space *own_space;
-uint32_t space_epoch = 1;
 
 static const struct space_hooks *hooks;
 
@@ -141,7 +140,6 @@ static void drop_peers(bool living_too)
 			space_unmap(space);
 		}
 	}
-	space_epoch++;
 }
 
 /* A mapping keeps a dead peer's memory from being freed. */

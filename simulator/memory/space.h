@@ -18,7 +18,7 @@ enum {
 	SPACE_SEGMENTS = 8192,
 	SPACE_WINDOWS = 256,
 	WINDOW_SHIFT = 28,
-	SPACE_OBJECT_BYTES = 96 << 20,
+	SPACE_OBJECT_BYTES = 128 << 20,
 	BOUNCE_BYTES = 128 << 10,
 	/* Segments lie this far apart in the file, so mremap() cannot grow one into the next. */
 	SEGMENT_SHIFT = 36,
@@ -122,9 +122,6 @@ struct space {
 
 extern struct space *own_space;
 
-/* Changes when the mappings of peers are dropped. Guarded by the outbound lanes. */
-extern uint32_t space_epoch;
-
 struct space_hooks {
 	void (*woken)(void);
 	/* A lane of the space, now held, was taken from a dead process. */
@@ -140,7 +137,7 @@ void space_after_fork(void);
 
 /*
  * Returns NULL if the process is dead or cannot be mapped. The result is good while an outbound
- * lane is held, and after that for as long as space_epoch stays the same.
+ * lane is held.
  */
 struct space *space_of(process_id id);
 

@@ -1,0 +1,2 @@
+target_sources(softhca-core PRIVATE hca.c mellanox.c
+  mlx4/cqe.c mlx4/driver.c mlx4/model.c mlx4/registers.c mlx4/wqe.c)

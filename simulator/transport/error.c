@@ -1,0 +1,183 @@
+// SPDX-License-Identifier: MIT
+/* The error states: flushing, and how a peer that fails a QP gets its owner to finish the job. */
+#include <stdarg.h>
+#include <stdio.h>
+#include <sys/param.h>
+
+#include "simulator/transport/internal.h"
+
+/* No doorbell announces a receive, so those posted to a QP in error are found by looking. */
+#define FIRST_LOOK (50 * MICROSECOND)
+#define LAST_LOOK (50 * MILLISECOND)
+
+static void look_for_receives(struct timer *timer);
+
+/* Changed with an outbound lane and this mutex held, and walked with the space halted. */
+static pthread_mutex_t error_list_mutex = PTHREAD_MUTEX_INITIALIZER;
+static LIST_HEAD(, qp) error_list;
+static uint64_t look_interval;
+static struct timer look_timer = { .expired = look_for_receives };
+
+void target_leave_note(const struct target *target, enum diag_rule rule, const char *format, ...)
+{
+	struct object_tables *tables = tables_of(target->space);
+	struct note *note = &tables->notes[tables->note_count++ % NOTES];
+	va_list arguments;
+
+	va_start(arguments, format);
+	vsnprintf(note->text, sizeof(note->text), format, arguments);
+	va_end(arguments);
+	note->rule = rule + 1; /* publishes the text */
+	if (target->space == own_space)
+		transport_print_notes();
+	else
+		process_wake(target->space->id);
+}
+
+void transport_print_notes(void)
+{
+	struct object_tables *tables = tables_of(own_space);
+	const uint32_t count = tables->note_count;
+
+	for (uint32_t age = MIN(count, NOTES); age > 0; age--) {
+		struct note *note = &tables->notes[(count - age) % NOTES];
+		const unsigned int rule = note->rule ? atomic_exchange(&note->rule, 0) : 0;
+
+		if (rule && rule <= RULE_COUNT)
+			diag_report(rule - 1, "%.*s", (int)sizeof(note->text), note->text);
+	}
+}
+
+void target_fail(const struct target *target)
+{
+	struct object_tables *tables = tables_of(target->space);
+	const uint32_t index = target->qp - tables->qps;
+
+	target->qp->state = IBV_QPS_ERR;
+	if (target_adapter(target)->spec.link != LINK_IWARP)
+		receives_flush(target);
+	tables->attention[index / 64] |= UINT64_C(1) << index % 64;
+	tables->needs_attention = true;
+	process_wake(target->space->id);
+}
+
+static void look_for_receives(struct timer *timer)
+{
+	struct qp *qp;
+
+	space_halt();
+	look_interval = MIN(look_interval + look_interval / 2, LAST_LOOK);
+	LIST_FOREACH(qp, &error_list, error_link) {
+		const struct target target = own_target(qp);
+		const uint32_t taken = qp->state->queue.cursor.taken;
+
+		receives_flush(&target);
+		if (qp->state->queue.cursor.taken != taken)
+			look_interval = FIRST_LOOK;
+	}
+	if (!LIST_EMPTY(&error_list))
+		timer_start(timer, look_interval);
+	space_resume();
+}
+
+static void watch_for_receives(struct qp *qp)
+{
+	pthread_mutex_lock(&error_list_mutex);
+	if (!qp->in_error_list)
+		LIST_INSERT_HEAD(&error_list, qp, error_link);
+	qp->in_error_list = true;
+	if (look_interval != FIRST_LOOK || !LIST_NEXT(LIST_FIRST(&error_list), error_link))
+		timer_start(&look_timer, FIRST_LOOK);
+	look_interval = FIRST_LOOK;
+	pthread_mutex_unlock(&error_list_mutex);
+}
+
+void qp_forget_error(struct qp *qp)
+{
+	if (qp->in_error_list)
+		LIST_REMOVE(qp, error_link);
+	qp->in_error_list = false;
+}
+
+static void flush_sends(struct qp *qp)
+{
+	struct qp_state *state = qp->state;
+	struct send_request request;
+
+	/* Bounded, since a ring that has been overwritten could look valid for ever. */
+	for (uint32_t i = 0; i < qp->sq.slots && qp->was_initialised &&
+			     qp->type->ops.read_send(qp, state->sends_done, &request);
+	     i++) {
+		if (!qp->flush_reported)
+			diag_report(RULE_FLUSHED,
+				    "a %s on %s QP %#x was flushed, as the QP is in %s; reset and "
+				    "connect it "
+				    "to use it again",
+				    operation_name(&request.header), qp->context->adapter->name,
+				    state->number, qp_state_name(state->state));
+		qp->flush_reported = true;
+		if (request.joined && qp->last_send_failed)
+			state->sends_done++;
+		else
+			send_complete(qp, &request, IBV_WC_WR_FLUSH_ERR, 0);
+	}
+}
+
+void qp_flush(struct qp *qp)
+{
+	const struct target target = own_target(qp);
+
+	if (is_iwarp(qp)) {
+		iwarp_flush(qp);
+		return;
+	}
+	flush_sends(qp);
+	if (qp->state->state != IBV_QPS_ERR)
+		return;
+	lane_lock(own_space, target.lane);
+	receives_flush(&target);
+	lane_unlock(own_space, target.lane);
+	if (qp->state->queue.slots)
+		watch_for_receives(qp);
+}
+
+static bool has_overrun(const struct cq *cq)
+{
+	return cq && cq->state->overrun;
+}
+
+static void attend_to(uint32_t index)
+{
+	struct qp *qp;
+
+	lane_lock(own_space, index % LANES);
+	qp = own_qps[index];
+	if (qp && qp->state->state > IBV_QPS_RESET && qp->state->state != IBV_QPS_ERR &&
+	    (has_overrun(qp->send_cq) || has_overrun(qp->receive_cq))) {
+		qp->state->state = IBV_QPS_ERR;
+		event_raise(own_space, &qp->state->async, IBV_EVENT_QP_FATAL);
+	}
+	if (qp && qp->state->state == IBV_QPS_ERR)
+		qp_flush(qp);
+	lane_unlock(own_space, index % LANES);
+}
+
+void errors_attend(void)
+{
+	struct object_tables *tables = tables_of(own_space);
+	const bool all = atomic_exchange(&tables->has_overrun, false);
+
+	if (!atomic_exchange(&tables->needs_attention, false) && !all)
+		return;
+	for (uint32_t first = 0; first < tables->qp_count; first += 64) {
+		uint64_t bits = atomic_exchange(&tables->attention[first / 64], 0);
+
+		for (bits = all ? UINT64_MAX : bits; bits; bits &= bits - 1)
+			attend_to(first + __builtin_ctzll(bits));
+	}
+}
+
+void errors_finish(void)
+{
+	LIST_INIT(&error_list);
+}

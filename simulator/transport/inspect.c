@@ -1,0 +1,63 @@
+// SPDX-License-Identifier: MIT
+/* Summarises the QPs of a process. What it reads may be changing, and is for display only. */
+#include <errno.h>
+#include <stdlib.h>
+
+#include "simulator/transport/internal.h"
+
+static uint32_t receives_waiting(struct space *space, const struct qp_state *qp)
+{
+	const struct adapter_type *type = adapter_types[qp->model];
+	uint32_t waiting;
+
+	if (!type || !qp->queue.slots || qp->state == IBV_QPS_RESET ||
+	    !space_rings_are_mapped(space))
+		return 0;
+	waiting = type->ops.receives_waiting(space, &qp->queue, qp->queue.cursor.taken);
+	return waiting <= qp->queue.slots ? waiting : 0;
+}
+
+static struct qp_summary summarise(struct space *space, const struct qp_state *qp)
+{
+	const struct fabric_adapter *adapter =
+		&fabric->hosts[space->process->host].adapters[qp->adapter];
+	struct qp_summary summary = { .number = qp->number,
+				      .type = qp->type,
+				      .state = qp->state,
+				      .adapter = adapter,
+				      .port = qp->attr.port_num,
+				      .peer_qpn = qp->attr.dest_qp_num,
+				      .send_depth = qp->attr.cap.max_send_wr,
+				      .receive_depth = qp->attr.cap.max_recv_wr,
+				      .sends_done = qp->sends_done,
+				      .receives_done = qp->responder.messages,
+				      .sends_waiting = qp->sends_waiting,
+				      .receives_waiting = receives_waiting(space, qp) };
+
+	if (summary.peer_qpn && summary.port)
+		summary.peer_port = adapter->spec.link == LINK_IWARP
+					    ? fabric_port(qp->iwarp_peer_port)
+					    : path_destination(&adapter->ports[summary.port - 1],
+							       &qp->attr.ah_attr);
+	return summary;
+}
+
+int inspect_qps(process_id owner, struct qp_summary **qps)
+{
+	struct space *space = space_map(owner);
+	uint32_t entries;
+	int count = 0;
+
+	if (!space)
+		return -ESRCH;
+	entries = tables_of(space)->qp_count;
+	*qps = calloc(entries + 1, sizeof(**qps));
+	for (uint32_t i = 0; *qps && i < entries; i++) {
+		const struct qp_state qp = tables_of(space)->qps[i];
+
+		if (qp.number && qp.type != QPT_XRC_SRQ)
+			(*qps)[count++] = summarise(space, &qp);
+	}
+	space_unmap(space);
+	return *qps ? count : -ENOMEM;
+}

@@ -1,0 +1,239 @@
+// SPDX-License-Identifier: MIT
+/* What the transport's own files share. */
+#pragma once
+
+#include "simulator/transport/inspect.h"
+#include "simulator/transport/objects.h"
+
+enum {
+	GRH_BYTES = 40
+};
+
+/* A message on its way to a responder, or some packets of one. */
+struct message {
+	const struct request_header *header;
+	uint8_t qp_type; /* enum ibv_qp_type, of the sender */
+	bool first, last;
+	uint32_t psn;
+	uint32_t packets;
+	uint32_t total_length;
+	/* The payload of this part; for a read, where it goes. */
+	const struct dma_list *data;
+	uint64_t data_offset;
+	uint32_t length;
+	uint32_t source_qpn;
+	uint16_t slid;
+	uint8_t sl;
+	bool bad_pkey;	    /* only entry 0 of a P_Key table names a partition */
+	const uint8_t *grh; /* of a datagram, or NULL */
+};
+
+enum verdict {
+	ACCEPTED,
+	UNANSWERED, /* dropped, or never arrived */
+	OUT_OF_SEQUENCE,
+	NO_RECEIVE,
+	INVALID_REQUEST,
+	ACCESS_VIOLATION,
+	OPERATION_FAILED,
+	LOCAL_MEMORY_GONE, /* the requester's */
+};
+
+struct reply {
+	enum verdict verdict;
+	uint8_t rnr_timer;
+	uint64_t original; /* what an atomic found */
+	/* The rest is set unless the verdict is ACCEPTED. */
+	bool fatal;	/* to the responder's QP */
+	bool completed; /* a receive has told the responder's program */
+	enum diag_rule rule;
+	char cause[CAUSE_MAX + 100];
+};
+
+/* Sets the verdict with its cause, "what happened; what to change", and returns false. */
+bool reply_refuse(struct reply *reply, enum verdict verdict, enum diag_rule rule,
+		  const char *format, ...) __attribute__((cold, format(printf, 4, 5)));
+
+/* A QP of any process. */
+struct target {
+	struct space *space;
+	struct qp_state *qp;
+	unsigned int lane; /* inbound */
+};
+
+static inline struct fabric_adapter *target_adapter(const struct target *target)
+{
+	return &fabric->hosts[target->space->process->host].adapters[target->qp->adapter];
+}
+
+static inline struct target own_target(const struct qp *qp)
+{
+	return (struct target){ own_space, qp->state, LANES + qp->state->lane };
+}
+
+static inline bool is_iwarp(const struct qp *qp)
+{
+	return qp->context->adapter->spec.link == LINK_IWARP;
+}
+
+static inline bool is_reliable(unsigned int type)
+{
+	return type == IBV_QPT_RC || type == IBV_QPT_XRC_SEND || type == IBV_QPT_XRC_RECV;
+}
+
+static inline bool is_atomic(const struct request_header *header)
+{
+	return header->operation == OP_COMPARE_SWAP || header->operation == OP_FETCH_ADD;
+}
+
+/* Whether the data flows towards the requester. */
+static inline bool is_fetch(const struct request_header *header)
+{
+	return header->operation == OP_READ || is_atomic(header);
+}
+
+static inline unsigned int mtu_shift(enum ibv_mtu mtu)
+{
+	return 7 + mtu;
+}
+
+static inline uint32_t packets_for(uint32_t length, enum ibv_mtu mtu)
+{
+	return length ? ((length - 1) >> mtu_shift(mtu)) + 1 : 1;
+}
+
+const char *operation_name(const struct request_header *header);
+const char *status_name(enum ibv_wc_status status);
+
+/* transport.c */
+void event_send(const struct space *space, struct event_sink *sink, const void *event, size_t size);
+
+/* numbers.c */
+extern struct qp *own_qps[MAX_QPS]; /* an entry changes only while the space is halted */
+
+/* Returns the new QP's place in the table, and its number in *number. */
+int qp_number_take(struct device_context *context, uint32_t *number);
+void qp_number_give(uint32_t index);
+void qp_numbers_finish(void);
+
+static inline uint32_t qp_index(const struct qp *qp)
+{
+	return qp->state - tables_of(own_space)->qps;
+}
+
+/* Which process would have the QP of that number, and where in its table. */
+static inline process_id qp_number_owner(const struct fabric_adapter *adapter, uint32_t number,
+					 uint32_t *index)
+{
+	const uint64_t entry = atomic_load_explicit(
+		&adapter->qpn_blocks[number / QPN_BLOCK % QPN_BLOCKS], memory_order_acquire);
+
+	*index = (uint32_t)entry % QPN_BLOCKS * QPN_BLOCK + number % QPN_BLOCK;
+	return entry >> 32;
+}
+
+/* cq.c */
+
+/*
+ * Writes a CQE. Unless cursor is NULL, stores value there as if in the same step, even if this
+ * process is killed in between. A lane of the space is held.
+ */
+void cq_complete(struct space *space, struct cq_state *cq, const struct completion *completion,
+		 uint64_t *cursor, uint64_t value);
+void cq_raise_event(const struct space *space, struct cq_state *cq);
+void cqs_recover(struct space *space);
+void cqs_finish(void);
+
+/* srq.c */
+void srqs_finish(void);
+
+/* receive.c: with the target's inbound lane held */
+bool receive_fetch(const struct target *target, struct receive_request *request);
+void receive_complete(const struct target *target, const struct receive_request *request,
+		      struct completion *completion);
+void receives_flush(const struct target *target);
+
+/* responder.c: with the target's inbound lane held */
+void responder_execute(const struct target *target, const struct message *message,
+		       struct reply *reply);
+/* Puts the QP in error after a fatal verdict, and tells its program why. */
+void responder_fail(const struct target *target, const struct message *message,
+		    const struct reply *reply);
+
+/* route.c: with the outbound lane held, and no inbound one */
+struct fabric_port *path_destination(const struct fabric_port *source,
+				     const struct ibv_ah_attr *path);
+bool target_lock(struct target *target, const struct fabric_adapter *adapter, uint32_t qpn,
+		 struct reply *reply);
+void route_connected(struct qp *qp, const struct message *message, struct reply *reply);
+void route_datagram(struct qp *qp, const struct send_request *request, struct message *message,
+		    struct reply *reply);
+void datagram_deliver(struct fabric_port *port, uint32_t qpn, const struct message *message,
+		      struct reply *reply);
+
+/* grh.c */
+void grh_encode(uint8_t bytes[GRH_BYTES], const union ibv_gid *sgid,
+		const struct ibv_global_route *route, bool over_udp, const struct message *message);
+void grh_build(uint8_t bytes[GRH_BYTES], const struct fabric_port *source,
+	       const struct ibv_ah_attr *path, const struct message *message);
+
+/* multicast.c */
+bool is_multicast(const struct fabric_port *port, const struct ibv_ah_attr *path);
+void multicast_deliver(const struct fabric_port *source, const struct ibv_ah_attr *path,
+		       const struct message *message, struct reply *reply);
+
+/* requester.c: with the outbound lane held */
+/* Checks the oldest request and lists its buffers. If that fails, so has the request. */
+bool send_prepare(struct qp *qp, const struct send_request *request, struct dma_list *list);
+void send_execute_locally(struct qp *qp, struct send_request *request);
+void send_complete(struct qp *qp, const struct send_request *request, enum ibv_wc_status status,
+		   uint32_t byte_count);
+/* Completes the oldest request in error, with a finding, and takes the QP out of service. */
+void send_fail(struct qp *qp, const struct send_request *request, enum ibv_wc_status status,
+	       enum diag_rule rule, const char *format, ...)
+	__attribute__((cold, format(printf, 5, 6)));
+
+/* retry.c: with the outbound lane held. Each returns true to try again at once. */
+bool retry_awaits_credit(struct qp *qp);
+bool retry_no_receive(struct qp *qp, const struct send_request *request, const struct reply *reply);
+bool retry_no_answer(struct qp *qp, const struct send_request *request, const struct reply *reply);
+/* Whether a stalled QP has to go on waiting. */
+bool retry_is_early(const struct qp *qp);
+void retry_wait(struct qp *qp, uint64_t delay);
+void retry_timer_expired(struct timer *timer);
+uint64_t rnr_delay(unsigned int code);
+uint64_t ack_timeout(const struct qp *qp);
+
+/* modify.c: makes the alternate path the primary one */
+void path_migrate(const struct target *target);
+
+/* error.c */
+/* Any process, with the inbound lane held: flushes the receives and leaves the rest to the owner.
+ */
+void target_fail(const struct target *target);
+void target_leave_note(const struct target *target, enum diag_rule rule, const char *format, ...)
+	__attribute__((format(printf, 3, 4)));
+/* The owner, with the outbound lane held: does all that the error states call for. */
+void qp_flush(struct qp *qp);
+/* With the space halted: the QP leaves the error state, or ceases to be. */
+void qp_forget_error(struct qp *qp);
+void errors_attend(void);
+void errors_finish(void);
+
+/* iwarp.c */
+int iwarp_modify(struct qp *qp, const struct ibv_qp_attr *attr, unsigned int mask);
+/* With the outbound lane held. These stand in for InfiniBand's handling of the same. */
+
+bool iwarp_may_send(struct qp *qp, const struct send_request *request);
+void iwarp_refused(struct qp *qp, const struct send_request *request, const struct reply *reply,
+		   uint32_t length);
+void iwarp_terminate(struct qp *qp, enum ibv_event_type event);
+void iwarp_flush(struct qp *qp);
+/* With the space halted. */
+void iwarp_qp_destroyed(struct qp *qp);
+/* On the service thread, with no lane held. */
+void iwarp_tell_cm(void);
+void iwarp_finish(void);
+
+/* qp.c: with the space halted */
+void qp_reset(struct qp *qp);

@@ -1,0 +1,113 @@
+// SPDX-License-Identifier: MIT
+/* Takes receive WQEs from a QP's own queue or from its SRQ, and completes them. */
+#include "simulator/transport/internal.h"
+
+static bool has_receive(const struct target *target, struct receive_queue *queue)
+{
+	uint32_t waiting;
+
+	/* The provider's counter is on a cache line that it writes, so use up what it last said. */
+	if (likely(queue->posted_seen != queue->cursor.taken))
+		return true;
+	if (!queue->slots)
+		return false;
+	waiting = adapter_types[target->qp->model]->ops.receives_waiting(target->space, queue,
+									 queue->cursor.taken);
+	if (unlikely(waiting > queue->slots)) {
+		target_leave_note(
+			target, RULE_BAD_DOORBELL,
+			"QP %#x is said to have %u receives in a queue of %u; its doorbell "
+			"record has been overwritten",
+			target->qp->number, waiting, queue->slots);
+		return false;
+	}
+	queue->posted_seen = queue->cursor.taken + waiting;
+	return waiting;
+}
+
+static bool take_from_srq(const struct target *target, struct srq_state *srq,
+			  struct receive_request *request)
+{
+	const struct adapter_ops *ops = &adapter_types[target->qp->model]->ops;
+	struct receive_queue *queue = &srq->queue;
+	bool taken, low = false;
+
+	fabric_lock(&srq->lock);
+	taken = has_receive(target, queue);
+	if (taken) {
+		const union receive_cursor cursor = queue->cursor;
+
+		ops->read_receive(target->space, queue, cursor.slot, request);
+		queue->cursor.both = (union receive_cursor){ .taken = cursor.taken + 1,
+							     .slot = request->next_slot }
+					     .both;
+		target->qp->responder.held = cursor.slot + 1;
+		low = srq->limit &&
+		      ops->receives_waiting(target->space, queue, cursor.taken + 1) < srq->limit;
+		if (low)
+			srq->limit = 0;
+	}
+	fabric_unlock(&srq->lock);
+	if (low)
+		event_raise(target->space, &srq->async, IBV_EVENT_SRQ_LIMIT_REACHED);
+	return taken;
+}
+
+/* The same WQE comes back until it has been completed. */
+bool receive_fetch(const struct target *target, struct receive_request *request)
+{
+	struct qp_state *qp = target->qp;
+	const struct adapter_ops *ops = &adapter_types[qp->model]->ops;
+
+	if (qp->srq) {
+		struct srq_state *srq = &tables_of(target->space)->srqs[qp->srq];
+
+		if (!qp->responder.held)
+			return take_from_srq(target, srq, request);
+		ops->read_receive(target->space, &srq->queue, qp->responder.held - 1, request);
+		return true;
+	}
+	if (!has_receive(target, &qp->queue))
+		return false;
+	ops->read_receive(target->space, &qp->queue, qp->queue.cursor.slot, request);
+	return true;
+}
+
+void receive_complete(const struct target *target, const struct receive_request *request,
+		      struct completion *completion)
+{
+	struct object_tables *tables = tables_of(target->space);
+	struct qp_state *qp = target->qp;
+	struct receive_queue *queue = &qp->queue;
+	const union receive_cursor next = { .taken = queue->cursor.taken + 1,
+					    .slot = request->next_slot };
+
+	completion->tag = request->tag;
+	completion->qpn = qp->number;
+	if (qp->srq) {
+		if (qp->type == IBV_QPT_XRC_RECV)
+			completion->srqn = tables->srqs[qp->srq].number;
+		cq_complete(target->space, &tables->cqs[qp->receive_cq], completion,
+			    &qp->responder.held, 0);
+		return;
+	}
+	cq_complete(target->space, &tables->cqs[qp->receive_cq], completion, &queue->cursor.both,
+		    next.both);
+	/* Fetches the next WQE from the provider's cache while nobody is waiting for it. */
+	if (queue->posted_seen != next.taken)
+		__builtin_prefetch(
+			ring_at(target->space, queue->ring + (next.slot << queue->stride_shift)));
+}
+
+void receives_flush(const struct target *target)
+{
+	struct qp_state *qp = target->qp;
+	struct receive_request request;
+
+	/* Of an SRQ's WQEs, only one that this QP had begun to fill is its to flush. */
+	while ((!qp->srq || qp->responder.held) && receive_fetch(target, &request))
+		receive_complete(target, &request,
+				 &(struct completion){ .status = IBV_WC_WR_FLUSH_ERR });
+	if (qp->srq && !atomic_exchange(&qp->last_wqe_reached, true))
+		event_raise(target->space, &qp->async, IBV_EVENT_QP_LAST_WQE_REACHED);
+}

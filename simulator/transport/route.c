@@ -1,0 +1,298 @@
+// SPDX-License-Identifier: MIT
+/* Carries a message to its responder on this machine, or says why nothing is there. */
+#include <arpa/inet.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "simulator/fabric/address.h"
+#include "simulator/transport/internal.h"
+
+struct fabric_port *path_destination(const struct fabric_port *source,
+				     const struct ibv_ah_attr *path)
+{
+	struct fabric_port *port = source->link == LINK_INFINIBAND ? port_by_lid(path->dlid)
+								   : port_by_gid(&path->grh.dgid);
+
+	if (unlikely(!port || port->link != source->link))
+		return NULL;
+	if (source->link == LINK_INFINIBAND && path->is_global &&
+	    path->grh.dgid.global.interface_id != port->guid)
+		return NULL;
+	return port;
+}
+
+static const char *describe_path(const struct fabric_port *source, const struct ibv_ah_attr *path,
+				 char *text, size_t size)
+{
+	char gid[INET6_ADDRSTRLEN];
+
+	inet_ntop(AF_INET6, &path->grh.dgid, gid, sizeof(gid));
+	if (source->link != LINK_INFINIBAND)
+		snprintf(text, size, "GID %s", gid);
+	else if (path->is_global)
+		snprintf(text, size, "LID %u with GID %s", path->dlid, gid);
+	else
+		snprintf(text, size, "LID %u", path->dlid);
+	return text;
+}
+
+static bool no_port(const struct fabric_port *source, const struct ibv_ah_attr *path,
+		    struct reply *reply)
+{
+	char address[96];
+
+	return reply_refuse(
+		reply, UNANSWERED, RULE_UNREACHABLE_PEER,
+		"no port on the fabric has %s; use the peer's, and run both with one --fabric",
+		describe_path(source, path, address, sizeof(address)));
+}
+
+static bool link_carries(struct fabric_port *source, const struct fabric_port *destination,
+			 struct reply *reply)
+{
+	const struct fabric_port *down = source->up ? destination : source;
+
+	if (likely(down->up))
+		return true;
+	port_count(source, PORT_XMIT_DISCARDS);
+	return reply_refuse(
+		reply, UNANSWERED, RULE_UNREACHABLE_PEER,
+		"the link of %s port %u on host %u is down; wait for IBV_EVENT_PORT_ACTIVE",
+		port_adapter(down)->name, down->number, down->host);
+}
+
+bool target_lock(struct target *target, const struct fabric_adapter *adapter, uint32_t qpn,
+		 struct reply *reply)
+{
+	uint32_t index;
+	const process_id owner = qp_number_owner(adapter, qpn, &index);
+	struct space *space = space_of(owner);
+
+	if (likely(space)) {
+		*target = (struct target){ space, &tables_of(space)->qps[index],
+					   LANES + index % LANES };
+		lane_lock(space, target->lane);
+		if (likely(target->qp->number == qpn && target->qp->adapter == adapter->index &&
+			   space_rings_are_mapped(space)))
+			return true;
+		lane_unlock(space, target->lane);
+	} else if (owner) {
+		return reply_refuse(
+			reply, UNANSWERED, RULE_UNREACHABLE_PEER,
+			"the process that had QP %#x on %s of host %u is dead, or has closed the "
+			"device; keep it alive until its peers are done",
+			qpn, adapter->name, adapter->host);
+	}
+	return reply_refuse(
+		reply, UNANSWERED, RULE_UNREACHABLE_PEER,
+		"%s on host %u has no QP %#x; check the number, and keep that QP until its "
+		"peers are done",
+		adapter->name, adapter->host, qpn);
+}
+
+static bool is_on_port(const struct target *target, const struct fabric_port *port,
+		       struct reply *reply)
+{
+	const struct qp_state *qp = target->qp;
+
+	if (likely(qp->attr.port_num == port->number) || qp->state == IBV_QPS_RESET)
+		return true;
+	return reply_refuse(
+		reply, UNANSWERED, RULE_UNREACHABLE_PEER,
+		"QP %#x in process %d is on port %u, and the address is that of port %u; use "
+		"the address of its own port",
+		qp->number, target->space->process->pid, qp->attr.port_num, port->number);
+}
+
+/* A responder follows a requester that has moved to the alternate path. */
+static void follow_migration(const struct target *target, const struct fabric_port *source,
+			     const struct fabric_port *port)
+{
+	const struct ibv_qp_attr *attr = &target->qp->attr;
+
+	if (attr->alt_port_num == port->number &&
+	    path_destination(port, &attr->alt_ah_attr) == source &&
+	    (attr->port_num != port->number || path_destination(port, &attr->ah_attr) != source))
+		path_migrate(target);
+}
+
+/* Acknowledgements go where the responder's own path leads, whoever sent the request. */
+static bool answers_to(const struct target *target, const struct fabric_port *source,
+		       const struct fabric_port *port, uint32_t qpn, struct reply *reply)
+{
+	const struct qp_state *qp = target->qp;
+	char address[96];
+
+	if (!is_reliable(qp->type) || qp->state < IBV_QPS_RTR || qp->state == IBV_QPS_ERR)
+		return true;
+	if (likely(qp->attr.dest_qp_num == qpn &&
+		   (port->link == LINK_IWARP
+			    ? qp->iwarp_peer_port == port_index(source)
+			    : path_destination(port, &qp->attr.ah_attr) == source)))
+		return true;
+	return reply_refuse(
+		reply, UNANSWERED, RULE_UNREACHABLE_PEER,
+		"QP %#x in process %d is connected to QP %#x at %s, not to this one on port %u "
+		"of host %u; exchange the addresses both ways",
+		qp->number, target->space->process->pid, qp->attr.dest_qp_num,
+		describe_path(port, &qp->attr.ah_attr, address, sizeof(address)), source->number,
+		source->host);
+}
+
+static bool mtus_agree(const struct qp *qp, const struct target *target,
+		       const struct message *message, struct reply *reply)
+{
+	const enum ibv_mtu ours = qp->state->attr.path_mtu, theirs = target->qp->attr.path_mtu;
+	const enum ibv_qp_state state = target->qp->state;
+
+	if (likely(ours == theirs) || state < IBV_QPS_RTR || state == IBV_QPS_ERR ||
+	    packets_for(message->total_length, ours < theirs ? ours : theirs) == 1)
+		return true;
+	reply_refuse(reply, INVALID_REQUEST, RULE_LIMIT,
+		     "a message of %u bytes is cut at this side's path MTU of %u, and QP %#x in "
+		     "process %d "
+		     "has %u; give both the same path_mtu",
+		     message->total_length, 1U << mtu_shift(ours), target->qp->number,
+		     target->space->process->pid, 1U << mtu_shift(theirs));
+	reply->fatal = is_reliable(target->qp->type);
+	return false;
+}
+
+/* Requests and their answers both count; the payload goes with whichever carries it. */
+static void count(struct traffic *traffic, const struct message *message, bool is_requester)
+{
+	const bool sends_payload = is_requester != (message->header->operation == OP_READ);
+	const unsigned int answers = is_reliable(message->qp_type);
+
+	if (sends_payload) {
+		traffic->xmit_bytes += message->length;
+		traffic->xmit_packets += message->packets;
+		traffic->rcv_packets += answers;
+	} else {
+		traffic->rcv_bytes += message->length;
+		traffic->rcv_packets += message->packets;
+		traffic->xmit_packets += answers;
+	}
+}
+
+static void count_sent(const struct qp *qp, const struct fabric_port *source,
+		       const struct message *message)
+{
+	count(&own_space->process->traffic[qp->state->lane][port_index_in_host(source)], message,
+	      true);
+}
+
+static void finish(const struct target *target, const struct fabric_port *port,
+		   const struct message *message, const struct reply *reply)
+{
+	if (likely(reply->verdict == ACCEPTED))
+		count(&target->space->process->traffic[target->lane][port_index_in_host(port)],
+		      message, false);
+	else if (reply->fatal)
+		responder_fail(target, message, reply);
+	lane_unlock(target->space, target->lane);
+}
+
+/*
+ * The SRQ may belong to a third process, and no two inbound lanes are held together. So a copy of
+ * the target QP does the work under the SRQ's lane; only this requester moves the original on.
+ * Returns with the target locked again, unless it has gone meanwhile.
+ */
+static bool execute_xrc(struct target *target, const struct fabric_adapter *adapter,
+			const struct message *message, struct reply *reply)
+{
+	struct qp_state copy = *target->qp;
+	const uint32_t srqn = message->header->srqn;
+	struct reply lookup;
+	struct target sink;
+	bool found;
+
+	lane_unlock(target->space, target->lane);
+	found = target_lock(&sink, adapter, srqn, &lookup);
+	if (found && sink.qp->type == QPT_XRC_SRQ && sink.qp->xrc_domain == copy.xrc_domain) {
+		copy.pd = sink.qp->pd;
+		copy.srq = sink.qp->srq;
+		copy.receive_cq = sink.qp->receive_cq;
+		responder_execute(&(struct target){ sink.space, &copy, sink.lane }, message, reply);
+	} else {
+		reply_refuse(reply, INVALID_REQUEST, RULE_PROTECTION,
+			     "the XRC domain of QP %#x has no SRQ %#x; set remote_srqn from "
+			     "ibv_get_srq_num()",
+			     copy.number, srqn);
+		reply->fatal = true;
+	}
+	if (found)
+		lane_unlock(sink.space, sink.lane);
+	if (!target_lock(target, adapter, copy.number, &lookup))
+		return false;
+	if (target->qp->state == copy.state || target->qp->state == IBV_QPS_RTS)
+		target->qp->responder = copy.responder;
+	return true;
+}
+
+void route_connected(struct qp *qp, const struct message *message, struct reply *reply)
+{
+	const struct ibv_qp_attr *attr = &qp->state->attr;
+	struct fabric_port *source = &qp->context->adapter->ports[attr->port_num - 1];
+	const struct fabric_port *port = source->link == LINK_IWARP
+						 ? fabric_port(qp->state->iwarp_peer_port)
+						 : path_destination(source, &attr->ah_attr);
+	struct target target;
+
+	if (!(likely(port) ? link_carries(source, port, reply)
+			   : no_port(source, &attr->ah_attr, reply)) ||
+	    !target_lock(&target, port_adapter(port), attr->dest_qp_num, reply))
+		return;
+	if (unlikely(target.qp->attr.path_mig_state == IBV_MIG_ARMED))
+		follow_migration(&target, source, port);
+	if (is_on_port(&target, port, reply) &&
+	    answers_to(&target, source, port, message->source_qpn, reply) &&
+	    mtus_agree(qp, &target, message, reply)) {
+		if (likely(target.qp->type != IBV_QPT_XRC_RECV) ||
+		    message->qp_type != IBV_QPT_XRC_SEND || target.qp->state < IBV_QPS_RTR ||
+		    target.qp->state == IBV_QPS_ERR)
+			responder_execute(&target, message, reply);
+		else if (!execute_xrc(&target, port_adapter(port), message, reply))
+			return;
+	}
+	finish(&target, port, message, reply);
+	if (likely(reply->verdict == ACCEPTED))
+		count_sent(qp, source, message);
+}
+
+void datagram_deliver(struct fabric_port *port, uint32_t qpn, const struct message *message,
+		      struct reply *reply)
+{
+	struct target target;
+
+	if (!target_lock(&target, port_adapter(port), qpn, reply))
+		return;
+	if (is_on_port(&target, port, reply))
+		responder_execute(&target, message, reply);
+	finish(&target, port, message, reply);
+}
+
+void route_datagram(struct qp *qp, const struct send_request *request, struct message *message,
+		    struct reply *reply)
+{
+	const struct ibv_ah_attr *path = &request->datagram.path;
+	struct fabric_port *source = &qp->context->adapter->ports[qp->state->attr.port_num - 1];
+	struct fabric_port *port;
+	uint8_t grh[GRH_BYTES];
+
+	if (path->is_global) {
+		grh_build(grh, source, path, message);
+		message->grh = grh;
+	}
+	if (is_multicast(source, path)) {
+		if (link_carries(source, source, reply))
+			multicast_deliver(source, path, message, reply);
+	} else {
+		port = path_destination(source, path);
+		if (port ? link_carries(source, port, reply) : no_port(source, path, reply))
+			datagram_deliver(port, request->datagram.qpn, message, reply);
+	}
+	message->grh = NULL;
+	if (reply->verdict != NO_RECEIVE)
+		count_sent(qp, source, message);
+}
