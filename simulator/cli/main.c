@@ -1,0 +1,262 @@
+// SPDX-License-Identifier: MIT
+/* The `softhca` command: its command line and help. */
+#include <errno.h>
+#include <getopt.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "simulator/cli/cli.h"
+
+/* Options beyond the settings. Together they number the bits of command.options. */
+enum {
+	OPTION_JSON = SETTING_COUNT,
+	OPTION_HELP,
+	OPTION_COUNT
+};
+
+#define BIT(option) (1U << (option))
+#define ALL_SETTINGS (BIT(SETTING_COUNT) - 1)
+
+/* What getopt_long() returns for option 0: above every character. */
+enum {
+	FIRST_OPTION_CODE = 256
+};
+
+struct command {
+	const char *name;
+	const char *operands; /* NULL if it takes none */
+	const char *summary;
+	unsigned int options;
+	int (*run)(struct invocation *invocation);
+};
+
+static const struct command commands[] = {
+	{ "run", "-- COMMAND [ARG...]", "run a command with simulated RDMA adapters", ALL_SETTINGS,
+	  command_run },
+	{ "env", NULL, "print shell commands that give the same to a shell", ALL_SETTINGS,
+	  command_env },
+	{ "status", NULL, "show a fabric's hosts, processes, QPs and connections",
+	  BIT(SETTING_FABRIC) | BIT(OPTION_JSON), command_status },
+	{ "doctor", NULL, "test what this machine allows, and say how to mend it", 0,
+	  command_doctor },
+};
+
+void complain(const char *format, ...)
+{
+	va_list arguments;
+
+	va_start(arguments, format);
+	fputs("softhca: ", stderr);
+	vfprintf(stderr, format, arguments);
+	fputc('\n', stderr);
+	va_end(arguments);
+}
+
+char *format_text(const char *format, ...)
+{
+	va_list arguments;
+	char *text;
+	int length;
+
+	va_start(arguments, format);
+	length = vasprintf(&text, format, arguments);
+	va_end(arguments);
+	if (length < 0) {
+		complain("out of memory");
+		exit(EXIT_CANNOT_START);
+	}
+	return text;
+}
+
+static const struct setting *option_of(unsigned int option)
+{
+	static const struct setting json = { .option = "json", .help = "print JSON" };
+	static const struct setting help = { .option = "help", .help = "show this help" };
+
+	if (option < SETTING_COUNT)
+		return &setting_table[option];
+	return option == OPTION_JSON ? &json : &help;
+}
+
+static bool takes_option(const struct command *command, unsigned int option)
+{
+	return (command->options | BIT(OPTION_HELP)) & BIT(option);
+}
+
+static void print_options(const struct command *command)
+{
+	char models[MODEL_LIST_MAX];
+
+	for (unsigned int i = 0; i < OPTION_COUNT; i++) {
+		const struct setting *option = option_of(i);
+		char *usage;
+
+		if (!takes_option(command, i))
+			continue;
+		usage = format_text("--%s %s", option->option, option->argument ?: "");
+		printf("  %-23s %s\n", usage, option->help);
+		free(usage);
+	}
+	if (!takes_option(command, SETTING_HCA))
+		return;
+	format_known_models(models);
+	printf("\nModels: %s\n"
+	       "Each option has a variable: --host 2 is SOFTHCA_HOST=2, --quiet is "
+	       "SOFTHCA_QUIET=1.\n",
+	       models);
+}
+
+static void print_command_help(const struct command *command)
+{
+	printf("Usage: softhca %s [OPTION...]%s%s\n  %s\n\nOptions:\n", command->name,
+	       command->operands ? " " : "", command->operands ?: "", command->summary);
+	print_options(command);
+}
+
+static void print_help(void)
+{
+	puts("Usage: softhca COMMAND [OPTION...]\n"
+	     "       softhca --help | --version\n\n"
+	     "Commands:");
+	for (size_t i = 0; i < ARRAY_SIZE(commands); i++)
+		printf("  %-8s %s\n", commands[i].name, commands[i].summary);
+	puts("\nOptions of run and env:");
+	print_options(&commands[0]);
+	puts("\nExample: softhca run -- ibv_devinfo");
+}
+
+static int refuse_command(const char *word)
+{
+	if (word)
+		fprintf(stderr, "softhca: \"%s\" is not a command; the choices are", word);
+	else
+		fputs("softhca: a command is missing; the choices are", stderr);
+	for (size_t i = 0; i < ARRAY_SIZE(commands); i++)
+		fprintf(stderr, " %s,", commands[i].name);
+	fputs(" --help, --version\n", stderr);
+	return EXIT_USAGE;
+}
+
+static void refuse_option(const struct command *command, const char *word)
+{
+	const char *separator = "";
+
+	if (optopt >= FIRST_OPTION_CODE) {
+		const struct setting *option = option_of(optopt - FIRST_OPTION_CODE);
+
+		if (option->argument)
+			complain("--%s needs a value: %s", option->option, option->argument);
+		else
+			complain("--%s takes no value", option->option);
+		return;
+	}
+	fprintf(stderr, "softhca: \"%s\" is not an option of %s; the choices are", word,
+		command->name);
+	for (unsigned int i = 0; i < OPTION_COUNT; i++) {
+		if (takes_option(command, i)) {
+			fprintf(stderr, "%s --%s", separator, option_of(i)->option);
+			separator = ",";
+		}
+	}
+	fputc('\n', stderr);
+}
+
+static void list_options(const struct command *command, struct option *options)
+{
+	for (unsigned int i = 0; i < OPTION_COUNT; i++) {
+		if (takes_option(command, i))
+			*options++ = (struct option){
+				.name = option_of(i)->option,
+				.has_arg = option_of(i)->argument ? required_argument : no_argument,
+				.val = FIRST_OPTION_CODE + i,
+			};
+	}
+	*options = (struct option){ 0 };
+}
+
+static int refuse_settings(const struct settings *settings)
+{
+	complain("%s", settings->error);
+	return EXIT_USAGE;
+}
+
+static int check_operands(const struct command *command, char *const *operands)
+{
+	if (command->operands && !operands[0])
+		complain("%s needs a command, as in: softhca %s -- ibv_devinfo", command->name,
+			 command->name);
+	else if (!command->operands && operands[0])
+		complain("%s takes only options, not \"%s\"; see softhca %s --help", command->name,
+			 operands[0], command->name);
+	else
+		return 0;
+	return EXIT_USAGE;
+}
+
+static int invoke(const struct command *command, int argc, char **argv)
+{
+	struct invocation invocation = { 0 };
+	struct settings *settings = &invocation.settings;
+	struct option options[OPTION_COUNT + 1];
+
+	settings_init(settings);
+	list_options(command, options);
+	opterr = 0;
+	for (;;) {
+		const char *word = argv[optind];
+		const int code = getopt_long(argc, argv, "+h", options, NULL);
+		const int option = code == 'h' ? OPTION_HELP : code - FIRST_OPTION_CODE;
+
+		if (code == -1)
+			break;
+		if (code == '?') {
+			refuse_option(command, word);
+			return EXIT_USAGE;
+		}
+		if (option == OPTION_HELP) {
+			print_command_help(command);
+			return EXIT_SUCCESS;
+		}
+		if (option == OPTION_JSON)
+			invocation.json = true;
+		else if (settings_set(settings, option, optarg ?: "1", FROM_OPTION))
+			return refuse_settings(settings);
+	}
+	invocation.operands = argv + optind;
+	if (command->options && (settings_read_environment(settings) || settings_finish(settings)))
+		return refuse_settings(settings);
+	return check_operands(command, invocation.operands) ?: command->run(&invocation);
+}
+
+static int dispatch(int argc, char **argv)
+{
+	const char *word = argc > 1 ? argv[1] : NULL;
+
+	if (!word)
+		return refuse_command(NULL);
+	if (!strcmp(word, "--help") || !strcmp(word, "-h")) {
+		print_help();
+		return EXIT_SUCCESS;
+	}
+	if (!strcmp(word, "--version")) {
+		puts("softhca " SOFTHCA_VERSION);
+		return EXIT_SUCCESS;
+	}
+	for (size_t i = 0; i < ARRAY_SIZE(commands); i++) {
+		if (!strcmp(word, commands[i].name))
+			return invoke(&commands[i], argc - 1, argv + 1);
+	}
+	return refuse_command(word);
+}
+
+int main(int argc, char **argv)
+{
+	const int status = dispatch(argc, argv);
+
+	if (!fflush(stdout) && !ferror(stdout))
+		return status;
+	complain("cannot write the output: %s", strerror(errno));
+	return EXIT_FAILURE;
+}

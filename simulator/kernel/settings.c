@@ -1,0 +1,307 @@
+// SPDX-License-Identifier: MIT
+/* Parses and cross-checks the settings of a run. */
+#include "simulator/kernel/settings.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <inttypes.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "simulator/fabric/service.h"
+#include "simulator/hca/hca.h"
+
+static __attribute__((format(printf, 2, 3))) int refuse(struct settings *settings,
+							const char *format, ...)
+{
+	const size_t used = strlen(settings->error);
+	va_list arguments;
+
+	va_start(arguments, format);
+	vsnprintf(settings->error + used, sizeof(settings->error) - used, format, arguments);
+	va_end(arguments);
+	return -EINVAL;
+}
+
+static void *field(struct settings *settings, const struct setting *setting)
+{
+	return (char *)settings + setting->offset;
+}
+
+static void append_name(char text[static MODEL_LIST_MAX], const char *separator, const char *name)
+{
+	const size_t used = strlen(text);
+
+	snprintf(text + used, MODEL_LIST_MAX - used, "%s%s", used ? separator : "", name);
+}
+
+void format_host_models(const struct fabric_host *host, char text[static MODEL_LIST_MAX])
+{
+	text[0] = '\0';
+	for (unsigned int i = 0; i < host->adapter_count; i++) {
+		const struct hca_model *model = hca_model(host->adapters[i].spec.model);
+
+		append_name(text, ",", model ? model->name : "unknown");
+	}
+}
+
+void format_known_models(char text[static MODEL_LIST_MAX])
+{
+	text[0] = '\0';
+	for (unsigned int id = 0; id < HCA_MODELS; id++) {
+		if (hca_model(id))
+			append_name(text, ", ", hca_model(id)->name);
+	}
+}
+
+static int parse_flag(struct settings *settings, const struct setting *setting, const char *text)
+{
+	if (strcmp(text, "0") != 0 && strcmp(text, "1") != 0)
+		return refuse(settings, "\"%.80s\" is not valid; use 0 or 1", text);
+	*(bool *)field(settings, setting) = text[0] == '1';
+	return 0;
+}
+
+/* The argument lists the words, as in "kick|trap", in the order of their enum. */
+static int parse_choice(struct settings *settings, const struct setting *setting, const char *text)
+{
+	const char *word = setting->argument;
+
+	for (unsigned int index = 0; *word; index++) {
+		const size_t length = strcspn(word, "|");
+
+		if (strlen(text) == length && !strncmp(word, text, length)) {
+			*(unsigned int *)field(settings, setting) = index;
+			return 0;
+		}
+		word += length + (word[length] == '|');
+	}
+	return refuse(settings, "\"%.80s\" is not valid; the choices are %s", text,
+		      setting->argument);
+}
+
+static int parse_host(struct settings *settings, const struct setting *setting, const char *text)
+{
+	char *end;
+	const unsigned long number = strtoul(text, &end, 10);
+
+	if (!isdigit((unsigned char)text[0]) || *end || number < 1 || number > FABRIC_MAX_HOSTS)
+		return refuse(settings, "\"%.80s\" is not a host; use a number from 1 to %d", text,
+			      FABRIC_MAX_HOSTS);
+	*(unsigned int *)field(settings, setting) = number;
+	return 0;
+}
+
+static int parse_fabric(struct settings *settings, const struct setting *setting, const char *text)
+{
+	if (!fabric_name_is_valid(text))
+		return refuse(settings,
+			      "\"%.80s\" is not a fabric name; use 1 to %d letters, digits, '.', "
+			      "'_' and '-'",
+			      text, FABRIC_NAME_MAX);
+	memcpy(field(settings, setting), text, strlen(text) + 1);
+	return 0;
+}
+
+static int parse_models(struct settings *settings, const struct setting *setting, const char *text)
+{
+	struct model_list list = { 0 };
+
+	do {
+		const size_t length = strcspn(text, ",");
+		char name[MODEL_LIST_MAX], known[MODEL_LIST_MAX];
+		const struct hca_model *model;
+
+		snprintf(name, sizeof(name), "%.*s", (int)length, text);
+		model = hca_model_by_name(name);
+		if (!model) {
+			format_known_models(known);
+			return refuse(settings, "\"%s\" is not a model; the models are %s", name,
+				      known);
+		}
+		if (list.count == HOST_MAX_ADAPTERS)
+			return refuse(settings, "a host has at most %d adapters",
+				      HOST_MAX_ADAPTERS);
+		list.ids[list.count++] = model->spec.model;
+		text += length;
+	} while (*text++);
+	*(struct model_list *)field(settings, setting) = list;
+	return 0;
+}
+
+#define FIELD(name) offsetof(struct settings, name)
+
+const struct setting setting_table[SETTING_COUNT] = {
+	[SETTING_HCA] = { "hca", "SOFTHCA_HCA", "MODEL[,MODEL...]",
+			  "the host's adapters (default: those it has, else mlx4)", parse_models,
+			  FIELD(models) },
+	[SETTING_PROVIDER] = { "provider", "SOFTHCA_PROVIDER", "own|stock",
+			       "softhca's providers (default) or the distribution's", parse_choice,
+			       FIELD(provider) },
+	[SETTING_BUS] = { "bus", "SOFTHCA_BUS", "kick|trap",
+			  "deliver doorbells by a call (default) or by a fault", parse_choice,
+			  FIELD(bus) },
+	[SETTING_DMA] = { "dma", "SOFTHCA_DMA", "auto|copy",
+			  "share registered pages (default) or always copy", parse_choice,
+			  FIELD(dma) },
+	[SETTING_HOST] = { "host", "SOFTHCA_HOST", "N", "the simulated host to run on (default: 1)",
+			   parse_host, FIELD(host) },
+	[SETTING_FABRIC] = { "fabric", "SOFTHCA_FABRIC", "NAME",
+			     "the fabric to join (default: one for each user)", parse_fabric,
+			     FIELD(fabric) },
+	[SETTING_PRIVATE] = { "private", "SOFTHCA_PRIVATE", NULL,
+			      "a new fabric for this command and its children", parse_flag,
+			      FIELD(private_fabric) },
+	[SETTING_CHECK] = { "check", "SOFTHCA_CHECK", NULL, "turn all checks on", parse_flag,
+			    FIELD(check) },
+	[SETTING_QUIET] = { "quiet", "SOFTHCA_QUIET", NULL, "print no findings", parse_flag,
+			    FIELD(quiet) },
+};
+
+void settings_init(struct settings *settings)
+{
+	*settings = (struct settings){
+		.models = { .count = 1, .ids = { HCA_MLX4 } },
+		.host = 1,
+		.fabric = "default",
+	};
+}
+
+int settings_set(struct settings *settings, enum setting_id id, const char *text,
+		 enum setting_origin origin)
+{
+	const struct setting *setting = &setting_table[id];
+	int error;
+
+	/* The parser's reason, if it has one, goes after this. */
+	if (origin == FROM_OPTION)
+		snprintf(settings->error, sizeof(settings->error), "--%s: ", setting->option);
+	else
+		snprintf(settings->error, sizeof(settings->error), "%s: ", setting->variable);
+	error = setting->parse(settings, setting, text);
+	if (error)
+		return error;
+	settings->error[0] = '\0';
+	settings->text[id] = text;
+	settings->origin[id] = origin;
+	if (id == SETTING_HCA)
+		settings->models_required = true;
+	return 0;
+}
+
+static bool variable_is(const char *name, const char *value)
+{
+	const char *text = getenv(name);
+
+	return text && !strcmp(text, value);
+}
+
+int settings_read_environment(struct settings *settings)
+{
+	for (enum setting_id id = 0; id < SETTING_COUNT; id++) {
+		const char *text = getenv(setting_table[id].variable);
+
+		if (settings->origin[id] == FROM_OPTION || !text || !*text)
+			continue;
+		if (settings_set(settings, id, text, FROM_VARIABLE))
+			return -EINVAL;
+		if (id == SETTING_HCA && variable_is(INHERITED_HCA_VARIABLE, text))
+			settings->models_required = false;
+	}
+	return 0;
+}
+
+bool environment_selects_trap_bus(void)
+{
+	return variable_is(setting_table[SETTING_BUS].variable, "trap") ||
+	       variable_is(setting_table[SETTING_PROVIDER].variable, "stock");
+}
+
+static int settle_bus(struct settings *settings)
+{
+	if (settings->provider != PROVIDER_STOCK || settings->bus == BUS_TRAP)
+		return 0;
+	if (settings->origin[SETTING_BUS] >= settings->origin[SETTING_PROVIDER])
+		return refuse(settings, "stock providers do not kick; use --bus trap, or "
+					"--provider own");
+	settings->bus = BUS_TRAP;
+	settings->text[SETTING_BUS] = NULL;
+	return 0;
+}
+
+/* Children get the private fabric's name, not the flag, or each would make another. */
+static int settle_fabric(struct settings *settings)
+{
+	settings->text[SETTING_PRIVATE] = NULL;
+	if (!settings->private_fabric ||
+	    settings->origin[SETTING_FABRIC] > settings->origin[SETTING_PRIVATE])
+		return 0;
+	if (settings->origin[SETTING_FABRIC] == FROM_OPTION)
+		return refuse(settings, "--private and --fabric exclude each other; give one");
+	snprintf(settings->fabric, sizeof(settings->fabric), "private-%d-%" PRIx64, getpid(),
+		 clock_now());
+	settings->text[SETTING_FABRIC] = settings->fabric;
+	return 0;
+}
+
+static int check_provider(struct settings *settings, unsigned int id)
+{
+	const struct hca_model *model = hca_model(id);
+
+	if (!model)
+		return refuse(settings, "host %u has an adapter that this softhca does not know",
+			      settings->host);
+	if (settings->provider == PROVIDER_STOCK && !model->identity.has_stock_provider)
+		return refuse(settings, "rdma-core has no provider for %s; use --provider own",
+			      model->name);
+	return 0;
+}
+
+int settings_finish(struct settings *settings)
+{
+	settings->error[0] = '\0';
+	for (unsigned int i = 0; settings->models_required && i < settings->models.count; i++) {
+		if (check_provider(settings, settings->models.ids[i]))
+			return -EINVAL;
+	}
+	return settle_bus(settings) ?: settle_fabric(settings);
+}
+
+int settings_check_host(struct settings *settings, const struct fabric_host *host)
+{
+	char models[MODEL_LIST_MAX];
+
+	settings->error[0] = '\0';
+	format_host_models(host, models);
+	if (settings->models_required && strcmp(models, settings->text[SETTING_HCA]) != 0)
+		return refuse(settings,
+			      "host %u of fabric %s already has %s, not %s; leave out --hca, or "
+			      "choose another --host or --fabric",
+			      host->number, settings->fabric, models, settings->text[SETTING_HCA]);
+	for (unsigned int i = 0; i < host->adapter_count; i++) {
+		if (check_provider(settings, host->adapters[i].spec.model))
+			return -EINVAL;
+	}
+	return 0;
+}
+
+struct fabric_host *settings_join(struct settings *settings)
+{
+	struct adapter_spec specs[HOST_MAX_ADAPTERS];
+	struct fabric_host *host;
+
+	for (unsigned int i = 0; i < settings->models.count; i++)
+		specs[i] = hca_model(settings->models.ids[i])->spec;
+	if (fabric_join(settings->fabric, true))
+		return NULL;
+	if (!fabric_add_host(settings->host, specs, settings->models.count, &host)) {
+		if (!settings_check_host(settings, host))
+			return host;
+		diag_report(RULE_SETUP, "%s", settings->error);
+	}
+	fabric_leave();
+	return NULL;
+}

@@ -1,0 +1,113 @@
+// SPDX-License-Identifier: MIT
+/*
+ * The settings of a run. One table gives each its option, its variable, its help and its parser,
+ * for the command and for the preloaded library alike. An option overrides its variable.
+ */
+#pragma once
+
+#include <stddef.h>
+
+#include "simulator/fabric/fabric.h"
+
+enum setting_id {
+	SETTING_HCA,
+	SETTING_PROVIDER,
+	SETTING_BUS,
+	SETTING_DMA,
+	SETTING_HOST,
+	SETTING_FABRIC,
+	SETTING_PRIVATE,
+	SETTING_CHECK,
+	SETTING_QUIET,
+	SETTING_COUNT
+};
+
+enum provider_choice {
+	PROVIDER_OWN,
+	PROVIDER_STOCK
+};
+enum bus_choice {
+	BUS_KICK,
+	BUS_TRAP
+};
+enum dma_choice {
+	DMA_AUTO,
+	DMA_COPY
+};
+
+/* In rising order of precedence. */
+enum setting_origin {
+	FROM_DEFAULT,
+	FROM_VARIABLE,
+	FROM_OPTION
+};
+
+/*
+ * `softhca run` repeats SOFTHCA_HCA in this variable. While the two agree the value was inherited,
+ * not asked for: it equips new hosts and conflicts with no existing one.
+ */
+#define INHERITED_HCA_VARIABLE "SOFTHCA_INHERITED_HCA"
+
+enum {
+	SETTINGS_MESSAGE_MAX = 400,
+	MODEL_LIST_MAX = 80
+};
+
+struct model_list {
+	unsigned int count;
+	uint8_t ids[HOST_MAX_ADAPTERS]; /* enum hca_model_id */
+};
+
+struct settings {
+	struct model_list models;
+	bool models_required;  /* an existing host must have exactly these */
+	unsigned int provider; /* enum provider_choice */
+	unsigned int bus;      /* enum bus_choice */
+	unsigned int dma;      /* enum dma_choice */
+	unsigned int host;
+	char fabric[FABRIC_NAME_MAX + 1];
+	bool private_fabric;
+	bool check;
+	bool quiet;
+
+	/* What a child's variable must hold, or NULL. The text is not copied. */
+	const char *text[SETTING_COUNT];
+	enum setting_origin origin[SETTING_COUNT];
+	char error[SETTINGS_MESSAGE_MAX]; /* why the last call failed */
+};
+
+struct setting {
+	const char *option;
+	const char *variable;
+	const char *argument; /* as help shows it; NULL for a flag */
+	const char *help;
+	/* Stores the value in the field at offset, or says which values are valid. */
+	int (*parse)(struct settings *settings, const struct setting *setting, const char *text);
+	size_t offset;
+};
+
+extern const struct setting setting_table[SETTING_COUNT];
+
+void settings_init(struct settings *settings);
+
+/* These three return 0, or -EINVAL with the reason in settings->error. */
+int settings_set(struct settings *settings, enum setting_id id, const char *text,
+		 enum setting_origin origin);
+/* Takes from the environment what no option gave. */
+int settings_read_environment(struct settings *settings);
+/* Settles what the settings imply for each other, and names a private fabric. */
+int settings_finish(struct settings *settings);
+
+/* Checks an existing host against the settings, in the same way. */
+int settings_check_host(struct settings *settings, const struct fabric_host *host);
+
+/* Joins the fabric and finds or makes the host. Returns NULL after a finding. */
+struct fabric_host *settings_join(struct settings *settings);
+
+/* Whether the environment selects the trap bus. It works before libc is set up. */
+bool environment_selects_trap_bus(void);
+
+/* "mlx4,cxgb3" */
+void format_host_models(const struct fabric_host *host, char text[static MODEL_LIST_MAX]);
+/* "mlx4, mlx4-roce, ..." */
+void format_known_models(char text[static MODEL_LIST_MAX]);

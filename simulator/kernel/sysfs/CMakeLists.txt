@@ -1,0 +1,1 @@
+target_sources(softhca-core PRIVATE layout.c tree.c walk.c)

@@ -1,0 +1,178 @@
+// SPDX-License-Identifier: MIT
+/* Makes or finds the host's tree, and recognises its files by their inodes. */
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <sys/sysmacros.h>
+#include <unistd.h>
+
+#include "simulator/kernel/kernel.h"
+#include "simulator/kernel/sysfs/sysfs.h"
+#include "simulator/kernel/sysfs/walk.h"
+
+/* Made last, so a tree that has it is whole. */
+#define COMPLETE_FILE "complete"
+
+enum {
+	ROOT_MAX = 160
+};
+
+static struct {
+	const struct fabric_host *host;
+	bool stock;
+	char root[ROOT_MAX];
+	dev_t file_system;
+	ino_t blank;
+	unsigned int node_count;
+	struct {
+		ino_t inode;
+		dev_t number;
+	} nodes[HOST_MAX_ADAPTERS + 1];
+} tree;
+
+/* Publishes tree to threads that only call stat(), and never waited for sysfs_attach(). */
+static atomic_bool attached;
+
+static int make_file(int root_fd, const char *name)
+{
+	if (mknodat(root_fd, name, S_IFREG | 0444, 0) && errno != EEXIST)
+		return -errno;
+	return 0;
+}
+
+static int build(int root_fd)
+{
+	struct walk walk = { .host = tree.host, .root_fd = root_fd, .directory_fd = -1 };
+
+	if (!faccessat(root_fd, COMPLETE_FILE, F_OK, 0))
+		return 0;
+	walk.error = make_file(root_fd, BLANK_FILE);
+	walk_tree(&walk);
+	if (walk.directory_fd >= 0)
+		close(walk.directory_fd);
+	return walk.error ?: make_file(root_fd, COMPLETE_FILE);
+}
+
+static int note_node(int root_fd, const char *path, dev_t number)
+{
+	struct stat status;
+
+	if (fstatat(root_fd, path, &status, 0))
+		return -errno;
+	tree.nodes[tree.node_count].inode = status.st_ino;
+	tree.nodes[tree.node_count++].number = number;
+	return 0;
+}
+
+static int note_inodes(int root_fd)
+{
+	struct stat status;
+	int error;
+
+	if (fstatat(root_fd, BLANK_FILE, &status, 0))
+		return -errno;
+	tree.file_system = status.st_dev;
+	tree.blank = status.st_ino;
+	error = note_node(root_fd, "dev/infiniband/rdma_cm", makedev(RDMA_CM_MAJOR, RDMA_CM_MINOR));
+	for (unsigned int i = 0; !error && i < tree.host->adapter_count; i++) {
+		char path[WALK_PATH_MAX];
+
+		snprintf(path, sizeof(path), "dev/infiniband/uverbs%u", i);
+		error = note_node(root_fd, path, makedev(UVERBS_MAJOR, UVERBS_FIRST_MINOR + i));
+	}
+	return error;
+}
+
+/* /dev/shm may be a link, and paths that come back from Linux have links resolved. */
+static int path_of(int fd, char *path, size_t size)
+{
+	char link[sizeof("/proc/thread-self/fd/-2147483648")];
+	ssize_t length;
+
+	snprintf(link, sizeof(link), "/proc/thread-self/fd/%d", fd);
+	length = readlink(link, path, size);
+	if (length < 0)
+		return -errno;
+	if ((size_t)length == size)
+		return -ENAMETOOLONG;
+	path[length] = '\0';
+	return 0;
+}
+
+int sysfs_attach(const struct fabric_host *host, bool stock)
+{
+	int root_fd = -1, error;
+
+	tree.host = host;
+	tree.stock = stock;
+	snprintf(tree.root, sizeof(tree.root), "%s" SYSFS_TREE_MARK "%u", fabric_directory(),
+		 host->number);
+	if (!mkdir(tree.root, 0755) || errno == EEXIST)
+		root_fd = open(tree.root, O_PATH | O_DIRECTORY | O_CLOEXEC);
+	if (root_fd < 0) {
+		error = -errno;
+	} else {
+		error = build(root_fd) ?: note_inodes(root_fd);
+		error = error ?: path_of(root_fd, tree.root, sizeof(tree.root));
+		close(root_fd);
+	}
+	if (error)
+		return diag_refuse(-error, RULE_SETUP,
+				   "cannot make the sysfs tree of host %u in %s: %s; see "
+				   "`softhca doctor`",
+				   host->number, fabric_directory(), strerror(-error));
+	atomic_store_explicit(&attached, true, memory_order_release);
+	return 0;
+}
+
+const char *sysfs_root(void)
+{
+	return tree.root;
+}
+
+static bool is_beside_tree(dev_t file_system)
+{
+	return atomic_load_explicit(&attached, memory_order_acquire) &&
+	       file_system == tree.file_system;
+}
+
+bool sysfs_is_attribute(dev_t file_system, ino_t inode)
+{
+	return is_beside_tree(file_system) && inode == tree.blank;
+}
+
+dev_t sysfs_device_number(dev_t file_system, ino_t inode)
+{
+	if (!is_beside_tree(file_system))
+		return 0;
+	for (unsigned int i = 0; i < tree.node_count; i++) {
+		if (tree.nodes[i].inode == inode)
+			return tree.nodes[i].number;
+	}
+	return 0;
+}
+
+int sysfs_read_attribute(int fd)
+{
+	const size_t root_length = strlen(tree.root);
+	char path[ROOT_MAX + WALK_PATH_MAX];
+	struct walk walk = { .host = tree.host, .stock = tree.stock };
+
+	walk.error = path_of(fd, path, sizeof(path));
+	if (walk.error)
+		return walk.error;
+	if (strncmp(path, tree.root, root_length) != 0)
+		return -ENOENT;
+	walk.wanted = path + root_length + 1;
+	walk.output_fd = memfd_create("softhca-attribute", MFD_CLOEXEC);
+	if (walk.output_fd < 0)
+		return -errno;
+	walk_tree(&walk);
+	if (walk.found && !walk.error)
+		return walk.output_fd;
+	close(walk.output_fd);
+	return walk.error ?: -ENOENT;
+}

@@ -1,0 +1,21 @@
+# Objects first, so that a test can link them with a spy of its own.
+add_library(softhca-wrappers OBJECT
+  descriptors.c loader.c lookup.c memory.c network.c next.c open.c redirect.c session.c signals.c
+  stat.c)
+target_link_libraries(softhca-wrappers PUBLIC softhca-core ${CMAKE_DL_LIBS})
+
+# The wrappers define the functions that fortified headers would inline, and they must pass on the
+# null pointers that those headers declare impossible.
+target_compile_options(softhca-wrappers PRIVATE -U_FORTIFY_SOURCE -Wp,-U_FORTIFY_SOURCE
+  -fno-delete-null-pointer-checks -fno-builtin -ftls-model=initial-exec
+  $<IF:$<C_COMPILER_ID:GNU>,-Wno-nonnull-compare,-Wno-pointer-bool-conversion>)
+set_source_files_properties(loader.c PROPERTIES COMPILE_OPTIONS
+  "-O2;-foptimize-sibling-calls;-fno-sanitize=all;-fno-stack-protector")
+
+# Lazy binding would run the dynamic linker, with its large frame, inside signal handlers.
+target_link_options(softhca-wrappers INTERFACE LINKER:-z,now
+  LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
+
+add_library(softhca-preload MODULE)
+target_link_libraries(softhca-preload PRIVATE softhca-wrappers)
+set_target_properties(softhca-preload PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${SOFTHCA_LIB_DIR})

@@ -1,0 +1,154 @@
+// SPDX-License-Identifier: MIT
+/* Wrappers that pass commands to the simulator's files, and follow their descriptors. */
+#include <fcntl.h>
+#include <limits.h>
+#include <pthread.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include "simulator/kernel/cm/interface.h"
+#include "simulator/kernel/file.h"
+#include "simulator/preload/next.h"
+#include "simulator/preload/session.h"
+
+static void put_file(void *file)
+{
+	file_put(file);
+}
+
+/* A command may block, and its thread may be cancelled there. */
+static __attribute__((noinline)) ssize_t write_command(struct kernel_file *file, int fd,
+						       const void *buffer, size_t length)
+{
+	const int saved_errno = errno;
+	ssize_t result;
+
+	pthread_cleanup_push(put_file, file);
+	result = file->ops->write(file, fd, buffer, length);
+	pthread_cleanup_pop(true);
+	errno = saved_errno;
+	return libc_result(result);
+}
+
+EXPORT ssize_t write(int fd, const void *buffer, size_t length)
+{
+	struct kernel_file *file = file_get(fd);
+
+	if (likely(!file))
+		return NEXT(write)(fd, buffer, length);
+	if (file->ops->write)
+		return write_command(file, fd, buffer, length);
+	file_put(file);
+	return libc_result(-EINVAL);
+}
+
+/* Linux answers these for any file, before its driver sees them. */
+static bool is_generic(unsigned long request)
+{
+	return request == FIONBIO || request == FIOCLEX || request == FIONCLEX;
+}
+
+EXPORT int ioctl(int fd, unsigned long request, ...)
+{
+	struct kernel_file *file = is_generic(request) ? NULL : file_get(fd);
+	va_list arguments;
+	void *argument;
+
+	va_start(arguments, request);
+	argument = va_arg(arguments, void *);
+	va_end(arguments);
+
+	if (file) {
+		const int saved_errno = errno;
+		const int result =
+			file->ops->ioctl ? file->ops->ioctl(file, request, argument) : -ENOTTY;
+
+		file_put(file);
+		errno = saved_errno;
+		return libc_result(result);
+	}
+	if (interface_knows_ioctl(request) && session_host())
+		return libc_result(interface_ioctl(session_host(), fd, request, argument));
+	return NEXT(ioctl)(fd, request, argument);
+}
+
+/* Comes before the real call, after which another thread may get the same number. */
+static void closing(unsigned int first, unsigned int last)
+{
+	const int saved_errno = errno;
+
+	file_closing(first, last);
+	errno = saved_errno;
+}
+
+EXPORT int close(int fd)
+{
+	if (fd >= 0)
+		closing(fd, fd);
+	return NEXT(close)(fd);
+}
+
+EXPORT int close_range(unsigned int first, unsigned int last, int flags)
+{
+	if (!(flags & ~CLOSE_RANGE_UNSHARE) && first <= last)
+		closing(first, last);
+	return NEXT(close_range)(first, last, flags);
+}
+
+EXPORT void closefrom(int first)
+{
+	closing(first < 0 ? 0 : first, UINT_MAX);
+	NEXT(closefrom)(first);
+}
+
+EXPORT int fclose(FILE *stream)
+{
+	const int saved_errno = errno;
+	const int fd = fileno_unlocked(stream);
+
+	errno = saved_errno;
+	if (fd >= 0)
+		closing(fd, fd);
+	return NEXT(fclose)(stream);
+}
+
+static int duplicated(int fd, int copy)
+{
+	const int saved_errno = errno;
+
+	if (copy >= 0 && copy != fd)
+		file_duplicated(fd, copy);
+	errno = saved_errno;
+	return copy;
+}
+
+EXPORT int dup(int fd)
+{
+	return duplicated(fd, NEXT(dup)(fd));
+}
+
+EXPORT int dup2(int fd, int copy)
+{
+	return duplicated(fd, NEXT(dup2)(fd, copy));
+}
+
+EXPORT int dup3(int fd, int copy, int flags)
+{
+	return duplicated(fd, NEXT(dup3)(fd, copy, flags));
+}
+
+EXPORT int fcntl(int fd, int command, ...)
+{
+	va_list arguments;
+	void *argument;
+	int result;
+
+	va_start(arguments, command);
+	argument = va_arg(arguments, void *);
+	va_end(arguments);
+	result = NEXT(fcntl)(fd, command, argument);
+	return command == F_DUPFD || command == F_DUPFD_CLOEXEC ? duplicated(fd, result) : result;
+}
+EXPORT_ALIAS(fcntl64, fcntl);

@@ -1,0 +1,20 @@
+// SPDX-License-Identifier: MIT
+/*
+ * The wrapper that keeps discarded pages reading as zeros when they are shared with the adapter.
+ * mmap() has none: UCX would overwrite it.
+ */
+#include <sys/mman.h>
+
+#include "simulator/memory/sharing.h"
+#include "simulator/preload/next.h"
+
+EXPORT int madvise(void *start, size_t length, int advice)
+{
+	if (advice == MADV_DONTNEED || advice == MADV_FREE) {
+		const int saved_errno = errno;
+
+		sharing_discard(start, length);
+		errno = saved_errno;
+	}
+	return NEXT(madvise)(start, length, advice);
+}

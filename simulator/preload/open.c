@@ -1,0 +1,165 @@
+// SPDX-License-Identifier: MIT
+/*
+ * Wrappers that open files. libc opens the tree's empty file, and if that turns out to stand for an
+ * attribute or a device, the real thing takes over its descriptor number.
+ */
+#include <fcntl.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/sysmacros.h>
+#include <unistd.h>
+
+#include "simulator/kernel/cm/cm.h"
+#include "simulator/kernel/kernel.h"
+#include "simulator/kernel/sysfs/sysfs.h"
+#include "simulator/preload/next.h"
+#include "simulator/preload/redirect.h"
+
+/* What _FORTIFY_SOURCE makes of a call whose flags are not constant. */
+int __open_2(const char *path, int flags);
+int __open64_2(const char *path, int flags);
+int __openat_2(int directory_fd, const char *path, int flags);
+int __openat64_2(int directory_fd, const char *path, int flags);
+
+static int open_device(dev_t number, int flags)
+{
+	if (major(number) == UVERBS_MAJOR)
+		return uverbs_open(minor(number) - UVERBS_FIRST_MINOR, flags);
+	return cm_open(flags);
+}
+
+static int substitute(int fd, int flags)
+{
+	struct stat status;
+	dev_t number;
+	int real, error = 0;
+
+	if (NEXT(fstat)(fd, &status))
+		return 0;
+	number = sysfs_device_number(status.st_dev, status.st_ino);
+	if (number)
+		real = open_device(number, flags | O_CLOEXEC);
+	else if (sysfs_is_attribute(status.st_dev, status.st_ino))
+		real = (flags & O_ACCMODE) == O_RDONLY ? sysfs_read_attribute(fd) : -EACCES;
+	else
+		return 0;
+	if (real < 0)
+		return real;
+	if (dup3(real, fd, flags & O_CLOEXEC) < 0)
+		error = -errno;
+	close(real);
+	return error;
+}
+
+/* Returns 0 and keeps errno, or -1 with errno set, and then the caller closes fd. */
+static int finish_open(int fd, const char *path, int flags)
+{
+	const int saved_errno = errno;
+	int cancel_state, error;
+
+	if ((flags & (O_PATH | O_DIRECTORY)) || !may_be_in_tree(path))
+		return 0;
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+	error = substitute(fd, flags);
+	pthread_setcancelstate(cancel_state, NULL);
+	errno = saved_errno;
+	return libc_result(error);
+}
+
+static int opened(int fd, const char *path, int flags)
+{
+	int error;
+
+	if (fd < 0 || !finish_open(fd, path, flags))
+		return fd;
+	error = errno;
+	close(fd);
+	return libc_result(-error);
+}
+
+static bool takes_mode(int flags)
+{
+	return (flags & O_CREAT) || (flags & O_TMPFILE) == O_TMPFILE;
+}
+
+/* Nobody creates files in sysfs. */
+static int flags_for(const char *path, const char *actual, int flags)
+{
+	return actual == path ? flags : flags & ~O_CREAT;
+}
+
+EXPORT int open(const char *path, int flags, ...)
+{
+	const char *actual = REDIRECT(path);
+	va_list arguments;
+	mode_t mode;
+
+	va_start(arguments, flags);
+	mode = takes_mode(flags) ? va_arg(arguments, mode_t) : 0;
+	va_end(arguments);
+	return opened(NEXT(open)(actual, flags_for(path, actual, flags), mode), actual, flags);
+}
+EXPORT_ALIAS(open64, open);
+
+EXPORT int openat(int directory_fd, const char *path, int flags, ...)
+{
+	const char *actual = REDIRECT_AT(directory_fd, path);
+	va_list arguments;
+	mode_t mode;
+
+	va_start(arguments, flags);
+	mode = takes_mode(flags) ? va_arg(arguments, mode_t) : 0;
+	va_end(arguments);
+	return opened(NEXT(openat)(directory_fd, actual, flags_for(path, actual, flags), mode),
+		      actual, flags);
+}
+EXPORT_ALIAS(openat64, openat);
+
+EXPORT int __open_2(const char *path, int flags)
+{
+	const char *actual = REDIRECT(path);
+
+	return opened(NEXT(__open_2)(actual, flags), actual, flags);
+}
+EXPORT_ALIAS(__open64_2, __open_2);
+
+EXPORT int __openat_2(int directory_fd, const char *path, int flags)
+{
+	const char *actual = REDIRECT_AT(directory_fd, path);
+
+	return opened(NEXT(__openat_2)(directory_fd, actual, flags), actual, flags);
+}
+EXPORT_ALIAS(__openat64_2, __openat_2);
+
+static FILE *stream_opened(FILE *stream, const char *path, const char *mode)
+{
+	int flags, error;
+
+	if (!stream || !may_be_in_tree(path))
+		return stream;
+	flags = mode[0] == 'r' && !strchr(mode, '+') ? O_RDONLY : O_RDWR;
+	if (!finish_open(fileno(stream), path, strchr(mode, 'e') ? flags | O_CLOEXEC : flags))
+		return stream;
+	error = errno;
+	fclose(stream);
+	errno = error;
+	return NULL;
+}
+
+EXPORT FILE *fopen(const char *path, const char *mode)
+{
+	const char *actual = REDIRECT(path);
+
+	return stream_opened(NEXT(fopen)(actual, mode), actual, mode);
+}
+EXPORT_ALIAS(fopen64, fopen);
+
+EXPORT FILE *freopen(const char *path, const char *mode, FILE *stream)
+{
+	const char *actual = REDIRECT(path);
+
+	return stream_opened(NEXT(freopen)(actual, mode, stream), actual, mode);
+}
+EXPORT_ALIAS(freopen64, freopen);

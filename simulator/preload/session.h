@@ -1,0 +1,17 @@
+// SPDX-License-Identifier: MIT
+/* The process's part in a fabric, which begins when it first touches something of RDMA's. */
+#pragma once
+
+#include "simulator/fabric/fabric.h"
+
+/* Joins the fabric on the first call. Returns NULL if that failed, which has been reported. */
+const struct fabric_host *session_host(void);
+
+/* The same for the host's sysfs tree. Returns its root. */
+const char *session_root(void);
+
+/* Whether a relative path could lead into the tree. It never joins. */
+bool session_is_near_tree(void);
+
+/* Whether this thread is inside one of the above, whose own calls must pass straight through. */
+bool session_is_starting(void);
