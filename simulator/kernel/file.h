@@ -34,6 +34,7 @@ int file_install(struct kernel_file *file, int fd);
  * costs one load and is safe anywhere: in signal handlers, and before constructors have run.
  */
 struct kernel_file *file_get(int fd);
+struct kernel_file *file_get_of_kind(int fd, const struct file_ops *ops);
 void file_hold(struct kernel_file *file);
 void file_put(struct kernel_file *file);
 

@@ -24,6 +24,9 @@ struct kernel_options {
 /* Called once, after the fabric is joined and before the first open. */
 void kernel_configure(const struct kernel_options *options);
 
+/* Unless NULL, runs on the service thread after each process_wake(), with no lock held. */
+extern void (*kernel_woken)(void);
+
 /* The host that this process runs on. */
 struct fabric_host *kernel_host(void);
 

@@ -87,6 +87,7 @@ struct qp {
 	bool iwarp_connected;
 	bool iwarp_flushed;
 	unsigned int groups;
+unsigned int handles; /* the kernel's; an XRC target may have several */
 	struct holdings memory;
 };
 
@@ -98,6 +99,7 @@ struct transport_hooks {
 int transport_start(unsigned int host, const struct transport_hooks *hooks);
 void transport_finish(void);
 void transport_before_fork(void);
+/* In the child, sharing_after_fork() has come first. */
 void transport_after_fork(bool child);
 
 /* Prints the findings that peers have left. Needs no lock. */
@@ -149,8 +151,11 @@ void qp_set_capacities(struct qp *qp, const struct ibv_qp_cap *cap);
 int qp_modify(struct qp *qp, const struct ibv_qp_attr *attr, unsigned int mask);
 void qp_query(struct qp *qp, struct ibv_qp_attr *attr);
 
-/* Returns how many asynchronous events the QP has raised. */
-uint32_t qp_free(struct qp *qp);
+void qp_state_attributes(const struct qp_state *state, struct ibv_qp_attr *attr);
+void qp_silence(struct qp *qp);
+
+/* Like a CQ's and an SRQ's, its state can be read until the next object is made. */
+void qp_free(struct qp *qp);
 
 /* One of this process's QPs, or NULL. The caller holds the kernel's mutex or halts the space. */
 struct qp *qp_find(const struct fabric_adapter *adapter, uint32_t number);

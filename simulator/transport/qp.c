@@ -83,20 +83,33 @@ void qp_reset(struct qp *qp)
 		qp->type->ops.reset(qp);
 }
 
+void qp_state_attributes(const struct qp_state *state, struct ibv_qp_attr *attr)
+{
+	*attr = state->attr;
+	attr->qp_state = attr->cur_qp_state = state->state;
+	attr->rq_psn = state->responder.expected_psn;
+}
+
 void qp_query(struct qp *qp, struct ibv_qp_attr *attr)
 {
 	space_halt();
-	*attr = qp->state->attr;
-	attr->qp_state = attr->cur_qp_state = qp->state->state;
+	qp_state_attributes(qp->state, attr);
 	attr->sq_psn = qp->psn;
-	attr->rq_psn = qp->state->responder.expected_psn;
+	
 	space_resume();
 }
 
-uint32_t qp_free(struct qp *qp)
+void qp_silence(struct qp *qp)
+{
+	space_halt();
+	qp->state->async.pipe.inode = 0;
+	space_resume();
+}
+
+void qp_free(struct qp *qp)
 {
 	const uint32_t index = qp_index(qp);
-	uint32_t events;
+	
 
 	group_detach_all(qp);
 	space_halt();
@@ -105,7 +118,7 @@ uint32_t qp_free(struct qp *qp)
 	qp_forget_error(qp);
 	timer_stop(&qp->timer);
 	count_feeding(qp, -1);
-	events = qp->state->async.sent;
+	
 	qp->state->number = 0;
 	qp->state->state = IBV_QPS_RESET;
 	own_qps[index] = NULL;
@@ -119,7 +132,7 @@ uint32_t qp_free(struct qp *qp)
 	holdings_release(&qp->memory);
 	free(qp->last_cause);
 	free(qp);
-	return events;
+	
 }
 
 struct qp *qp_find(const struct fabric_adapter *adapter, uint32_t number)

@@ -83,13 +83,13 @@ void transport_before_fork(void)
 
 void transport_after_fork(bool child)
 {
-	sharing_after_fork(child);
 	if (child) {
 		rings_after_fork();
 		space_after_fork();
 		forget_objects();
 	} else {
-		service_forked_parent();
+		sharing_after_fork(false);
+service_forked_parent();
 		space_resume();
 	}
 }

@@ -1,0 +1,130 @@
+// SPDX-License-Identifier: MIT
+/* Runs the device for as long as the process has use for it, and sees it through fork(). */
+#include "simulator/kernel/kernel.h"
+
+#include "simulator/diag/memcheck.h"
+#include "simulator/kernel/file.h"
+#include "simulator/kernel/mutex.h"
+#include "simulator/kernel/uverbs/uverbs.h"
+#include "simulator/memory/sharing.h"
+
+static struct kernel_options options;
+
+static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+static int holder_cancel_state;
+static unsigned int references;
+
+void (*kernel_woken)(void);
+
+void kernel_lock(void)
+{
+	int state;
+
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &state);
+	pthread_mutex_lock(&mutex);
+	holder_cancel_state = state;
+}
+
+void kernel_unlock(void)
+{
+	const int state = holder_cancel_state;
+
+	pthread_mutex_unlock(&mutex);
+	pthread_setcancelstate(state, NULL);
+}
+
+void kernel_configure(const struct kernel_options *wanted)
+{
+	options = *wanted;
+	sharing_enabled = !options.copy_only && !under_valgrind();
+}
+
+struct fabric_host *kernel_host(void)
+{
+	return options.host;
+}
+
+const struct bus_ops *kernel_bus(void)
+{
+	return options.bus;
+}
+
+static void woken(void)
+{
+	if (kernel_woken)
+		kernel_woken();
+}
+
+int kernel_get_locked(void)
+{
+	static const struct transport_hooks hooks = { .woken = woken };
+	const int error = references ? 0 : transport_start(options.host->number, &hooks);
+
+	references += !error;
+	return error;
+}
+
+void kernel_put_locked(void)
+{
+	if (!--references)
+		transport_finish();
+}
+
+int kernel_get(void)
+{
+	int error;
+
+	kernel_lock();
+	error = kernel_get_locked();
+	kernel_unlock();
+	return error;
+}
+
+void kernel_put(void)
+{
+	kernel_lock();
+	kernel_put_locked();
+	kernel_unlock();
+}
+
+static void before_fork(void)
+{
+	kernel_lock();
+	if (references)
+		transport_before_fork();
+}
+
+static void in_parent(void)
+{
+	if (references)
+		transport_after_fork(false);
+	kernel_unlock();
+}
+
+static void in_child(void)
+{
+	/* Before anything else is written: the heap may lie in pages that the parent shares. */
+	sharing_after_fork(true);
+	file_after_fork();
+	if (references)
+		transport_after_fork(true);
+	references = 0;
+	uverbs_after_fork();
+	kernel_unlock();
+}
+
+/* The earliest handler is the last to run before a fork(), and the first in the child. */
+static __attribute__((constructor)) void watch_forks(void)
+{
+	pthread_atfork(before_fork, in_parent, in_child);
+}
+
+/* A program may exit on an error completion before the service thread has said why. */
+static __attribute__((destructor)) void print_last_notes(void)
+{
+	if (pthread_mutex_trylock(&mutex))
+		return;
+	if (references)
+		transport_print_notes();
+	pthread_mutex_unlock(&mutex);
+}

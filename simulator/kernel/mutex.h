@@ -1,0 +1,17 @@
+// SPDX-License-Identifier: MIT
+/*
+ * The kernel's mutex: one command at a time in a process. It guards the objects of all contexts,
+ * comes before every lane, and is never taken on the service thread. Holders cannot be cancelled.
+ */
+#pragma once
+
+struct bus_ops;
+
+void kernel_lock(void);
+void kernel_unlock(void);
+
+/* kernel_get() and kernel_put() for a caller that holds it. */
+int kernel_get_locked(void);
+void kernel_put_locked(void);
+
+const struct bus_ops *kernel_bus(void);

@@ -1,0 +1,124 @@
+// SPDX-License-Identifier: MIT
+/* Commands for completion queues. */
+#include "simulator/kernel/uverbs/uverbs.h"
+
+static int check_creation(const struct call *call, const struct ib_uverbs_ex_create_cq *command)
+{
+	const bool timestamps = call->file->context.device.type->has_timestamps;
+	const int error = call_check_limit(call, "CQ size", command->cqe, 1, call_limits(call)->max_cqe);
+
+	if (error)
+		return error;
+	if (command->comp_mask || (command->flags & ~(timestamps * IB_UVERBS_CQ_FLAGS_TIMESTAMP_COMPLETION)))
+		return call_unsupported(call, "CQs with those flags");
+	return call_check_limit(call, "completion vector", command->comp_vector, 0, 0);
+}
+
+static int create(const struct call *call, const struct ib_uverbs_ex_create_cq *command)
+{
+	static const struct remote_file no_channel;
+	struct hca_context *context = &call->file->context;
+	struct ib_uverbs_create_cq_resp *response = call->out;
+	struct object *object;
+	int error = check_creation(call, command);
+
+	if (error)
+		return error;
+	object = object_new(call, OBJECT_CQ);
+	if (!object)
+		return -ENOMEM;
+	if (command->comp_channel >= 0 && !(object->channel = channel_get(call, command->comp_channel)))
+		return object_discard(call, object, -EBADF);
+	error = cq_new(&context->device, command->user_handle,
+		       object->channel ? &object->channel->pipe.own : &no_channel, &object->cq);
+	if (!error) {
+		object->cq->state->timestamps = command->flags;
+		error = context->model->driver->create_cq(object->cq, command->cqe, &call->driver);
+	}
+	if (error) {
+		cq_end(call->file, object);
+		return object_discard(call, object, error);
+	}
+	response->cq_handle = object->handle;
+	response->cqe = object->cq->state->capacity;
+	return 0;
+}
+
+int command_create_cq(const struct call *call)
+{
+	const struct ib_uverbs_create_cq *command = call->in;
+
+	return create(call, &(struct ib_uverbs_ex_create_cq){ .user_handle = command->user_handle,
+							      .cqe = command->cqe,
+							      .comp_vector = command->comp_vector,
+							      .comp_channel = command->comp_channel });
+}
+
+int command_create_cq_ex(const struct call *call)
+{
+	struct ib_uverbs_ex_create_cq_resp *response = call->out;
+
+	response->response_length = sizeof(*response);
+	return create(call, call->in);
+}
+
+int command_resize_cq(const struct call *call)
+{
+	const struct ib_uverbs_resize_cq *command = call->in;
+	const struct driver_ops *driver = call->file->context.model->driver;
+	struct ib_uverbs_resize_cq_resp *response = call->out;
+	const struct object *object;
+	int error;
+
+	if (!driver->resize_cq)
+		return call_unsupported(call, "way to resize a CQ");
+	object = object_find(call, OBJECT_CQ, command->cq_handle);
+	if (!object || call_check_limit(call, "CQ size", command->cqe, 1, call_limits(call)->max_cqe))
+		return -EINVAL;
+	error = driver->resize_cq(object->cq, command->cqe, &call->driver);
+	response->cqe = object->cq->state->capacity;
+	return error;
+}
+
+int command_req_notify_cq(const struct call *call)
+{
+	const struct ib_uverbs_req_notify_cq *command = call->in;
+	const struct object *object;
+
+	if (!call->file->context.device.type->arms_by_command)
+		return call_unsupported(call, "command to arm a CQ, only a doorbell");
+	object = object_find(call, OBJECT_CQ, command->cq_handle);
+	if (!object)
+		return -EINVAL;
+	cq_lock(object->cq);
+	cq_arm(object->cq, command->solicited_only ? ARMED_SOLICITED : ARMED_ANY, 0);
+	cq_unlock(object->cq);
+	return 0;
+}
+
+int cq_end(struct uverbs_file *file, struct object *object)
+{
+	if (object->cq) {
+		const struct cq_state *state = object->cq->state;
+
+		cq_free(object->cq);
+		object->events[0] = event_pipe_withdraw(&file->async, &state->async);
+		if (object->channel)
+			object->events[1] = event_pipe_withdraw(&object->channel->pipe, &state->channel);
+	}
+	if (object->channel)
+		file_put(&object->channel->file);
+	return 0;
+}
+
+int command_destroy_cq(const struct call *call)
+{
+	const struct ib_uverbs_destroy_cq *command = call->in;
+	struct ib_uverbs_destroy_cq_resp *response = call->out;
+	uint32_t events[2] = { 0 };
+	const int error = object_destroy(call, OBJECT_CQ, command->cq_handle, events);
+
+	response->async_events_reported = events[0];
+	response->comp_events_reported = events[1];
+	return error;
+}

@@ -1,0 +1,162 @@
+// SPDX-License-Identifier: MIT
+/* A context's handles, and which objects keep which others alive. */
+#include <stdlib.h>
+
+#include "simulator/kernel/uverbs/uverbs.h"
+
+enum { MAX_HANDLES = 1 << 21 };
+
+static const struct {
+	const char *name;
+	int (*end)(struct uverbs_file *file, struct object *object);
+} kinds[OBJECT_KINDS] = {
+	[OBJECT_MW] = { "window", region_end }, [OBJECT_QP] = { "QP", qp_end },
+	[OBJECT_SRQ] = { "SRQ", srq_end },	[OBJECT_CQ] = { "CQ", cq_end },
+	[OBJECT_MR] = { "region", region_end }, [OBJECT_XRCD] = { "XRC domain", xrcd_end },
+	[OBJECT_PD] = { "PD", pd_end },
+};
+
+static bool make_room(struct uverbs_file *file)
+{
+	const uint32_t room = 2 * file->object_room + 64;
+	struct object **objects;
+
+	if (file->handles.issued < file->object_room)
+		return true;
+	objects = reallocarray(file->objects, room, sizeof(struct object *));
+	if (!objects)
+		return false;
+	file->objects = objects;
+	file->object_room = room;
+	return true;
+}
+
+struct object *object_new(const struct call *call, enum object_kind kind)
+{
+	struct uverbs_file *file = call->file;
+	struct object *object = make_room(file) ? calloc(1, sizeof(*object)) : NULL;
+	const int handle = object ? ids_take(&file->handles, MAX_HANDLES) : -ENOMEM;
+
+	if (handle < 0) {
+		free(object);
+		diag_report(RULE_LIMIT, "%s() found no room for another %s; destroy some objects",
+			    call->name, kinds[kind].name);
+		return NULL;
+	}
+	object->kind = kind;
+	object->handle = handle;
+	file->objects[handle] = object;
+	return object;
+}
+
+struct object *object_find(const struct call *call, enum object_kind kind, uint32_t handle)
+{
+	const struct uverbs_file *file = call->file;
+	struct object *object = handle < file->handles.issued ? file->objects[handle] : NULL;
+
+	if (object && object->kind == kind)
+		return object;
+	diag_report(RULE_BAD_COMMAND,
+		    "%s() was given a %s (handle %u) that this context of %s does not have; was it "
+		    "destroyed, or made in another context or before a fork()?",
+		    call->name, kinds[kind].name, handle, call_device(call));
+	return NULL;
+}
+
+void object_use(struct object *user, struct object *used)
+{
+	struct object **entry = user->uses;
+
+	if (!used)
+		return;
+	while (*entry)
+		entry++;
+	*entry = used;
+	used->users++;
+}
+
+void object_stop_using(struct object *user)
+{
+	for (unsigned int i = 0; i < MAX_USES && user->uses[i]; i++) {
+		user->uses[i]->users--;
+		user->uses[i] = NULL;
+	}
+}
+
+static void forget(struct uverbs_file *file, struct object *object)
+{
+	object_stop_using(object);
+	file->objects[object->handle] = NULL;
+	free(object);
+}
+
+int object_discard(const struct call *call, struct object *object, int error)
+{
+	ids_give(&call->file->handles, object->handle);
+	forget(call->file, object);
+	return error;
+}
+
+static int refuse_in_use(const struct call *call, const struct object *used)
+{
+	const struct uverbs_file *file = call->file;
+	const struct object *example = used;
+
+	for (uint32_t handle = 0; handle < file->handles.issued && example == used; handle++) {
+		for (unsigned int i = 0; file->objects[handle] && i < MAX_USES; i++) {
+			if (file->objects[handle]->uses[i] == used)
+				example = file->objects[handle];
+		}
+	}
+	return diag_refuse(EBUSY, RULE_IN_USE,
+			   "%s() failed, as the %s of %s is still used %u times, by a %s for one; destroy "
+			   "what uses it first",
+			   call->name, kinds[used->kind].name, call_device(call), used->users,
+			   kinds[example->kind].name);
+}
+
+int object_destroy(const struct call *call, enum object_kind kind, uint32_t handle, uint32_t events[2])
+{
+	struct object *object = object_find(call, kind, handle);
+	int error;
+
+	if (!object)
+		return -EINVAL;
+	error = object->users ? refuse_in_use(call, object) : kinds[kind].end(call->file, object);
+	if (error)
+		return error;
+	if (events)
+		memcpy(events, object->events, sizeof(object->events));
+	return object_discard(call, object, 0);
+}
+
+void objects_destroy_all(struct uverbs_file *file)
+{
+	for (enum object_kind kind = 0; kind < OBJECT_KINDS; kind++) {
+		for (uint32_t handle = 0; handle < file->handles.issued; handle++) {
+			struct object *object = file->objects[handle];
+
+			if (!object || object->kind != kind)
+				continue;
+			kinds[kind].end(file, object);
+			forget(file, object);
+		}
+	}
+	free(file->objects);
+	ids_clear(&file->handles);
+}
+
+/* Queues and regions stay with the parent. Their handles are not given out again. */
+void objects_after_fork(struct uverbs_file *file)
+{
+	for (uint32_t handle = 0; handle < file->handles.issued; handle++) {
+		if (file->objects[handle])
+			object_stop_using(file->objects[handle]);
+	}
+	for (uint32_t handle = 0; handle < file->handles.issued; handle++) {
+		struct object *object = file->objects[handle];
+
+		if (object && object->kind < OBJECT_XRCD)
+			forget(file, object);
+	}
+}

@@ -1,0 +1,249 @@
+// SPDX-License-Identifier: MIT
+/* Commands that create and destroy queue pairs, and attach them to multicast groups. */
+#include "simulator/kernel/uverbs/uverbs.h"
+
+
+/* What a new QP is made of. The first is an XRC domain for an XRC target. */
+struct ingredients {
+	struct object *pd, *send_cq, *receive_cq, *srq;
+};
+
+static int check_creation(const struct call *call, const struct ib_uverbs_ex_create_qp *command)
+{
+	const struct ibv_device_attr *limits = call_limits(call);
+	const bool iwarp = call->file->context.device.adapter->spec.link == LINK_IWARP;
+	const unsigned int type = command->qp_type;
+	const bool xrc = type == IBV_QPT_XRC_SEND || type == IBV_QPT_XRC_RECV;
+	
+
+	if (xrc ? !(limits->device_cap_flags & IBV_DEVICE_XRC)
+		: type != IBV_QPT_RC && (iwarp || (type != IBV_QPT_UC && type != IBV_QPT_UD)))
+		return call_unsupported(call, iwarp ? "QPs other than RC, being iWARP" : "QPs of that type");
+	if (command->comp_mask || command->create_flags)
+		return call_unsupported(call, "QPs with creation flags or RSS");
+	if (type != IBV_QPT_XRC_RECV &&
+	    (call_check_limit(call, "max_send_wr", command->max_send_wr, 0, limits->max_qp_wr) ||
+	     call_check_limit(call, "max_send_sge", command->max_send_sge, 0, limits->max_sge)))
+		return -EINVAL;
+	if (!xrc &&
+	    (call_check_limit(call, "max_recv_wr", command->max_recv_wr, 0, limits->max_qp_wr) ||
+	     call_check_limit(call, "max_recv_sge", command->max_recv_sge, 0, limits->max_sge)))
+		return -EINVAL;
+	return 0;
+}
+
+static bool find_ingredients(const struct call *call, const struct ib_uverbs_ex_create_qp *command,
+			     struct ingredients *found)
+{
+	const bool target = command->qp_type == IBV_QPT_XRC_RECV;
+
+	found->pd = object_find(call, target ? OBJECT_XRCD : OBJECT_PD, command->pd_handle);
+	if (!found->pd || target)
+		return found->pd;
+	found->send_cq = object_find(call, OBJECT_CQ, command->send_cq_handle);
+	if (!found->send_cq || command->qp_type == IBV_QPT_XRC_SEND)
+		return found->send_cq;
+	found->receive_cq = object_find(call, OBJECT_CQ, command->recv_cq_handle);
+	if (!found->receive_cq || !command->is_srq)
+		return found->receive_cq;
+	found->srq = object_find(call, OBJECT_SRQ, command->srq_handle);
+	if (!found->srq || !found->srq->srq->xrc_entry)
+		return found->srq;
+	diag_report(RULE_BAD_COMMAND, "%s() was given an XRC SRQ, which no QP can be attached to; "
+				      "give it a plain one",
+		    call->name);
+	return false;
+}
+
+static int make_qp(const struct call *call, const struct ib_uverbs_ex_create_qp *command,
+		   const struct ingredients *from, struct ibv_qp_cap *cap, struct qp **qp)
+{
+	struct hca_context *context = &call->file->context;
+	const struct qp_parameters parameters = {
+		.type = command->qp_type,
+		.pd = from->pd->kind == OBJECT_PD ? from->pd->pd : 0,
+		.xrc_domain = from->pd->kind == OBJECT_XRCD ? from->pd->domain : 0,
+		.handle = command->user_handle,
+		.send_cq = from->send_cq ? from->send_cq->cq : NULL,
+		.receive_cq = from->receive_cq ? from->receive_cq->cq : NULL,
+		.srq = from->srq ? from->srq->srq : NULL,
+		.signal_all = command->sq_sig_all,
+	};
+	int error = qp_new(&context->device, &parameters, qp);
+
+	if (error)
+		return error;
+	error = context->model->driver->create_qp(*qp, cap, &call->driver);
+	if (error)
+		qp_free(*qp);
+	else
+		qp_set_capacities(*qp, cap);
+	return error;
+}
+
+static int create(const struct call *call, const struct ib_uverbs_ex_create_qp *command)
+{
+	struct ib_uverbs_create_qp_resp *response = call->out;
+	struct ibv_qp_cap cap = { command->max_send_wr, command->max_recv_wr, command->max_send_sge,
+				  command->max_recv_sge, command->max_inline_data };
+	struct ingredients from = { 0 };
+	struct object *object;
+	int error = check_creation(call, command);
+
+	if (error)
+		return error;
+	if (!find_ingredients(call, command, &from))
+		return -EINVAL;
+	object = object_new(call, OBJECT_QP);
+	if (!object)
+		return -ENOMEM;
+	error = make_qp(call, command, &from, &cap, &object->qp);
+	if (error)
+		return object_discard(call, object, error);
+	object->qp->handles = 1;
+object->is_creator = true;
+	object->qpn = object->qp->state->number;
+	object_use(object, from.pd);
+	object_use(object, from.send_cq);
+	object_use(object, from.receive_cq);
+	object_use(object, from.srq);
+	*response = (struct ib_uverbs_create_qp_resp){ .qp_handle = object->handle,
+						       .qpn = object->qpn,
+						       .max_send_wr = cap.max_send_wr,
+						       .max_recv_wr = cap.max_recv_wr,
+						       .max_send_sge = cap.max_send_sge,
+						       .max_recv_sge = cap.max_recv_sge,
+						       .max_inline_data = cap.max_inline_data };
+	return 0;
+}
+
+int command_create_qp(const struct call *call)
+{
+	const struct ib_uverbs_create_qp *command = call->in;
+	struct ib_uverbs_ex_create_qp extended = { 0 };
+
+	/* The extended command is the plain one without its response address, and with more. */
+	static_assert(offsetof(struct ib_uverbs_ex_create_qp, comp_mask) ==
+			      sizeof(*command) - sizeof(command->response),
+		      "create_qp");
+	memcpy(&extended, (const uint8_t *)command + sizeof(command->response),
+	       sizeof(*command) - sizeof(command->response));
+	return create(call, &extended);
+}
+
+int command_create_qp_ex(const struct call *call)
+{
+	struct ib_uverbs_ex_create_qp_resp *response = call->out;
+
+	response->response_length = sizeof(*response);
+	return create(call, call->in);
+}
+
+int command_open_qp(const struct call *call)
+{
+	const struct ib_uverbs_open_qp *command = call->in;
+	const struct device_context *device = &call->file->context.device;
+	struct object *object, *domain = object_find(call, OBJECT_XRCD, command->pd_handle);
+	struct ib_uverbs_create_qp_resp *response = call->out;
+	struct qp_state state;
+	struct qp *own;
+
+	if (!domain)
+		return -EINVAL;
+	if (command->qp_type != IBV_QPT_XRC_RECV ||
+	    !qp_peek_xrc_target(device->adapter, command->qpn, &state) ||
+	    state.xrc_domain != domain->domain)
+		return diag_refuse(EINVAL, RULE_BAD_COMMAND,
+				   "the XRC domain has no XRC_RECV QP %#x; open the domain with the file "
+				   "that the QP's creator used",
+				   command->qpn);
+	object = object_new(call, OBJECT_QP);
+	if (!object)
+		return -ENOMEM;
+	own = qp_find(device->adapter, command->qpn);
+	if (own && own->context == device) {
+		object->qp = own;
+		own->handles++;
+	}
+	object_use(object, domain);
+	response->qp_handle = object->handle;
+	response->qpn = object->qpn = command->qpn;
+	return 0;
+}
+
+int qp_end(struct uverbs_file *file, struct object *object)
+{
+	struct qp *qp = object->qp;
+	struct qp_state *state;
+
+	if (!qp)
+		return 0;
+	state = qp->state;
+	/* An XRC target may outlive its creator's handle, which its events name. */
+	if (!--qp->handles)
+		qp_free(qp);
+	else if (object->is_creator)
+		qp_silence(qp);
+	if (object->is_creator)
+		object->events[0] = event_pipe_withdraw(&file->async, &state->async);
+	return 0;
+}
+
+int command_destroy_qp(const struct call *call)
+{
+	const struct ib_uverbs_destroy_qp *command = call->in;
+	struct ib_uverbs_destroy_qp_resp *response = call->out;
+	const struct object *object = object_find(call, OBJECT_QP, command->qp_handle);
+	uint32_t events[2] = { 0 };
+	int error;
+
+	if (!object)
+		return -EINVAL;
+	if (object->qp && object->qp->groups)
+		return diag_refuse(EBUSY, RULE_IN_USE,
+				   "QP %#x is still attached to %u multicast groups; detach it first",
+				   object->qpn, object->qp->groups);
+	error = object_destroy(call, OBJECT_QP, command->qp_handle, events);
+	response->events_reported = events[0];
+	return error;
+}
+
+static int change_group(const struct call *call,
+			int (*change)(struct qp *qp, const union ibv_gid *gid, uint16_t lid))
+{
+	const struct ib_uverbs_attach_mcast *command = call->in;
+	union ibv_gid gid;
+	struct qp *qp;
+	int error;
+
+	static_assert(sizeof(*command) == sizeof(struct ib_uverbs_detach_mcast), "one layout");
+	if (!call_limits(call)->max_mcast_grp)
+		return call_unsupported(call, "multicast");
+	error = own_qp_of(call, command->qp_handle, &qp);
+	memcpy(gid.raw, command->gid, sizeof(gid.raw));
+	return error ? error : change(qp, &gid, command->mlid);
+}
+
+int command_attach_mcast(const struct call *call)
+{
+	return change_group(call, group_attach);
+}
+
+int command_detach_mcast(const struct call *call)
+{
+	return change_group(call, group_detach);
+}
+
+int own_qp_of(const struct call *call, uint32_t handle, struct qp **qp)
+{
+	const struct object *object = object_find(call, OBJECT_QP, handle);
+
+	if (!object)
+		return -EINVAL;
+	*qp = object->qp;
+	if (*qp)
+		return 0;
+	return diag_refuse(EOPNOTSUPP, RULE_UNSUPPORTED,
+			   "%s() was given XRC_RECV QP %#x, which another context created; call it there",
+			   call->name, object->qpn);
+}

@@ -1,0 +1,191 @@
+// SPDX-License-Identifier: MIT
+/* Commands for protection domains, memory regions and windows. */
+#include "simulator/kernel/uverbs/uverbs.h"
+
+enum {
+	KNOWN_ACCESS = IBV_ACCESS_LOCAL_WRITE | REMOTE_RIGHTS | IBV_ACCESS_MW_BIND |
+		       IBV_ACCESS_ZERO_BASED | IBV_ACCESS_ON_DEMAND | IBV_ACCESS_HUGETLB,
+	/* Hints, which a kernel may ignore. */
+	OPTIONAL_ACCESS = 0x3ff * IBV_ACCESS_OPTIONAL_FIRST,
+	KNOWN_CHANGES = IBV_REREG_MR_CHANGE_TRANSLATION | IBV_REREG_MR_CHANGE_PD |
+			IBV_REREG_MR_CHANGE_ACCESS,
+};
+
+/* One series for all contexts, since keys are the process's. */
+static struct ids pd_numbers;
+static uint32_t pd_count;
+
+int command_alloc_pd(const struct call *call)
+{
+	const struct driver_ops *driver = call->file->context.model->driver;
+	struct ib_uverbs_alloc_pd_resp *response = call->out;
+	struct object *object = object_new(call, OBJECT_PD);
+	int id, error;
+
+	if (!object)
+		return -ENOMEM;
+	id = ids_take(&pd_numbers, call_limits(call)->max_pd);
+	if (id < 0)
+		return object_discard(call, object,
+				      diag_refuse(ENOMEM, RULE_LIMIT, "%s has room for %d PDs; deallocate some",
+						  call_device(call), call_limits(call)->max_pd));
+	object->pd = id + 1;
+	pd_count++;
+	error = driver->alloc_pd ? driver->alloc_pd(object->pd, &call->driver) : 0;
+	if (error) {
+		pd_end(call->file, object);
+		return object_discard(call, object, error);
+	}
+	response->pd_handle = object->handle;
+	return 0;
+}
+
+int pd_end(struct uverbs_file *file, struct object *object)
+{
+	(void)file;
+	ids_give(&pd_numbers, object->pd - 1);
+	if (!--pd_count)
+		ids_clear(&pd_numbers);
+	return 0;
+}
+
+int command_dealloc_pd(const struct call *call)
+{
+	const struct ib_uverbs_dealloc_pd *command = call->in;
+
+	return object_destroy(call, OBJECT_PD, command->pd_handle, NULL);
+}
+
+static int check_registration(const struct call *call, struct registration *wanted)
+{
+	wanted->access &= ~OPTIONAL_ACCESS;
+	if (wanted->access & ~KNOWN_ACCESS)
+		return diag_refuse(EINVAL, RULE_PROTECTION,
+				   "%s() was given access %#x, with bits that mean nothing; use IBV_ACCESS_*",
+				   call->name, wanted->access);
+	if (wanted->access & IBV_ACCESS_ON_DEMAND)
+		return call_unsupported(call, "on-demand paging");
+	if (wanted->length > call_limits(call)->max_mr_size)
+		return diag_refuse(EINVAL, RULE_LIMIT,
+				   "%s() asked %s for a region of %llu bytes; it grants up to %llu",
+				   call->name, call_device(call), (unsigned long long)wanted->length,
+				   (unsigned long long)call_limits(call)->max_mr_size);
+	return 0;
+}
+
+int command_reg_mr(const struct call *call)
+{
+	const struct ib_uverbs_reg_mr *command = call->in;
+	const struct hca_model *model = call->file->context.model;
+	struct ib_uverbs_reg_mr_resp *response = call->out;
+	struct object *object, *pd = object_find(call, OBJECT_PD, command->pd_handle);
+	struct registration wanted = { .pd = pd ? pd->pd : 0,
+				       .address = command->start,
+				       .length = command->length,
+				       .iova = command->hca_va,
+				       .access = command->access_flags,
+				       .constant_tag = model->type->constant_key_tag };
+	int error = pd ? check_registration(call, &wanted) : -EINVAL;
+
+	if (!error && model->driver->reg_mr)
+		error = model->driver->reg_mr(&call->driver);
+	if (error)
+		return error;
+	object = object_new(call, OBJECT_MR);
+	if (!object)
+		return -ENOMEM;
+	error = region_register(&wanted, &object->region);
+	if (error)
+		return object_discard(call, object, error);
+	object_use(object, pd);
+	response->mr_handle = object->handle;
+	response->lkey = response->rkey = object->region->key;
+	return 0;
+}
+
+int command_rereg_mr(const struct call *call)
+{
+	const struct ib_uverbs_rereg_mr *command = call->in;
+	struct ib_uverbs_rereg_mr_resp *response = call->out;
+	const bool moves = command->flags & IBV_REREG_MR_CHANGE_TRANSLATION;
+	struct registration wanted;
+	struct object *object, *pd;
+	struct region *region;
+	int error;
+
+	if (!call->file->context.device.type->has_reregistration)
+		return call_unsupported(call, "re-registration");
+	if (!command->flags || (command->flags & ~KNOWN_CHANGES))
+		return diag_refuse(EINVAL, RULE_BAD_COMMAND,
+				   "%s() was given flags %#x; use IBV_REREG_MR_CHANGE_*", call->name,
+				   command->flags);
+	object = object_find(call, OBJECT_MR, command->mr_handle);
+	if (!object)
+		return -EINVAL;
+	pd = command->flags & IBV_REREG_MR_CHANGE_PD ? object_find(call, OBJECT_PD, command->pd_handle)
+						     : object->uses[0];
+	if (!pd)
+		return -EINVAL;
+	region = object->region;
+	wanted = (struct registration){
+		.pd = pd->pd,
+		.address = moves ? command->start : region->address,
+		.length = moves ? command->length : region->length,
+		.iova = moves ? command->hca_va : region->iova,
+		.access = command->flags & IBV_REREG_MR_CHANGE_ACCESS ? command->access_flags
+								      : region->access,
+	};
+	error = check_registration(call, &wanted);
+	if (!error)
+		error = region_reregister(region, &wanted);
+	if (error)
+		return error;
+	object_stop_using(object);
+	object_use(object, pd);
+	response->lkey = response->rkey = region->key;
+	return 0;
+}
+
+int region_end(struct uverbs_file *file, struct object *object)
+{
+	(void)file;
+	return region_destroy(object->region);
+}
+
+int command_dereg_mr(const struct call *call)
+{
+	const struct ib_uverbs_dereg_mr *command = call->in;
+
+	return object_destroy(call, OBJECT_MR, command->mr_handle, NULL);
+}
+
+int command_alloc_mw(const struct call *call)
+{
+	const struct ib_uverbs_alloc_mw *command = call->in;
+	struct ib_uverbs_alloc_mw_resp *response = call->out;
+	struct object *object, *pd;
+	int error;
+
+	if (!(call_limits(call)->device_cap_flags & IBV_DEVICE_MEM_WINDOW))
+		return call_unsupported(call, "memory windows");
+	pd = object_find(call, OBJECT_PD, command->pd_handle);
+	if (!pd || call_check_limit(call, "window type", command->mw_type, IBV_MW_TYPE_1, IBV_MW_TYPE_2))
+		return -EINVAL;
+	object = object_new(call, OBJECT_MW);
+	if (!object)
+		return -ENOMEM;
+	error = window_allocate(pd->pd, command->mw_type, &object->region);
+	if (error)
+		return object_discard(call, object, error);
+	object_use(object, pd);
+	response->mw_handle = object->handle;
+	response->rkey = object->region->key;
+	return 0;
+}
+
+int command_dealloc_mw(const struct call *call)
+{
+	const struct ib_uverbs_dealloc_mw *command = call->in;
+
+	return object_destroy(call, OBJECT_MW, command->mw_handle, NULL);
+}

@@ -1,0 +1,163 @@
+// SPDX-License-Identifier: MIT
+/* What the files behind /dev/infiniband/uverbsN share. All of it is under the kernel's mutex. */
+#pragma once
+
+#include <errno.h>
+#include <rdma/ib_user_verbs.h>
+
+#include "simulator/hca/hca.h"
+#include "simulator/kernel/file.h"
+#include "simulator/memory/ids.h"
+
+/* A pipe of events. The program reads one end; this is our descriptor for both. */
+struct event_pipe {
+	struct remote_file own;
+	size_t event_size;
+};
+
+struct channel {
+	struct kernel_file file;
+	struct event_pipe pipe;
+};
+
+/* In the order in which closing a context destroys them. */
+enum object_kind { OBJECT_MW, OBJECT_QP, OBJECT_SRQ, OBJECT_CQ, OBJECT_MR, OBJECT_XRCD, OBJECT_PD, OBJECT_KINDS };
+
+enum { MAX_USES = 4 };
+
+struct object {
+	enum object_kind kind;
+	uint32_t handle;
+	unsigned int users;
+	struct object *uses[MAX_USES];
+	uint32_t events[2]; /* set on destruction: asynchronous, then completion events delivered */
+	union {
+		uint32_t pd;
+		struct region *region;
+		struct srq *srq;
+		struct {
+			struct cq *cq;
+			struct channel *channel;
+		};
+		struct {
+			/* NULL for an XRC target of another context, which is found by number. */
+			struct qp *qp;
+			uint32_t qpn;
+bool is_creator;
+		};
+		struct {
+			uint64_t domain;
+			int domain_fd;
+		};
+	};
+};
+
+struct uverbs_file {
+	struct kernel_file file;
+	struct hca_context context;
+	bool running; /* holds the device; not so in a forked child until its first command */
+	bool has_context;
+	struct event_pipe async;
+	int program_async_fd;
+	struct ids handles;
+	struct object **objects;
+	uint32_t object_room;
+	LIST_ENTRY(uverbs_file) link;
+};
+
+/* One command. Its buffers are ours, aligned, and padded with zeros to any size of command. */
+struct call {
+	struct uverbs_file *file;
+	const char *name;
+	const void *in;
+	void *out;
+	size_t out_length; /* as much of out as the caller will see */
+	struct driver_data driver;
+};
+
+static inline const struct ibv_device_attr *call_limits(const struct call *call)
+{
+	return &call->file->context.device.type->limits;
+}
+
+static inline const char *call_device(const struct call *call)
+{
+	return call->file->context.device.adapter->name;
+}
+
+/* Each has reported its refusal. */
+int call_unsupported(const struct call *call, const char *what);
+int call_check_limit(const struct call *call, const char *name, uint32_t asked, uint32_t least,
+		     uint32_t most);
+
+/* dispatch.c */
+ssize_t uverbs_write(struct uverbs_file *file, uint64_t address, size_t length);
+int uverbs_ioctl(struct uverbs_file *file, unsigned long request, uint64_t address);
+
+/* device.c */
+void uverbs_after_fork(void);
+
+/* events.c. Opening returns the program's descriptor. */
+int event_pipe_open(struct event_pipe *pipe, size_t event_size);
+void event_pipe_close(struct event_pipe *pipe);
+/* Withdraws an object's unread events, and returns how many the program has read. */
+uint32_t event_pipe_withdraw(const struct event_pipe *pipe, const struct event_sink *sink);
+/* Takes a reference, or returns NULL with a finding. */
+struct channel *channel_get(const struct call *call, int fd);
+
+/* objects.c. Those that return a pointer have reported why it is NULL. */
+struct object *object_new(const struct call *call, enum object_kind kind);
+struct object *object_find(const struct call *call, enum object_kind kind, uint32_t handle);
+void object_use(struct object *user, struct object *used);
+void object_stop_using(struct object *user);
+/* Frees one that nothing was made for, or that has been taken apart. Returns error. */
+int object_discard(const struct call *call, struct object *object, int error);
+/* Unless events is NULL, gives the counts of events delivered: asynchronous, then completion. */
+int object_destroy(const struct call *call, enum object_kind kind, uint32_t handle, uint32_t events[2]);
+void objects_destroy_all(struct uverbs_file *file);
+void objects_after_fork(struct uverbs_file *file);
+
+/* qp.c: finds a QP that this context can change. */
+int own_qp_of(const struct call *call, uint32_t handle, struct qp **qp);
+
+/* Take apart what an object stands for. They may refuse. */
+int pd_end(struct uverbs_file *file, struct object *object);
+int region_end(struct uverbs_file *file, struct object *object);
+int cq_end(struct uverbs_file *file, struct object *object);
+int srq_end(struct uverbs_file *file, struct object *object);
+int qp_end(struct uverbs_file *file, struct object *object);
+int xrcd_end(struct uverbs_file *file, struct object *object);
+
+int command_get_context(const struct call *call);
+int command_query_device(const struct call *call);
+int command_query_device_ex(const struct call *call);
+int command_query_port(const struct call *call);
+int command_alloc_pd(const struct call *call);
+int command_dealloc_pd(const struct call *call);
+int command_reg_mr(const struct call *call);
+int command_rereg_mr(const struct call *call);
+int command_dereg_mr(const struct call *call);
+int command_alloc_mw(const struct call *call);
+int command_dealloc_mw(const struct call *call);
+int command_create_channel(const struct call *call);
+int command_create_cq(const struct call *call);
+int command_create_cq_ex(const struct call *call);
+int command_resize_cq(const struct call *call);
+int command_req_notify_cq(const struct call *call);
+int command_destroy_cq(const struct call *call);
+int command_create_qp(const struct call *call);
+int command_create_qp_ex(const struct call *call);
+int command_open_qp(const struct call *call);
+int command_query_qp(const struct call *call);
+int command_modify_qp(const struct call *call);
+int command_modify_qp_ex(const struct call *call);
+int command_destroy_qp(const struct call *call);
+int command_attach_mcast(const struct call *call);
+int command_detach_mcast(const struct call *call);
+int command_create_srq(const struct call *call);
+int command_create_xsrq(const struct call *call);
+int command_modify_srq(const struct call *call);
+int command_query_srq(const struct call *call);
+int command_destroy_srq(const struct call *call);
+int command_open_xrcd(const struct call *call);
+int command_close_xrcd(const struct call *call);
