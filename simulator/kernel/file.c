@@ -10,7 +10,9 @@
 
 #include "simulator/diag/diag.h"
 
-enum { MAX_DESCRIPTORS = 1 << 17 };
+enum {
+	MAX_DESCRIPTORS = 1 << 17
+};
 
 /* The mutex keeps a file from being freed between finding it and taking a reference. */
 static pthread_mutex_t table_mutex = PTHREAD_MUTEX_INITIALIZER;
@@ -28,7 +30,8 @@ static ino_t inode_of(int fd)
 
 static bool is_listed(int fd)
 {
-	return (unsigned int)fd < atomic_load_explicit(&table_end, memory_order_relaxed) && table[fd];
+	return (unsigned int)fd < atomic_load_explicit(&table_end, memory_order_relaxed) &&
+	       table[fd];
 }
 
 /* The child of a vfork() has descriptors of its own, but our memory. */
@@ -54,10 +57,11 @@ static void replace(unsigned int fd, struct kernel_file *file)
 int file_install(struct kernel_file *file, int fd)
 {
 	if (fd >= MAX_DESCRIPTORS)
-		return diag_refuse(EMFILE, RULE_LIMIT,
-				   "an RDMA descriptor would be number %d, and must be below %d; close "
-				   "some files",
-				   fd, MAX_DESCRIPTORS);
+		return diag_refuse(
+			EMFILE, RULE_LIMIT,
+			"an RDMA descriptor would be number %d, and must be below %d; close "
+			"some files",
+			fd, MAX_DESCRIPTORS);
 	table_pid = getpid();
 	file->inode = inode_of(fd);
 	file->references = 1;
@@ -87,7 +91,7 @@ struct kernel_file *file_get_of_kind(int fd, const struct file_ops *ops)
 
 struct kernel_file *file_get(int fd)
 {
-return file_get_of_kind(fd, NULL);
+	return file_get_of_kind(fd, NULL);
 }
 
 void file_hold(struct kernel_file *file)
@@ -106,8 +110,8 @@ void file_put(struct kernel_file *file)
 
 void file_duplicated(int fd, int copy)
 {
-	if (fd != copy && (is_listed(fd) || is_listed(copy)) && copy >= 0 && copy < MAX_DESCRIPTORS &&
-	    is_our_table())
+	if (fd != copy && (is_listed(fd) || is_listed(copy)) && copy >= 0 &&
+	    copy < MAX_DESCRIPTORS && is_our_table())
 		replace(copy, file_get(fd));
 }
 

@@ -3,6 +3,7 @@
 #include "simulator/kernel/kernel.h"
 
 #include "simulator/diag/memcheck.h"
+#include "simulator/kernel/cm/cm.h"
 #include "simulator/kernel/file.h"
 #include "simulator/kernel/mutex.h"
 #include "simulator/kernel/uverbs/uverbs.h"
@@ -13,8 +14,6 @@ static struct kernel_options options;
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static int holder_cancel_state;
 static unsigned int references;
-
-void (*kernel_woken)(void);
 
 void kernel_lock(void)
 {
@@ -49,15 +48,9 @@ const struct bus_ops *kernel_bus(void)
 	return options.bus;
 }
 
-static void woken(void)
-{
-	if (kernel_woken)
-		kernel_woken();
-}
-
 int kernel_get_locked(void)
 {
-	static const struct transport_hooks hooks = { .woken = woken };
+	static const struct transport_hooks hooks = { .woken = cm_woken };
 	const int error = references ? 0 : transport_start(options.host->number, &hooks);
 
 	references += !error;

@@ -5,7 +5,12 @@
 #include "simulator/fabric/fabric.h"
 #include "simulator/hca/hca.h"
 
-enum { UVERBS_MAJOR = 231, UVERBS_FIRST_MINOR = 192, RDMA_CM_MAJOR = 10, RDMA_CM_MINOR = 260 };
+enum {
+	UVERBS_MAJOR = 231,
+	UVERBS_FIRST_MINOR = 192,
+	RDMA_CM_MAJOR = 10,
+	RDMA_CM_MINOR = 260
+};
 
 /* How the kernel reaches up to the bus that delivers a context's doorbells. */
 struct bus_ops {
@@ -23,9 +28,6 @@ struct kernel_options {
 
 /* Called once, after the fabric is joined and before the first open. */
 void kernel_configure(const struct kernel_options *options);
-
-/* Unless NULL, runs on the service thread after each process_wake(), with no lock held. */
-extern void (*kernel_woken)(void);
 
 /* The host that this process runs on. */
 struct fabric_host *kernel_host(void);

@@ -158,7 +158,7 @@ static void overrun(struct space *space, struct cq_state *cq)
 		"CQ %#x overran: it holds %u completions, none of them polled, and the queues "
 		"that feed it hold %u requests; poll sooner or make it larger",
 		cq->number, cq->capacity, cq->depth_feeding);
-	event_raise(space, &cq->async, IBV_EVENT_CQ_ERR);
+	async_raise(space, &cq->async, IBV_EVENT_CQ_ERR);
 	tables_of(space)->has_overrun = true;
 	process_wake(space->id);
 }

@@ -155,7 +155,7 @@ static void attend_to(uint32_t index)
 	if (qp && qp->state->state > IBV_QPS_RESET && qp->state->state != IBV_QPS_ERR &&
 	    (has_overrun(qp->send_cq) || has_overrun(qp->receive_cq))) {
 		qp->state->state = IBV_QPS_ERR;
-		event_raise(own_space, &qp->state->async, IBV_EVENT_QP_FATAL);
+		async_raise(own_space, &qp->state->async, IBV_EVENT_QP_FATAL);
 	}
 	if (qp && qp->state->state == IBV_QPS_ERR)
 		qp_flush(qp);

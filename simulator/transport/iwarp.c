@@ -98,11 +98,11 @@ void iwarp_terminate(struct qp *qp, enum ibv_event_type event)
 	struct reply reply;
 
 	qp->state->state = IBV_QPS_ERR;
-	event_raise(own_space, &qp->state->async, event);
+	async_raise(own_space, &qp->state->async, event);
 	if (!port || !target_lock(&peer, port_adapter(port), qp->state->attr.dest_qp_num, &reply))
 		return;
 	if (peer.qp->state == IBV_QPS_RTS && peer.qp->attr.dest_qp_num == qp->state->number) {
-		event_raise(peer.space, &peer.qp->async, IBV_EVENT_QP_REQ_ERR);
+		async_raise(peer.space, &peer.qp->async, IBV_EVENT_QP_REQ_ERR);
 		target_fail(&peer);
 	}
 	lane_unlock(peer.space, peer.lane);
@@ -167,7 +167,7 @@ void iwarp_refused(struct qp *qp, const struct send_request *request, const stru
 	if (request->header.operation != OP_READ)
 		send_complete(qp, request, IBV_WC_SUCCESS, length);
 	qp->state->state = IBV_QPS_ERR;
-	event_raise(own_space, &qp->state->async, IBV_EVENT_QP_REQ_ERR);
+	async_raise(own_space, &qp->state->async, IBV_EVENT_QP_REQ_ERR);
 }
 
 static bool is_idle(const struct qp *qp)

@@ -294,7 +294,7 @@ void path_migrate(const struct target *target)
 	attr->pkey_index = attr->alt_pkey_index;
 	attr->timeout = attr->alt_timeout;
 	attr->path_mig_state = IBV_MIG_MIGRATED;
-	event_raise(target->space, &target->qp->async, IBV_EVENT_PATH_MIG);
+	async_raise(target->space, &target->qp->async, IBV_EVENT_PATH_MIG);
 }
 
 static void apply(const struct change *change)

@@ -87,7 +87,7 @@ struct qp {
 	bool iwarp_connected;
 	bool iwarp_flushed;
 	unsigned int groups;
-unsigned int handles; /* the kernel's; an XRC target may have several */
+	unsigned int handles; /* the kernel's; an XRC target may have several */
 	struct holdings memory;
 };
 
@@ -108,7 +108,7 @@ void transport_print_notes(void);
 void holdings_release(struct holdings *memory);
 
 /* Writes an event to a pipe of the space's owner. */
-void event_raise(const struct space *space, struct event_sink *sink, enum ibv_event_type type);
+void async_raise(const struct space *space, struct event_sink *sink, enum ibv_event_type type);
 
 /* The model gives a new object its rings before anything refers to it. */
 int cq_new(struct device_context *context, uint64_t handle, const struct remote_file *channel,

@@ -95,7 +95,7 @@ void qp_query(struct qp *qp, struct ibv_qp_attr *attr)
 	space_halt();
 	qp_state_attributes(qp->state, attr);
 	attr->sq_psn = qp->psn;
-	
+
 	space_resume();
 }
 
@@ -109,7 +109,6 @@ void qp_silence(struct qp *qp)
 void qp_free(struct qp *qp)
 {
 	const uint32_t index = qp_index(qp);
-	
 
 	group_detach_all(qp);
 	space_halt();
@@ -118,7 +117,7 @@ void qp_free(struct qp *qp)
 	qp_forget_error(qp);
 	timer_stop(&qp->timer);
 	count_feeding(qp, -1);
-	
+
 	qp->state->number = 0;
 	qp->state->state = IBV_QPS_RESET;
 	own_qps[index] = NULL;
@@ -132,7 +131,6 @@ void qp_free(struct qp *qp)
 	holdings_release(&qp->memory);
 	free(qp->last_cause);
 	free(qp);
-	
 }
 
 struct qp *qp_find(const struct fabric_adapter *adapter, uint32_t number)

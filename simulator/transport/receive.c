@@ -49,7 +49,7 @@ static bool take_from_srq(const struct target *target, struct srq_state *srq,
 	}
 	fabric_unlock(&srq->lock);
 	if (low)
-		event_raise(target->space, &srq->async, IBV_EVENT_SRQ_LIMIT_REACHED);
+		async_raise(target->space, &srq->async, IBV_EVENT_SRQ_LIMIT_REACHED);
 	return taken;
 }
 
@@ -109,5 +109,5 @@ void receives_flush(const struct target *target)
 		receive_complete(target, &request,
 				 &(struct completion){ .status = IBV_WC_WR_FLUSH_ERR });
 	if (qp->srq && !atomic_exchange(&qp->last_wqe_reached, true))
-		event_raise(target->space, &qp->async, IBV_EVENT_QP_LAST_WQE_REACHED);
+		async_raise(target->space, &qp->async, IBV_EVENT_QP_LAST_WQE_REACHED);
 }

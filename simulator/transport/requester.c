@@ -331,7 +331,7 @@ static __attribute__((noinline)) bool settle_state(struct qp *qp)
 		if (qp->stall.kind)
 			return !retry_is_early(qp);
 		if (state->attr.sq_draining && state->attr.en_sqd_async_notify)
-			event_raise(own_space, &state->async, IBV_EVENT_SQ_DRAINED);
+			async_raise(own_space, &state->async, IBV_EVENT_SQ_DRAINED);
 		state->attr.sq_draining = false;
 		return false;
 	case IBV_QPS_SQE:

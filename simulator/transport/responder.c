@@ -451,7 +451,7 @@ void responder_execute(const struct target *target, const struct message *messag
 			qp->responder.established = true;
 			if (qp->state == IBV_QPS_RTR && qp->type != IBV_QPT_UD &&
 			    qp->type != IBV_QPT_XRC_RECV)
-				event_raise(target->space, &qp->async, IBV_EVENT_COMM_EST);
+				async_raise(target->space, &qp->async, IBV_EVENT_COMM_EST);
 		}
 		if (message->first)
 			qp->responder.offset = 0;
@@ -492,7 +492,7 @@ void responder_fail(const struct target *target, const struct message *message,
 						     : "");
 	target->qp->state = IBV_QPS_ERR;
 	if (!reply->completed || target_adapter(target)->spec.link == LINK_IWARP)
-		event_raise(target->space, &target->qp->async,
+		async_raise(target->space, &target->qp->async,
 			    event_for(target, message, reply->verdict));
 	target_fail(target);
 }

@@ -23,7 +23,7 @@ void event_send(const struct space *space, struct event_sink *sink, const void *
 			    space->process->pid);
 }
 
-void event_raise(const struct space *space, struct event_sink *sink, enum ibv_event_type type)
+void async_raise(const struct space *space, struct event_sink *sink, enum ibv_event_type type)
 {
 	const struct ib_uverbs_async_event_desc event = { .element = sink->handle,
 							  .event_type = type };
@@ -89,7 +89,7 @@ void transport_after_fork(bool child)
 		forget_objects();
 	} else {
 		sharing_after_fork(false);
-service_forked_parent();
+		service_forked_parent();
 		space_resume();
 	}
 }

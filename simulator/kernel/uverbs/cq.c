@@ -5,11 +5,13 @@
 static int check_creation(const struct call *call, const struct ib_uverbs_ex_create_cq *command)
 {
 	const bool timestamps = call->file->context.device.type->has_timestamps;
-	const int error = call_check_limit(call, "CQ size", command->cqe, 1, call_limits(call)->max_cqe);
+	const int error =
+		call_check_limit(call, "CQ size", command->cqe, 1, call_limits(call)->max_cqe);
 
 	if (error)
 		return error;
-	if (command->comp_mask || (command->flags & ~(timestamps * IB_UVERBS_CQ_FLAGS_TIMESTAMP_COMPLETION)))
+	if (command->comp_mask ||
+	    (command->flags & ~(timestamps * IB_UVERBS_CQ_FLAGS_TIMESTAMP_COMPLETION)))
 		return call_unsupported(call, "CQs with those flags");
 	return call_check_limit(call, "completion vector", command->comp_vector, 0, 0);
 }
@@ -27,7 +29,8 @@ static int create(const struct call *call, const struct ib_uverbs_ex_create_cq *
 	object = object_new(call, OBJECT_CQ);
 	if (!object)
 		return -ENOMEM;
-	if (command->comp_channel >= 0 && !(object->channel = channel_get(call, command->comp_channel)))
+	if (command->comp_channel >= 0 &&
+	    !(object->channel = channel_get(call, command->comp_channel)))
 		return object_discard(call, object, -EBADF);
 	error = cq_new(&context->device, command->user_handle,
 		       object->channel ? &object->channel->pipe.own : &no_channel, &object->cq);
@@ -48,10 +51,11 @@ int command_create_cq(const struct call *call)
 {
 	const struct ib_uverbs_create_cq *command = call->in;
 
-	return create(call, &(struct ib_uverbs_ex_create_cq){ .user_handle = command->user_handle,
-							      .cqe = command->cqe,
-							      .comp_vector = command->comp_vector,
-							      .comp_channel = command->comp_channel });
+	return create(call,
+		      &(struct ib_uverbs_ex_create_cq){ .user_handle = command->user_handle,
+							.cqe = command->cqe,
+							.comp_vector = command->comp_vector,
+							.comp_channel = command->comp_channel });
 }
 
 int command_create_cq_ex(const struct call *call)
@@ -73,7 +77,8 @@ int command_resize_cq(const struct call *call)
 	if (!driver->resize_cq)
 		return call_unsupported(call, "way to resize a CQ");
 	object = object_find(call, OBJECT_CQ, command->cq_handle);
-	if (!object || call_check_limit(call, "CQ size", command->cqe, 1, call_limits(call)->max_cqe))
+	if (!object ||
+	    call_check_limit(call, "CQ size", command->cqe, 1, call_limits(call)->max_cqe))
 		return -EINVAL;
 	error = driver->resize_cq(object->cq, command->cqe, &call->driver);
 	response->cqe = object->cq->state->capacity;
@@ -104,7 +109,8 @@ int cq_end(struct uverbs_file *file, struct object *object)
 		cq_free(object->cq);
 		object->events[0] = event_pipe_withdraw(&file->async, &state->async);
 		if (object->channel)
-			object->events[1] = event_pipe_withdraw(&object->channel->pipe, &state->channel);
+			object->events[1] =
+				event_pipe_withdraw(&object->channel->pipe, &state->channel);
 	}
 	if (object->channel)
 		file_put(&object->channel->file);

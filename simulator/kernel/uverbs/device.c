@@ -10,7 +10,10 @@
 #include "simulator/kernel/uverbs/uverbs.h"
 #include "simulator/memory/system.h"
 
-enum { REGISTER_PAGES = 4, COMPLETION_VECTORS = 1 };
+enum {
+	REGISTER_PAGES = 4,
+	COMPLETION_VECTORS = 1
+};
 
 static LIST_HEAD(, uverbs_file) open_files;
 
@@ -30,7 +33,8 @@ static int open_async(struct uverbs_file *file)
 /* A forked child carries on with an inherited context, but its events are not for the parent. */
 static void renew_async(struct uverbs_file *file)
 {
-	const bool inherited = remote_file_of(file->program_async_fd).inode == file->async.own.inode;
+	const bool inherited =
+		remote_file_of(file->program_async_fd).inode == file->async.own.inode;
 	int fd;
 
 	event_pipe_close(&file->async);
@@ -113,7 +117,9 @@ static int open_file(struct uverbs_file *file, struct fabric_adapter *adapter, i
 	*file = (struct uverbs_file){
 		.file = { .ops = &uverbs_ops,
 			  .device = makedev(UVERBS_MAJOR, UVERBS_FIRST_MINOR + adapter->index) },
-		.context = { .device = { .adapter = adapter, .type = model->type, .pool.fd = own_fd },
+		.context = { .device = { .adapter = adapter,
+					 .type = model->type,
+					 .pool.fd = own_fd },
 			     .model = model,
 			     .fd = own_fd },
 	};
@@ -249,8 +255,9 @@ int command_query_port(const struct call *call)
 	struct ibv_port_attr attr;
 
 	if (command->port_num < 1 || command->port_num > ADAPTER_PORTS)
-		return diag_refuse(EINVAL, RULE_BAD_COMMAND, "%s has no port %u; its ports are 1 and 2",
-				   call_device(call), command->port_num);
+		return diag_refuse(EINVAL, RULE_BAD_COMMAND,
+				   "%s has no port %u; its ports are 1 and 2", call_device(call),
+				   command->port_num);
 	hca_query_port(&call->file->context.device.adapter->ports[command->port_num - 1], &attr);
 	*(struct ib_uverbs_query_port_resp *)call->out = (struct ib_uverbs_query_port_resp){
 		.port_cap_flags = attr.port_cap_flags,

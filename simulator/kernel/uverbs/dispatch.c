@@ -7,7 +7,10 @@
 #include "simulator/kernel/uverbs/uverbs.h"
 #include "simulator/memory/user.h"
 
-enum { PART_MAX = 512, MAX_ATTRIBUTES = 16 };
+enum {
+	PART_MAX = 512,
+	MAX_ATTRIBUTES = 16
+};
 
 struct command {
 	const char *name;
@@ -19,42 +22,94 @@ struct command {
 #define SIZE(name) sizeof(struct name)
 
 static const struct command commands[] = {
-	[IB_USER_VERBS_CMD_GET_CONTEXT] = { "ibv_open_device", command_get_context, SIZE(ib_uverbs_get_context), SIZE(ib_uverbs_get_context_resp) },
-	[IB_USER_VERBS_CMD_QUERY_DEVICE] = { "ibv_query_device", command_query_device, SIZE(ib_uverbs_query_device), SIZE(ib_uverbs_query_device_resp) },
-	[IB_USER_VERBS_CMD_QUERY_PORT] = { "ibv_query_port", command_query_port, SIZE(ib_uverbs_query_port), SIZE(ib_uverbs_query_port_resp) },
-	[IB_USER_VERBS_CMD_ALLOC_PD] = { "ibv_alloc_pd", command_alloc_pd, SIZE(ib_uverbs_alloc_pd), SIZE(ib_uverbs_alloc_pd_resp) },
-	[IB_USER_VERBS_CMD_DEALLOC_PD] = { "ibv_dealloc_pd", command_dealloc_pd, SIZE(ib_uverbs_dealloc_pd), 0 },
-	[IB_USER_VERBS_CMD_REG_MR] = { "ibv_reg_mr", command_reg_mr, SIZE(ib_uverbs_reg_mr), SIZE(ib_uverbs_reg_mr_resp) },
-	[IB_USER_VERBS_CMD_REREG_MR] = { "ibv_rereg_mr", command_rereg_mr, SIZE(ib_uverbs_rereg_mr), SIZE(ib_uverbs_rereg_mr_resp) },
-	[IB_USER_VERBS_CMD_DEREG_MR] = { "ibv_dereg_mr", command_dereg_mr, SIZE(ib_uverbs_dereg_mr), 0 },
-	[IB_USER_VERBS_CMD_ALLOC_MW] = { "ibv_alloc_mw", command_alloc_mw, SIZE(ib_uverbs_alloc_mw), SIZE(ib_uverbs_alloc_mw_resp) },
-	[IB_USER_VERBS_CMD_DEALLOC_MW] = { "ibv_dealloc_mw", command_dealloc_mw, SIZE(ib_uverbs_dealloc_mw), 0 },
-	[IB_USER_VERBS_CMD_CREATE_COMP_CHANNEL] = { "ibv_create_comp_channel", command_create_channel, SIZE(ib_uverbs_create_comp_channel), SIZE(ib_uverbs_create_comp_channel_resp) },
-	[IB_USER_VERBS_CMD_CREATE_CQ] = { "ibv_create_cq", command_create_cq, SIZE(ib_uverbs_create_cq), SIZE(ib_uverbs_create_cq_resp) },
-	[IB_USER_VERBS_CMD_RESIZE_CQ] = { "ibv_resize_cq", command_resize_cq, SIZE(ib_uverbs_resize_cq), SIZE(ib_uverbs_resize_cq_resp) },
-	[IB_USER_VERBS_CMD_DESTROY_CQ] = { "ibv_destroy_cq", command_destroy_cq, SIZE(ib_uverbs_destroy_cq), SIZE(ib_uverbs_destroy_cq_resp) },
-	[IB_USER_VERBS_CMD_REQ_NOTIFY_CQ] = { "ibv_req_notify_cq", command_req_notify_cq, SIZE(ib_uverbs_req_notify_cq), 0 },
-	[IB_USER_VERBS_CMD_CREATE_QP] = { "ibv_create_qp", command_create_qp, SIZE(ib_uverbs_create_qp), SIZE(ib_uverbs_create_qp_resp) },
-	[IB_USER_VERBS_CMD_QUERY_QP] = { "ibv_query_qp", command_query_qp, SIZE(ib_uverbs_query_qp), SIZE(ib_uverbs_query_qp_resp) },
-	[IB_USER_VERBS_CMD_MODIFY_QP] = { "ibv_modify_qp", command_modify_qp, SIZE(ib_uverbs_modify_qp), 0 },
-	[IB_USER_VERBS_CMD_DESTROY_QP] = { "ibv_destroy_qp", command_destroy_qp, SIZE(ib_uverbs_destroy_qp), SIZE(ib_uverbs_destroy_qp_resp) },
-	[IB_USER_VERBS_CMD_ATTACH_MCAST] = { "ibv_attach_mcast", command_attach_mcast, SIZE(ib_uverbs_attach_mcast), 0 },
-	[IB_USER_VERBS_CMD_DETACH_MCAST] = { "ibv_detach_mcast", command_detach_mcast, SIZE(ib_uverbs_detach_mcast), 0 },
-	[IB_USER_VERBS_CMD_CREATE_SRQ] = { "ibv_create_srq", command_create_srq, SIZE(ib_uverbs_create_srq), SIZE(ib_uverbs_create_srq_resp) },
-	[IB_USER_VERBS_CMD_MODIFY_SRQ] = { "ibv_modify_srq", command_modify_srq, SIZE(ib_uverbs_modify_srq), 0 },
-	[IB_USER_VERBS_CMD_QUERY_SRQ] = { "ibv_query_srq", command_query_srq, SIZE(ib_uverbs_query_srq), SIZE(ib_uverbs_query_srq_resp) },
-	[IB_USER_VERBS_CMD_DESTROY_SRQ] = { "ibv_destroy_srq", command_destroy_srq, SIZE(ib_uverbs_destroy_srq), SIZE(ib_uverbs_destroy_srq_resp) },
-	[IB_USER_VERBS_CMD_OPEN_XRCD] = { "ibv_open_xrcd", command_open_xrcd, SIZE(ib_uverbs_open_xrcd), SIZE(ib_uverbs_open_xrcd_resp) },
-	[IB_USER_VERBS_CMD_CLOSE_XRCD] = { "ibv_close_xrcd", command_close_xrcd, SIZE(ib_uverbs_close_xrcd), 0 },
-	[IB_USER_VERBS_CMD_CREATE_XSRQ] = { "ibv_create_srq_ex", command_create_xsrq, SIZE(ib_uverbs_create_xsrq), SIZE(ib_uverbs_create_srq_resp) },
-	[IB_USER_VERBS_CMD_OPEN_QP] = { "ibv_open_qp", command_open_qp, SIZE(ib_uverbs_open_qp), SIZE(ib_uverbs_create_qp_resp) },
+	[IB_USER_VERBS_CMD_GET_CONTEXT] = { "ibv_open_device", command_get_context,
+					    SIZE(ib_uverbs_get_context),
+					    SIZE(ib_uverbs_get_context_resp) },
+	[IB_USER_VERBS_CMD_QUERY_DEVICE] = { "ibv_query_device", command_query_device,
+					     SIZE(ib_uverbs_query_device),
+					     SIZE(ib_uverbs_query_device_resp) },
+	[IB_USER_VERBS_CMD_QUERY_PORT] = { "ibv_query_port", command_query_port,
+					   SIZE(ib_uverbs_query_port),
+					   SIZE(ib_uverbs_query_port_resp) },
+	[IB_USER_VERBS_CMD_ALLOC_PD] = { "ibv_alloc_pd", command_alloc_pd, SIZE(ib_uverbs_alloc_pd),
+					 SIZE(ib_uverbs_alloc_pd_resp) },
+	[IB_USER_VERBS_CMD_DEALLOC_PD] = { "ibv_dealloc_pd", command_dealloc_pd,
+					   SIZE(ib_uverbs_dealloc_pd), 0 },
+	[IB_USER_VERBS_CMD_REG_MR] = { "ibv_reg_mr", command_reg_mr, SIZE(ib_uverbs_reg_mr),
+				       SIZE(ib_uverbs_reg_mr_resp) },
+	[IB_USER_VERBS_CMD_REREG_MR] = { "ibv_rereg_mr", command_rereg_mr, SIZE(ib_uverbs_rereg_mr),
+					 SIZE(ib_uverbs_rereg_mr_resp) },
+	[IB_USER_VERBS_CMD_DEREG_MR] = { "ibv_dereg_mr", command_dereg_mr, SIZE(ib_uverbs_dereg_mr),
+					 0 },
+	[IB_USER_VERBS_CMD_ALLOC_MW] = { "ibv_alloc_mw", command_alloc_mw, SIZE(ib_uverbs_alloc_mw),
+					 SIZE(ib_uverbs_alloc_mw_resp) },
+	[IB_USER_VERBS_CMD_DEALLOC_MW] = { "ibv_dealloc_mw", command_dealloc_mw,
+					   SIZE(ib_uverbs_dealloc_mw), 0 },
+	[IB_USER_VERBS_CMD_CREATE_COMP_CHANNEL] = { "ibv_create_comp_channel",
+						    command_create_channel,
+						    SIZE(ib_uverbs_create_comp_channel),
+						    SIZE(ib_uverbs_create_comp_channel_resp) },
+	[IB_USER_VERBS_CMD_CREATE_CQ] = { "ibv_create_cq", command_create_cq,
+					  SIZE(ib_uverbs_create_cq),
+					  SIZE(ib_uverbs_create_cq_resp) },
+	[IB_USER_VERBS_CMD_RESIZE_CQ] = { "ibv_resize_cq", command_resize_cq,
+					  SIZE(ib_uverbs_resize_cq),
+					  SIZE(ib_uverbs_resize_cq_resp) },
+	[IB_USER_VERBS_CMD_DESTROY_CQ] = { "ibv_destroy_cq", command_destroy_cq,
+					   SIZE(ib_uverbs_destroy_cq),
+					   SIZE(ib_uverbs_destroy_cq_resp) },
+	[IB_USER_VERBS_CMD_REQ_NOTIFY_CQ] = { "ibv_req_notify_cq", command_req_notify_cq,
+					      SIZE(ib_uverbs_req_notify_cq), 0 },
+	[IB_USER_VERBS_CMD_CREATE_QP] = { "ibv_create_qp", command_create_qp,
+					  SIZE(ib_uverbs_create_qp),
+					  SIZE(ib_uverbs_create_qp_resp) },
+	[IB_USER_VERBS_CMD_QUERY_QP] = { "ibv_query_qp", command_query_qp, SIZE(ib_uverbs_query_qp),
+					 SIZE(ib_uverbs_query_qp_resp) },
+	[IB_USER_VERBS_CMD_MODIFY_QP] = { "ibv_modify_qp", command_modify_qp,
+					  SIZE(ib_uverbs_modify_qp), 0 },
+	[IB_USER_VERBS_CMD_DESTROY_QP] = { "ibv_destroy_qp", command_destroy_qp,
+					   SIZE(ib_uverbs_destroy_qp),
+					   SIZE(ib_uverbs_destroy_qp_resp) },
+	[IB_USER_VERBS_CMD_ATTACH_MCAST] = { "ibv_attach_mcast", command_attach_mcast,
+					     SIZE(ib_uverbs_attach_mcast), 0 },
+	[IB_USER_VERBS_CMD_DETACH_MCAST] = { "ibv_detach_mcast", command_detach_mcast,
+					     SIZE(ib_uverbs_detach_mcast), 0 },
+	[IB_USER_VERBS_CMD_CREATE_SRQ] = { "ibv_create_srq", command_create_srq,
+					   SIZE(ib_uverbs_create_srq),
+					   SIZE(ib_uverbs_create_srq_resp) },
+	[IB_USER_VERBS_CMD_MODIFY_SRQ] = { "ibv_modify_srq", command_modify_srq,
+					   SIZE(ib_uverbs_modify_srq), 0 },
+	[IB_USER_VERBS_CMD_QUERY_SRQ] = { "ibv_query_srq", command_query_srq,
+					  SIZE(ib_uverbs_query_srq),
+					  SIZE(ib_uverbs_query_srq_resp) },
+	[IB_USER_VERBS_CMD_DESTROY_SRQ] = { "ibv_destroy_srq", command_destroy_srq,
+					    SIZE(ib_uverbs_destroy_srq),
+					    SIZE(ib_uverbs_destroy_srq_resp) },
+	[IB_USER_VERBS_CMD_OPEN_XRCD] = { "ibv_open_xrcd", command_open_xrcd,
+					  SIZE(ib_uverbs_open_xrcd),
+					  SIZE(ib_uverbs_open_xrcd_resp) },
+	[IB_USER_VERBS_CMD_CLOSE_XRCD] = { "ibv_close_xrcd", command_close_xrcd,
+					   SIZE(ib_uverbs_close_xrcd), 0 },
+	[IB_USER_VERBS_CMD_CREATE_XSRQ] = { "ibv_create_srq_ex", command_create_xsrq,
+					    SIZE(ib_uverbs_create_xsrq),
+					    SIZE(ib_uverbs_create_srq_resp) },
+	[IB_USER_VERBS_CMD_OPEN_QP] = { "ibv_open_qp", command_open_qp, SIZE(ib_uverbs_open_qp),
+					SIZE(ib_uverbs_create_qp_resp) },
 };
 
 static const struct command extended_commands[] = {
-	[IB_USER_VERBS_EX_CMD_QUERY_DEVICE] = { "ibv_query_device_ex", command_query_device_ex, SIZE(ib_uverbs_ex_query_device), offsetof(struct ib_uverbs_ex_query_device_resp, odp_caps) },
-	[IB_USER_VERBS_EX_CMD_CREATE_CQ] = { "ibv_create_cq_ex", command_create_cq_ex, offsetof(struct ib_uverbs_ex_create_cq, flags), SIZE(ib_uverbs_ex_create_cq_resp) },
-	[IB_USER_VERBS_EX_CMD_CREATE_QP] = { "ibv_create_qp_ex", command_create_qp_ex, offsetof(struct ib_uverbs_ex_create_qp, create_flags), SIZE(ib_uverbs_ex_create_qp_resp) },
-	[IB_USER_VERBS_EX_CMD_MODIFY_QP] = { "ibv_modify_qp", command_modify_qp_ex, SIZE(ib_uverbs_modify_qp), 0 },
+	[IB_USER_VERBS_EX_CMD_QUERY_DEVICE] = { "ibv_query_device_ex", command_query_device_ex,
+						SIZE(ib_uverbs_ex_query_device),
+						offsetof(struct ib_uverbs_ex_query_device_resp,
+							 odp_caps) },
+	[IB_USER_VERBS_EX_CMD_CREATE_CQ] = { "ibv_create_cq_ex", command_create_cq_ex,
+					     offsetof(struct ib_uverbs_ex_create_cq, flags),
+					     SIZE(ib_uverbs_ex_create_cq_resp) },
+	[IB_USER_VERBS_EX_CMD_CREATE_QP] = { "ibv_create_qp_ex", command_create_qp_ex,
+					     offsetof(struct ib_uverbs_ex_create_qp, create_flags),
+					     SIZE(ib_uverbs_ex_create_qp_resp) },
+	[IB_USER_VERBS_EX_CMD_MODIFY_QP] = { "ibv_modify_qp", command_modify_qp_ex,
+					     SIZE(ib_uverbs_modify_qp), 0 },
 };
 
 /* Part of a command or response, in the program's memory. */
@@ -70,8 +125,9 @@ struct parts {
 int call_unsupported(const struct call *call, const char *what)
 {
 	/* Programs find out what an adapter has by trying, so this alone is no error. */
-	diag_warn(RULE_UNSUPPORTED, "%s() failed, as %s has no %s; do without, or choose another --hca",
-		  call->name, call_device(call), what);
+	diag_warn(RULE_UNSUPPORTED,
+		  "%s() failed, as %s has no %s; do without, or choose another --hca", call->name,
+		  call_device(call), what);
 	return -EOPNOTSUPP;
 }
 
@@ -86,8 +142,8 @@ int call_check_limit(const struct call *call, const char *name, uint32_t asked, 
 
 static int malformed(int error, const char *name, const char *what)
 {
-	return diag_refuse(error, RULE_BAD_COMMAND, "the uverbs command for %s %s; the provider is at fault",
-			   name, what);
+	return diag_refuse(error, RULE_BAD_COMMAND,
+			   "the uverbs command for %s %s; the provider is at fault", name, what);
 }
 
 static const struct command *find_command(uint64_t number)
@@ -96,9 +152,11 @@ static const struct command *find_command(uint64_t number)
 	const uint64_t index = number & ~(uint64_t)IB_USER_VERBS_CMD_FLAG_EXTENDED;
 	const struct command *table = extended ? extended_commands : commands;
 
-	if (index < (extended ? ARRAY_SIZE(extended_commands) : ARRAY_SIZE(commands)) && table[index].run)
+	if (index < (extended ? ARRAY_SIZE(extended_commands) : ARRAY_SIZE(commands)) &&
+	    table[index].run)
 		return &table[index];
-	diag_warn(RULE_UNSUPPORTED, "no simulated adapter has %suverbs command %llu; do without that verb",
+	diag_warn(RULE_UNSUPPORTED,
+		  "no simulated adapter has %suverbs command %llu; do without that verb",
 		  extended ? "the extended " : "", (unsigned long long)index);
 	return NULL;
 }
@@ -107,7 +165,8 @@ static int write_response(const struct parts *parts, const void *core, const voi
 {
 	const int error = copy_to_user(parts->core_out.address, core, parts->core_out.length);
 
-	return error ? error : copy_to_user(parts->driver_out.address, driver, parts->driver_out.length);
+	return error ? error
+		     : copy_to_user(parts->driver_out.address, driver, parts->driver_out.length);
 }
 
 static int run(struct uverbs_file *file, const struct command *command, const struct parts *parts)
@@ -139,7 +198,8 @@ static int run(struct uverbs_file *file, const struct command *command, const st
 		return malformed(EFAULT, command->name, "has a bad address");
 	if (file->has_context == (command->run == command_get_context))
 		return malformed(EINVAL, command->name,
-				 file->has_context ? "comes twice" : "comes before there is a context");
+				 file->has_context ? "comes twice"
+						   : "comes before there is a context");
 	error = command->run(&call);
 	return error ? error : write_response(parts, copy.core_out, copy.driver_out);
 }
@@ -221,7 +281,8 @@ static int invoke_write(struct uverbs_file *file, uint64_t address, unsigned int
 	struct parts parts = { 0 };
 	uint64_t number = UINT64_MAX;
 
-	if (count > MAX_ATTRIBUTES || copy_from_user(attributes, address, count * sizeof(attributes[0])))
+	if (count > MAX_ATTRIBUTES ||
+	    copy_from_user(attributes, address, count * sizeof(attributes[0])))
 		return malformed(EINVAL, "a verb", "has attributes that cannot be read");
 	for (unsigned int i = 0; i < count; i++, address += sizeof(attributes[0])) {
 		const struct ib_uverbs_attr *attribute = &attributes[i];
@@ -263,7 +324,8 @@ int uverbs_ioctl(struct uverbs_file *file, unsigned long request, uint64_t addre
 	if (copy_from_user(&header, address, sizeof(header)))
 		return malformed(EFAULT, "a verb", "has a bad address");
 	/* libibverbs tries the native methods first, and falls back on this answer. */
-	if (header.object_id != UVERBS_OBJECT_DEVICE || header.method_id != UVERBS_METHOD_INVOKE_WRITE)
+	if (header.object_id != UVERBS_OBJECT_DEVICE ||
+	    header.method_id != UVERBS_METHOD_INVOKE_WRITE)
 		return -EPROTONOSUPPORT;
 	if (header.length != sizeof(header) + header.num_attrs * sizeof(header.attrs[0]))
 		return malformed(EINVAL, "a verb", "is not as long as its header says");

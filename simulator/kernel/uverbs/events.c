@@ -24,7 +24,8 @@ int event_pipe_open(struct event_pipe *pipe, size_t event_size)
 			close(ends[0]);
 	}
 	if (own < 0)
-		return diag_refuse(errno, RULE_SETUP, "cannot make a pipe for events: %s; see `ulimit -n`",
+		return diag_refuse(errno, RULE_SETUP,
+				   "cannot make a pipe for events: %s; see `ulimit -n`",
 				   strerror(errno));
 	*pipe = (struct event_pipe){ remote_file_of(own), event_size };
 	return ends[0];
@@ -48,7 +49,8 @@ uint32_t event_pipe_withdraw(const struct event_pipe *pipe, const struct event_s
 	/* Every event goes round once, which keeps their order. Each starts with its handle. */
 	while (unread > 0) {
 		uint8_t events[PIPE_BUF];
-		const ssize_t count = read(pipe->own.fd, events, MIN((size_t)unread, sizeof(events)));
+		const ssize_t count =
+			read(pipe->own.fd, events, MIN((size_t)unread, sizeof(events)));
 		size_t kept = 0;
 
 		if (count <= 0)
@@ -104,8 +106,9 @@ struct channel *channel_get(const struct call *call, int fd)
 
 	if (file)
 		return container_of(file, struct channel, file);
-	diag_report(RULE_BAD_COMMAND,
-		    "%s() was given descriptor %d, which is no completion channel; was it destroyed?",
-		    call->name, fd);
+	diag_report(
+		RULE_BAD_COMMAND,
+		"%s() was given descriptor %d, which is no completion channel; was it destroyed?",
+		call->name, fd);
 	return NULL;
 }

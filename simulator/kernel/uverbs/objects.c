@@ -4,7 +4,9 @@
 
 #include "simulator/kernel/uverbs/uverbs.h"
 
-enum { MAX_HANDLES = 1 << 21 };
+enum {
+	MAX_HANDLES = 1 << 21
+};
 
 static const struct {
 	const char *name;
@@ -108,14 +110,16 @@ static int refuse_in_use(const struct call *call, const struct object *used)
 				example = file->objects[handle];
 		}
 	}
-	return diag_refuse(EBUSY, RULE_IN_USE,
-			   "%s() failed, as the %s of %s is still used %u times, by a %s for one; destroy "
-			   "what uses it first",
-			   call->name, kinds[used->kind].name, call_device(call), used->users,
-			   kinds[example->kind].name);
+	return diag_refuse(
+		EBUSY, RULE_IN_USE,
+		"%s() failed, as the %s of %s is still used %u times, by a %s for one; destroy "
+		"what uses it first",
+		call->name, kinds[used->kind].name, call_device(call), used->users,
+		kinds[example->kind].name);
 }
 
-int object_destroy(const struct call *call, enum object_kind kind, uint32_t handle, uint32_t events[2])
+int object_destroy(const struct call *call, enum object_kind kind, uint32_t handle,
+		   uint32_t events[2])
 {
 	struct object *object = object_find(call, kind, handle);
 	int error;

@@ -2,7 +2,6 @@
 /* Commands that create and destroy queue pairs, and attach them to multicast groups. */
 #include "simulator/kernel/uverbs/uverbs.h"
 
-
 /* What a new QP is made of. The first is an XRC domain for an XRC target. */
 struct ingredients {
 	struct object *pd, *send_cq, *receive_cq, *srq;
@@ -14,11 +13,11 @@ static int check_creation(const struct call *call, const struct ib_uverbs_ex_cre
 	const bool iwarp = call->file->context.device.adapter->spec.link == LINK_IWARP;
 	const unsigned int type = command->qp_type;
 	const bool xrc = type == IBV_QPT_XRC_SEND || type == IBV_QPT_XRC_RECV;
-	
 
 	if (xrc ? !(limits->device_cap_flags & IBV_DEVICE_XRC)
 		: type != IBV_QPT_RC && (iwarp || (type != IBV_QPT_UC && type != IBV_QPT_UD)))
-		return call_unsupported(call, iwarp ? "QPs other than RC, being iWARP" : "QPs of that type");
+		return call_unsupported(call, iwarp ? "QPs other than RC, being iWARP"
+						    : "QPs of that type");
 	if (command->comp_mask || command->create_flags)
 		return call_unsupported(call, "QPs with creation flags or RSS");
 	if (type != IBV_QPT_XRC_RECV &&
@@ -49,8 +48,9 @@ static bool find_ingredients(const struct call *call, const struct ib_uverbs_ex_
 	found->srq = object_find(call, OBJECT_SRQ, command->srq_handle);
 	if (!found->srq || !found->srq->srq->xrc_entry)
 		return found->srq;
-	diag_report(RULE_BAD_COMMAND, "%s() was given an XRC SRQ, which no QP can be attached to; "
-				      "give it a plain one",
+	diag_report(RULE_BAD_COMMAND,
+		    "%s() was given an XRC SRQ, which no QP can be attached to; "
+		    "give it a plain one",
 		    call->name);
 	return false;
 }
@@ -101,7 +101,7 @@ static int create(const struct call *call, const struct ib_uverbs_ex_create_qp *
 	if (error)
 		return object_discard(call, object, error);
 	object->qp->handles = 1;
-object->is_creator = true;
+	object->is_creator = true;
 	object->qpn = object->qp->state->number;
 	object_use(object, from.pd);
 	object_use(object, from.send_cq);
@@ -153,10 +153,11 @@ int command_open_qp(const struct call *call)
 	if (command->qp_type != IBV_QPT_XRC_RECV ||
 	    !qp_peek_xrc_target(device->adapter, command->qpn, &state) ||
 	    state.xrc_domain != domain->domain)
-		return diag_refuse(EINVAL, RULE_BAD_COMMAND,
-				   "the XRC domain has no XRC_RECV QP %#x; open the domain with the file "
-				   "that the QP's creator used",
-				   command->qpn);
+		return diag_refuse(
+			EINVAL, RULE_BAD_COMMAND,
+			"the XRC domain has no XRC_RECV QP %#x; open the domain with the file "
+			"that the QP's creator used",
+			command->qpn);
 	object = object_new(call, OBJECT_QP);
 	if (!object)
 		return -ENOMEM;
@@ -200,9 +201,10 @@ int command_destroy_qp(const struct call *call)
 	if (!object)
 		return -EINVAL;
 	if (object->qp && object->qp->groups)
-		return diag_refuse(EBUSY, RULE_IN_USE,
-				   "QP %#x is still attached to %u multicast groups; detach it first",
-				   object->qpn, object->qp->groups);
+		return diag_refuse(
+			EBUSY, RULE_IN_USE,
+			"QP %#x is still attached to %u multicast groups; detach it first",
+			object->qpn, object->qp->groups);
 	error = object_destroy(call, OBJECT_QP, command->qp_handle, events);
 	response->events_reported = events[0];
 	return error;
@@ -243,7 +245,8 @@ int own_qp_of(const struct call *call, uint32_t handle, struct qp **qp)
 	*qp = object->qp;
 	if (*qp)
 		return 0;
-	return diag_refuse(EOPNOTSUPP, RULE_UNSUPPORTED,
-			   "%s() was given XRC_RECV QP %#x, which another context created; call it there",
-			   call->name, object->qpn);
+	return diag_refuse(
+		EOPNOTSUPP, RULE_UNSUPPORTED,
+		"%s() was given XRC_RECV QP %#x, which another context created; call it there",
+		call->name, object->qpn);
 }

@@ -106,9 +106,10 @@ int command_query_qp(const struct call *call)
 	} else if (qp_peek_xrc_target(call->file->context.device.adapter, object->qpn, &state)) {
 		qp_state_attributes(&state, &attr);
 	} else {
-		return diag_refuse(EINVAL, RULE_BAD_COMMAND,
-				   "XRC_RECV QP %#x has ended with its creator's handle; keep that open",
-				   object->qpn);
+		return diag_refuse(
+			EINVAL, RULE_BAD_COMMAND,
+			"XRC_RECV QP %#x has ended with its creator's handle; keep that open",
+			object->qpn);
 	}
 	COPY_ATTRIBUTES(response, &attr);
 	response->dest = path_for_response(&attr.ah_attr);

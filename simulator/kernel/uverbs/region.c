@@ -27,7 +27,8 @@ int command_alloc_pd(const struct call *call)
 	id = ids_take(&pd_numbers, call_limits(call)->max_pd);
 	if (id < 0)
 		return object_discard(call, object,
-				      diag_refuse(ENOMEM, RULE_LIMIT, "%s has room for %d PDs; deallocate some",
+				      diag_refuse(ENOMEM, RULE_LIMIT,
+						  "%s has room for %d PDs; deallocate some",
 						  call_device(call), call_limits(call)->max_pd));
 	object->pd = id + 1;
 	pd_count++;
@@ -60,15 +61,17 @@ static int check_registration(const struct call *call, struct registration *want
 {
 	wanted->access &= ~OPTIONAL_ACCESS;
 	if (wanted->access & ~KNOWN_ACCESS)
-		return diag_refuse(EINVAL, RULE_PROTECTION,
-				   "%s() was given access %#x, with bits that mean nothing; use IBV_ACCESS_*",
-				   call->name, wanted->access);
+		return diag_refuse(
+			EINVAL, RULE_PROTECTION,
+			"%s() was given access %#x, with bits that mean nothing; use IBV_ACCESS_*",
+			call->name, wanted->access);
 	if (wanted->access & IBV_ACCESS_ON_DEMAND)
 		return call_unsupported(call, "on-demand paging");
 	if (wanted->length > call_limits(call)->max_mr_size)
 		return diag_refuse(EINVAL, RULE_LIMIT,
 				   "%s() asked %s for a region of %llu bytes; it grants up to %llu",
-				   call->name, call_device(call), (unsigned long long)wanted->length,
+				   call->name, call_device(call),
+				   (unsigned long long)wanted->length,
 				   (unsigned long long)call_limits(call)->max_mr_size);
 	return 0;
 }
@@ -117,13 +120,14 @@ int command_rereg_mr(const struct call *call)
 		return call_unsupported(call, "re-registration");
 	if (!command->flags || (command->flags & ~KNOWN_CHANGES))
 		return diag_refuse(EINVAL, RULE_BAD_COMMAND,
-				   "%s() was given flags %#x; use IBV_REREG_MR_CHANGE_*", call->name,
-				   command->flags);
+				   "%s() was given flags %#x; use IBV_REREG_MR_CHANGE_*",
+				   call->name, command->flags);
 	object = object_find(call, OBJECT_MR, command->mr_handle);
 	if (!object)
 		return -EINVAL;
-	pd = command->flags & IBV_REREG_MR_CHANGE_PD ? object_find(call, OBJECT_PD, command->pd_handle)
-						     : object->uses[0];
+	pd = command->flags & IBV_REREG_MR_CHANGE_PD
+		     ? object_find(call, OBJECT_PD, command->pd_handle)
+		     : object->uses[0];
 	if (!pd)
 		return -EINVAL;
 	region = object->region;
@@ -169,7 +173,8 @@ int command_alloc_mw(const struct call *call)
 	if (!(call_limits(call)->device_cap_flags & IBV_DEVICE_MEM_WINDOW))
 		return call_unsupported(call, "memory windows");
 	pd = object_find(call, OBJECT_PD, command->pd_handle);
-	if (!pd || call_check_limit(call, "window type", command->mw_type, IBV_MW_TYPE_1, IBV_MW_TYPE_2))
+	if (!pd ||
+	    call_check_limit(call, "window type", command->mw_type, IBV_MW_TYPE_1, IBV_MW_TYPE_2))
 		return -EINVAL;
 	object = object_new(call, OBJECT_MW);
 	if (!object)

@@ -9,10 +9,12 @@ static int check_creation(const struct call *call, const struct ib_uverbs_create
 
 	if (!limits->max_srq)
 		return call_unsupported(call, "SRQs");
-	if (command->srq_type > (limits->device_cap_flags & IBV_DEVICE_XRC ? IBV_SRQT_XRC : IBV_SRQT_BASIC))
+	if (command->srq_type >
+	    (limits->device_cap_flags & IBV_DEVICE_XRC ? IBV_SRQT_XRC : IBV_SRQT_BASIC))
 		return call_unsupported(call, "SRQs of that type");
 	error = call_check_limit(call, "max_wr", command->max_wr, 0, limits->max_srq_wr);
-	return error ? error : call_check_limit(call, "max_sge", command->max_sge, 0, limits->max_srq_sge);
+	return error ? error
+		     : call_check_limit(call, "max_sge", command->max_sge, 0, limits->max_srq_sge);
 }
 
 static int create(const struct call *call, const struct ib_uverbs_create_xsrq *command)
@@ -48,10 +50,11 @@ static int create(const struct call *call, const struct ib_uverbs_create_xsrq *c
 	object_use(object, pd);
 	object_use(object, domain);
 	object_use(object, cq);
-	*response = (struct ib_uverbs_create_srq_resp){ .srq_handle = object->handle,
-							.max_wr = attr.max_wr,
-							.max_sge = attr.max_sge,
-							.srqn = cq ? object->srq->state->number : 0 };
+	*response =
+		(struct ib_uverbs_create_srq_resp){ .srq_handle = object->handle,
+						    .max_wr = attr.max_wr,
+						    .max_sge = attr.max_sge,
+						    .srqn = cq ? object->srq->state->number : 0 };
 	return 0;
 }
 

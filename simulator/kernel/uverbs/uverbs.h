@@ -21,9 +21,20 @@ struct channel {
 };
 
 /* In the order in which closing a context destroys them. */
-enum object_kind { OBJECT_MW, OBJECT_QP, OBJECT_SRQ, OBJECT_CQ, OBJECT_MR, OBJECT_XRCD, OBJECT_PD, OBJECT_KINDS };
+enum object_kind {
+	OBJECT_MW,
+	OBJECT_QP,
+	OBJECT_SRQ,
+	OBJECT_CQ,
+	OBJECT_MR,
+	OBJECT_XRCD,
+	OBJECT_PD,
+	OBJECT_KINDS
+};
 
-enum { MAX_USES = 4 };
+enum {
+	MAX_USES = 4
+};
 
 struct object {
 	enum object_kind kind;
@@ -43,7 +54,7 @@ struct object {
 			/* NULL for an XRC target of another context, which is found by number. */
 			struct qp *qp;
 			uint32_t qpn;
-bool is_creator;
+			bool is_creator;
 		};
 		struct {
 			uint64_t domain;
@@ -113,7 +124,8 @@ void object_stop_using(struct object *user);
 /* Frees one that nothing was made for, or that has been taken apart. Returns error. */
 int object_discard(const struct call *call, struct object *object, int error);
 /* Unless events is NULL, gives the counts of events delivered: asynchronous, then completion. */
-int object_destroy(const struct call *call, enum object_kind kind, uint32_t handle, uint32_t events[2]);
+int object_destroy(const struct call *call, enum object_kind kind, uint32_t handle,
+		   uint32_t events[2]);
 void objects_destroy_all(struct uverbs_file *file);
 void objects_after_fork(struct uverbs_file *file);
 

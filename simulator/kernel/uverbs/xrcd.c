@@ -38,15 +38,18 @@ static int open_named(const struct call *call, struct object *object, int fd, un
 	int error;
 
 	if (fstat(fd, &status))
-		return diag_refuse(EBADF, RULE_BAD_COMMAND,
-				   "%s() was given descriptor %d, which is not open; pass a file's, or -1",
-				   call->name, fd);
-	object->domain = NAMED_DOMAIN | ((status.st_ino ^ status.st_dev << 40) & (NAMED_DOMAIN / 2 - 1));
-	snprintf(path, sizeof(path), "%s/xrc-%u-%u", fabric_directory(), adapter->host, adapter->index);
+		return diag_refuse(
+			EBADF, RULE_BAD_COMMAND,
+			"%s() was given descriptor %d, which is not open; pass a file's, or -1",
+			call->name, fd);
+	object->domain =
+		NAMED_DOMAIN | ((status.st_ino ^ status.st_dev << 40) & (NAMED_DOMAIN / 2 - 1));
+	snprintf(path, sizeof(path), "%s/xrc-%u-%u", fabric_directory(), adapter->host,
+		 adapter->index);
 	object->domain_fd = descriptor_set_aside(open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0600));
 	if (object->domain_fd < 0)
-		return diag_refuse(errno, RULE_SETUP, "cannot open %s: %s; see `softhca doctor`", path,
-				   strerror(errno));
+		return diag_refuse(errno, RULE_SETUP, "cannot open %s: %s; see `softhca doctor`",
+				   path, strerror(errno));
 	fabric_lock_mutex(); /* makes looking and locking one step */
 	error = hold_domain(call, object, flags);
 	fabric_unlock_mutex();
