@@ -54,6 +54,13 @@ FAST_PATH int wqe_begin(struct mlx4_qp *qp, struct mlx4_wqe *wqe, uint32_t count
 	uint32_t slot = counter & (queue->slots - 1), bits = 0;
 	int err = check_operation(&qp->common, opcode, flags);
 
+	*wqe = (struct mlx4_wqe){
+		.control = queue_slot(queue, slot),
+		.counter = counter,
+		.size = sizeof(*wqe->control),
+		.opcode = opcode,
+		.fence = flags & IBV_SEND_FENCE,
+	};
 	if (err)
 		return err;
 	if (unlikely(queue_is_full(queue, counter)))
@@ -63,13 +70,6 @@ FAST_PATH int wqe_begin(struct mlx4_qp *qp, struct mlx4_wqe *wqe, uint32_t count
 		bits |= MLX4_WQE_SIGNALED;
 	if (flags & IBV_SEND_SOLICITED)
 		bits |= MLX4_WQE_SOLICITED;
-	*wqe = (struct mlx4_wqe){
-		.control = queue_slot(queue, slot),
-		.counter = counter,
-		.size = sizeof(*wqe->control),
-		.opcode = opcode,
-		.fence = flags & IBV_SEND_FENCE,
-	};
 	wqe->control->srqn_flags = htobe32(bits);
 	wqe->control->immediate = 0;
 	if (qp->common.library.ibv.qp_type == IBV_QPT_UD)

@@ -47,7 +47,8 @@ static void reset(uint8_t *base, struct kick_hook *hook)
 {
 	memset(registers, 0, sizeof(registers));
 	memset(&kicked, 0, sizeof(kicked));
-	flame = (struct blueflame){ .page = { .base = base, .hook = hook }, .half_size = HALF };
+	flame = (struct blueflame){ .page.hook = hook, .half_size = HALF };
+	page->base = base;
 }
 
 static bool all_equal(const uint8_t *bytes, size_t length, uint8_t value)
