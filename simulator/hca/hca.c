@@ -14,8 +14,9 @@ enum {
 };
 
 static const struct hca_model *const models[HCA_MODELS] = {
-	[HCA_MLX4] = &mlx4_model,
-	[HCA_MLX4_ROCE] = &mlx4_roce_model,
+	[HCA_MLX4] = &mlx4_model,   [HCA_MLX4_ROCE] = &mlx4_roce_model,
+	[HCA_MTHCA] = &mthca_model, [HCA_MTHCA_TAVOR] = &mthca_tavor_model,
+	[HCA_CXGB3] = &cxgb3_model,
 };
 static_assert((int)HCA_MODELS <= MAX_MODELS, "the transport's table has room");
 

@@ -4,4 +4,5 @@
 
 #include "simulator/hca/hca.h"
 
-extern const struct hca_model mlx4_model, mlx4_roce_model;
+extern const struct hca_model mlx4_model, mlx4_roce_model, mthca_model, mthca_tavor_model,
+	cxgb3_model;
