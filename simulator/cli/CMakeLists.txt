@@ -11,3 +11,6 @@ target_compile_definitions(softhca PRIVATE LIBDIR_FROM_BINDIR="${libdir}")
 add_executable(softhca-probe probe.c)
 set_target_properties(softhca-probe PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${SOFTHCA_LIB_DIR})
 target_link_libraries(softhca-probe PRIVATE ibverbs ${CMAKE_DL_LIBS})
+
+install(TARGETS softhca DESTINATION ${CMAKE_INSTALL_BINDIR} COMPONENT simulator)
+install(TARGETS softhca-probe DESTINATION ${CMAKE_INSTALL_LIBDIR}/softhca COMPONENT simulator)

@@ -19,3 +19,4 @@ target_link_options(softhca-wrappers INTERFACE LINKER:-z,now
 add_library(softhca-preload MODULE)
 target_link_libraries(softhca-preload PRIVATE softhca-wrappers)
 set_target_properties(softhca-preload PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${SOFTHCA_LIB_DIR})
+install(TARGETS softhca-preload DESTINATION ${CMAKE_INSTALL_LIBDIR}/softhca COMPONENT simulator)

@@ -346,7 +346,10 @@ void walk_tree(struct walk *walk)
 	if (walk_enter(walk, "sys/devices/virtual/misc/rdma_cm"))
 		describe_character_device(walk, "sys/class/misc", RDMA_CM_MAJOR, RDMA_CM_MINOR,
 					  CM_ABI_VERSION);
-	for (unsigned int i = 0; i < walk->host->adapter_count; i++) {
+	for (unsigned int step = 0; step < walk->host->adapter_count; step++) {
+		const unsigned int i =
+			walk->backwards ? walk->host->adapter_count - 1 - step : step;
+
 		if (walk_enter(walk, "sys/devices/pci%s:00/%s:00:%02x.0", SYSFS_PCI_DOMAIN,
 			       SYSFS_PCI_DOMAIN, i + 1))
 			describe_adapter(walk, &walk->host->adapters[i]);

@@ -1,8 +1,10 @@
 // SPDX-License-Identifier: MIT
 /* Makes or finds the host's tree, and recognises its files by their inodes. */
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
@@ -43,6 +45,31 @@ static int make_file(int root_fd, const char *name)
 	return 0;
 }
 
+/*
+ * libibverbs lists devices in the order of their directory, and many programs take the first. That
+ * must be the first adapter, but the order of a tmpfs differs between Linux releases.
+ */
+static bool lists_newest_first(int root_fd)
+{
+	struct dirent **entries;
+	bool newest_first = false;
+	int count;
+
+	mkdirat(root_fd, "order", 0755);
+	make_file(root_fd, "order/old");
+	make_file(root_fd, "order/new");
+	count = scandirat(root_fd, "order", &entries, NULL, NULL);
+	if (count < 0)
+		return false;
+	while (count--) {
+		if (entries[count]->d_name[0] != '.')
+			newest_first = !strcmp(entries[count]->d_name, "new");
+		free(entries[count]);
+	}
+	free(entries);
+	return newest_first;
+}
+
 static int build(int root_fd)
 {
 	struct walk walk = { .host = tree.host, .root_fd = root_fd, .directory_fd = -1 };
@@ -50,6 +77,7 @@ static int build(int root_fd)
 	if (!faccessat(root_fd, COMPLETE_FILE, F_OK, 0))
 		return 0;
 	walk.error = make_file(root_fd, BLANK_FILE);
+	walk.backwards = tree.host->adapter_count > 1 && lists_newest_first(root_fd);
 	walk_tree(&walk);
 	if (walk.directory_fd >= 0)
 		close(walk.directory_fd);

@@ -23,6 +23,7 @@ struct walk {
 
 	int root_fd; /* building */
 	int directory_fd;
+	bool backwards; /* make the last adapter first */
 
 	const char *wanted; /* reading: the attribute's path from the root; NULL when building */
 	int output_fd;
