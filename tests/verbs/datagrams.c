@@ -6,6 +6,7 @@
 #include "tests/verbs/failure.h"
 
 #define LENGTH 100
+#define PEERS 3
 
 static struct ibv_send_wr datagram(struct link *link, struct ibv_sge *sge, uint32_t seed)
 {
@@ -142,10 +143,10 @@ static void one_qp_reaches_many(struct end *e)
 		receive(link, e->index);
 		return;
 	}
-	for (unsigned peer = 1; peer < e->scenario->ends; peer++)
+	for (unsigned peer = 1; peer <= PEERS; peer++)
 		links[peer] = LINK_OPEN(e, .peer = peer);
 	end_sync(e);
-	for (unsigned peer = 1; peer < e->scenario->ends; peer++) {
+	for (unsigned peer = 1; peer <= PEERS; peer++) {
 		struct ibv_send_wr wr = datagram(links[peer], &sge, peer);
 
 		send_request(links[1], &wr);
@@ -253,7 +254,7 @@ static const struct scenario scenarios[] = {
 	PAIR(grh_contents, UD),
 	PAIR(reply_from_the_completion, UD, .arg = false),
 	PAIR(reply_from_the_completion, UD, .arg = true),
-	GROUP(4, one_qp_reaches_many, UD),
+	GROUP(1 + PEERS, one_qp_reaches_many, UD),
 	SOLO(many_handles, UD),
 	SOLO(handle_without_a_grh, UD),
 	SOLO(controlled_qkey, UD),
