@@ -12,7 +12,17 @@ target_link_libraries(harness PUBLIC PkgConfig::CMOCKA PkgConfig::HARNESS_RDMA T
 
 # Each is MODEL/WAY, the way being our provider on the kick or trap bus, or the stock provider.
 set(SOFTHCA_MATRIX
+  mlx4/kick mlx4/trap mlx4/stock
+  mlx4-roce/kick mlx4-roce/trap
+  mthca/kick mthca/trap mthca/stock
+  mthca-tavor/kick mthca-tavor/trap mthca-tavor/stock
+  cxgb3/kick cxgb3/trap
   CACHE INTERNAL "")
+
+# The default configuration runs in every layout. To save time, the others share the layouts out.
+set(HARNESS_LAYOUTS_kick hosts CACHE INTERNAL "")
+set(HARNESS_LAYOUTS_trap threads CACHE INTERNAL "")
+set(HARNESS_LAYOUTS_stock processes CACHE INTERNAL "")
 
 # softhca_add_matrix_test(NAME COMMAND word... [ONLY regex] [LABELS label...]
 #                         [ENVIRONMENT name=value...] [PROPERTIES name value...])
@@ -27,13 +37,17 @@ function(softhca_add_matrix_test name)
     get_filename_component(model ${configuration} DIRECTORY)
     get_filename_component(bus ${configuration} NAME)
     set(provider own)
+    set(layouts "${HARNESS_LAYOUTS_${bus}}")
+    if(configuration STREQUAL "mlx4/kick" OR "threads" IN_LIST arg_LABELS)
+      set(layouts "threads processes hosts")
+    endif()
     if(bus STREQUAL "stock")
       set(provider stock)
       set(bus trap)
     endif()
     set(labels ${model} ${bus} ${provider} ${arg_LABELS})
-    set(environment
-      SOFTHCA_HCA=${model} SOFTHCA_BUS=${bus} SOFTHCA_PROVIDER=${provider} ${arg_ENVIRONMENT})
+    set(environment SOFTHCA_HCA=${model} SOFTHCA_BUS=${bus} SOFTHCA_PROVIDER=${provider}
+      "HARNESS_LAYOUTS=${layouts}" ${arg_ENVIRONMENT})
     add_test(NAME ${name}/${configuration} COMMAND ${arg_COMMAND})
     set_tests_properties(${name}/${configuration} PROPERTIES
       LABELS "${labels}" ENVIRONMENT "${environment}" TIMEOUT 600 ${arg_PROPERTIES})

@@ -15,7 +15,6 @@ static const struct difference {
 	const char *reason;
 } differences[] = {
 	{ "mlx4-roce", "*", TRAIT_LIDS, "Ethernet has no LIDs" },
-	{ "mlx4-roce", "*", TRAIT_PATH_MIGRATION, "an Ethernet port has no alternate path" },
 
 	{ "mthca*", "*", TRAIT_XRC | TRAIT_WINDOWS | TRAIT_TIMESTAMPS,
 	  "InfiniHost has no XRC, windows or timestamps" },

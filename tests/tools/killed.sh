@@ -13,7 +13,7 @@ kill_program() {
 		pid=$child
 	done
 	kill -KILL "$pid"
-	! wait "${pids[$1]}" || fail "the $1 survived"
+	! wait "${pids[$1]}" 2>/dev/null || fail "the $1 survived"
 }
 
 start_endless_stream() {

@@ -176,7 +176,11 @@ static void many_handles(struct end *e)
 		wr.wr.ud.ah = handles[i];
 		post_recv(link, 0, 0, LENGTH);
 		send_request(link, &wr);
-		assert_int_equal(receive(link, i).sl, has(e, TRAIT_LIDS) ? i % 8 : 0);
+		const struct ibv_wc wc = receive(link, i);
+
+		/* Ethernet carries a service level only in a VLAN tag. */
+		if (has(e, TRAIT_LIDS))
+			assert_int_equal(wc.sl, i % 8);
 	}
 }
 

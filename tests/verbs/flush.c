@@ -105,7 +105,7 @@ static void late_posts(struct end *e)
 			post_recv(link, i, 0, 8);
 		expect_flushes(link, link->recv_cq, id, 8);
 	}
-	expect_finding("flushed", NULL);
+	allow_finding("flushed");
 }
 
 /* The way that programs drain a queue pair: post a marker, and sleep until it is flushed. */

@@ -62,9 +62,9 @@ static uint32_t message_length(const struct end *e)
 }
 
 /* A refused access has no effect, not even on its bytes that were in range. */
-static void conclude(struct end *e, const struct forbidden *place)
+static void conclude(struct end *e, const struct forbidden *place, const char *rule)
 {
-	expect_finding("protection", NULL);
+	expect_finding(rule, NULL);
 	end_sync(e);
 	check_poison(place->memory, REGION + 2 * MARGIN);
 }
@@ -99,7 +99,10 @@ static void local(struct end *e)
 		if (e->scenario->type == IBV_QPT_RC)
 			expect_flushed_witness(link);
 	}
-	conclude(e, &place);
+	/* That a read's sink needs remote write access is a rule of iWARP's own. */
+	conclude(e, &place,
+		 e->scenario->arg == NO_RIGHT && !has(e, TRAIT_IB_TRANSPORT) ? "unsupported"
+									     : "protection");
 	assert_int_equal(e->buffer[0], 0);
 	if (!e->active)
 		expect_state(link, IBV_QPS_RTS);
@@ -129,7 +132,7 @@ static void in_a_receive(struct end *e)
 	} else {
 		expect_sent(link, 1, IBV_WR_SEND);
 	}
-	conclude(e, &place);
+	conclude(e, &place, "protection");
 }
 
 static unsigned right_needed(enum ibv_wr_opcode opcode)
@@ -174,7 +177,7 @@ static void remote(struct end *e)
 			expect_async(e, IBV_EVENT_QP_ACCESS_ERR, link->qp);
 		expect_flushed_witness(link);
 	}
-	conclude(e, &place);
+	conclude(e, &place, "protection");
 	check_pattern(e->buffer, message_length(e), 1);
 }
 

@@ -220,7 +220,11 @@ static void killed_under_traffic(struct end *e)
 		keep_waiting(&wait, "a write to fail");
 	} while (wc.status == IBV_WC_SUCCESS);
 	expect_wc(link->recv_cq, WITNESS, IBV_WC_WR_FLUSH_ERR);
-	expect_finding(has(e, TRAIT_IB_TRANSPORT) ? "unreachable-peer" : NULL, NULL);
+	/* On iWARP no request fails: the connection closes, and the rest are flushed. */
+	if (has(e, TRAIT_IB_TRANSPORT))
+		expect_finding("unreachable-peer", NULL);
+	else
+		allow_finding("connection");
 	end_await_death(e, 1);
 	link_prove(LINK_OPEN(e, .peer = 2));
 }
