@@ -9,12 +9,13 @@
 
 void drop_id(struct party *p)
 {
-	struct ibv_qp *qp = p->id->qp;
-
-	/* The id first, so that what the peer sees does not depend on the QP. */
+	if (p->id->qp)
+		rdma_destroy_qp(p->id);
+	/* librdmacm frees its PD with its last id. */
+	if (p->mr)
+		OK(ibv_dereg_mr(p->mr));
 	OK(rdma_destroy_id(p->id));
-	if (qp)
-		OK(ibv_destroy_qp(qp));
+	p->mr = NULL;
 	p->id = NULL;
 }
 
@@ -22,14 +23,12 @@ static int party_close(void *party)
 {
 	struct party *p = party;
 
-	if (p->id && p->id->qp)
-		rdma_destroy_qp(p->id);
+	if (p->id)
+		drop_id(p);
 	if (p->mr)
 		OK(ibv_dereg_mr(p->mr));
 	if (p->cq)
 		OK(ibv_destroy_cq(p->cq));
-	if (p->id)
-		OK(rdma_destroy_id(p->id));
 	if (p->listener)
 		OK(rdma_destroy_id(p->listener));
 	rdma_destroy_event_channel(p->channel);
