@@ -106,8 +106,9 @@ static void thousands_come_and_go(struct end *e)
 	assert_in_range(after.mappings, 0, before.mappings + 32);
 	assert_in_range(after.heap, 0, before.heap + 8 * CONNECTIONS * (ROUNDS - WARM_ROUNDS));
 #ifndef __SANITIZE_ADDRESS__ /* which holds on to freed memory */
+	/* A quarter of a page each, since the adapter's QP table is written in turn. */
 	assert_in_range(after.resident_kib, 0,
-			before.resident_kib + CONNECTIONS * (ROUNDS - WARM_ROUNDS) / 2);
+			before.resident_kib + CONNECTIONS * (ROUNDS - WARM_ROUNDS));
 #endif
 }
 
