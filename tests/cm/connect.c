@@ -136,19 +136,20 @@ static void parameters_reach_the_qps(struct end *e)
 	}
 }
 
+/* The argument says whether the port is at least bound. */
 static void nobody_listens(struct end *e)
 {
 	struct party *p = party_open(e);
 
-	/* Bound is not enough. */
-	if (!e->active)
+	if (!e->active && e->scenario->arg)
 		OK(rdma_bind_addr(p->listener = new_id(p), &p->server.any));
-	party_prepare(p);
+	end_sync(e);
 	if (!e->active)
 		return;
+	party_resolve(p, p->id = new_id(p));
 	party_request(p);
 	expect_rejected(p, REASON_NO_LISTENER, ECONNRESET);
-	expect_finding("connection", "nobody on host");
+	expect_finding("connection", e->scenario->arg ? "does not listen" : "nobody on host");
 	FAILS(rdma_connect(p->id, &p->param), EINVAL);
 }
 
@@ -425,7 +426,8 @@ static const struct scenario scenarios[] = {
 	PAIR(too_much_data_is_refused, IB),
 	PAIR(both_ends_agree_on_addresses),
 	PAIR(parameters_reach_the_qps, IB),
-	PAIR(nobody_listens),
+	PAIR(nobody_listens, .arg = false),
+	PAIR(nobody_listens, .arg = true, .apart = LAYOUT_HOSTS),
 	PAIR(listener_takes_its_requests_with_it),
 	PAIR(fetched_request_outlives_its_listener),
 	PAIR(client_gives_up),

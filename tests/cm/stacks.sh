@@ -7,7 +7,10 @@
 
 server=$(address_of 1)
 
+# Each run_ function allows only findings that are true of its program.
+
 run_rstream() {
+	local allowed=iwarp-first-send
 	serve rstream -b "$server" -C 10 -S 4096 -I 1 -T v
 	call 2 rstream -s "$server" -C 10 -S 4096 -I 1 -T v
 	expect_printed client '^custom +4k +10 '
@@ -23,7 +26,7 @@ run_rcopy() {
 }
 
 run_qperf() {
-	local port
+	local allowed=in-use port
 	port=$(free_port)
 	start server 1 qperf -lp "$port"
 	await "the server to listen" listening "$port"
@@ -33,11 +36,16 @@ run_qperf() {
 	expect_printed client 'latency += +[0-9]'
 }
 
+# It probes for the largest inline size. It also binds 127.0.0.1 when it is given no address, so an
+# iWARP host needs a second adapter that can loop back.
 run_libfabric() {
-	local port endpoint endpoints=(msg rdm dgram)
-	[[ $model != cxgb3 ]] || endpoints=(msg rdm)
+	local allowed=limit port endpoint endpoints=(msg rdm dgram) domain=()
+	if [[ $model == cxgb3 ]]; then
+		local -x SOFTHCA_HCA=cxgb3,mlx4
+		endpoints=(msg rdm) domain=(-d cxgb3_0)
+	fi
 	for endpoint in "${endpoints[@]}"; do
-		local command=(fi_pingpong -p verbs -e "$endpoint" -I 10 -S 64 -c)
+		local command=(fi_pingpong -p verbs "${domain[@]}" -e "$endpoint" -I 10 -S 64 -c)
 		port=$(free_port)
 		start server 1 "${command[@]}" -B "$port"
 		await "the server to listen" listening "$port"
@@ -47,6 +55,7 @@ run_libfabric() {
 }
 
 run_fio() {
+	local allowed=in-use
 	local job=(fio --name=rdma --ioengine=rdma --port=7000 --bs=64k --size=4m --iodepth=4)
 	serve "${job[@]}" --rw=read
 	call 2 "${job[@]}" --rw=write --hostname="$server" --verb=write

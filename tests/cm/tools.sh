@@ -12,7 +12,8 @@ connected() {
 	expect_printed client 'rdma-ping-9:'
 
 	serve ucmatose -b "$address" -c 4
-	call "$host" ucmatose -s "$address" -c 4
+	# Its server does send first.
+	allowed=iwarp-first-send call "$host" ucmatose -s "$address" -c 4
 	expect_printed client 'return status 0'
 
 	serve rdma_server -s "$address"

@@ -62,7 +62,7 @@ void explain_failure(const struct cm_id *id, const struct cm_message *message)
 		cause = "the peer did not answer in time; it must fetch its events, and accept or "
 			"reject each request";
 	else if (message->reason == REJECT_NO_LISTENER)
-		cause = "its listener has just been destroyed";
+		cause = "the id that has that port does not listen; call rdma_listen first";
 	else if (message->reason == REJECT_NO_RESOURCES)
 		cause = "the peer had no room for it; see the peer's findings";
 	else if (message->reason == REJECT_STALE)

@@ -9,10 +9,17 @@
 
 #define RETRY_DELAY (20 * MILLISECOND)
 
-/* A letter for which the shared file had no room. */
+/*
+ * Some servers announce their port between binding and listening. On hardware they win the race,
+ * because their client takes so much longer to resolve a route and make a QP.
+ */
+#define LISTEN_GRACE (200 * MILLISECOND)
+
+/* A letter that is not due yet, for which the shared file had no room, or that follows one. */
 struct held_letter {
 	STAILQ_ENTRY(held_letter) link;
 	process_id addressee;
+	uint64_t due;
 	struct letter letter;
 };
 
@@ -45,7 +52,8 @@ static void post_held(struct timer *timer)
 	struct held_letter *first;
 
 	pthread_mutex_lock(&cm_mutex);
-	while ((first = STAILQ_FIRST(&held)) && try_to_post(first->addressee, &first->letter)) {
+	while ((first = STAILQ_FIRST(&held)) && first->due <= clock_now() &&
+	       try_to_post(first->addressee, &first->letter)) {
 		STAILQ_REMOVE_HEAD(&held, link);
 		free(first);
 	}
@@ -54,21 +62,21 @@ static void post_held(struct timer *timer)
 	pthread_mutex_unlock(&cm_mutex);
 }
 
-static void post(process_id sender, process_id addressee, const struct cm_message *message)
+static void post(process_id addressee, const struct cm_message *message, uint64_t due)
 {
-	const struct letter letter = { sender, *message };
+	const struct letter letter = { process_self, *message };
 	struct held_letter *last;
 
-	if (STAILQ_EMPTY(&held) && try_to_post(addressee, &letter))
+	if (!due && STAILQ_EMPTY(&held) && try_to_post(addressee, &letter))
 		return;
 	last = malloc(sizeof(*last));
 	if (!last) {
 		refuse_no_memory();
 		return;
 	}
-	*last = (struct held_letter){ .addressee = addressee, .letter = letter };
+	*last = (struct held_letter){ .addressee = addressee, .due = due, .letter = letter };
 	STAILQ_INSERT_TAIL(&held, last, link);
-	timer_start(&retry, RETRY_DELAY);
+	timer_start(&retry, 0);
 }
 
 static void local_request(struct cm_peer *peer, const struct cm_message *message)
@@ -85,12 +93,12 @@ static void local_request(struct cm_peer *peer, const struct cm_message *message
 	else
 		addressed.to = listener.name;
 	peer->process = reason ? process_self : listener.process;
-	post(process_self, peer->process, &addressed);
+	post(peer->process, &addressed, listener.only_bound ? clock_now() + LISTEN_GRACE : 0);
 }
 
 static void local_send(const struct cm_peer *peer, const struct cm_message *message)
 {
-	post(process_self, peer->process, message);
+	post(peer->process, message, 0);
 }
 
 static void local_probe(const struct cm_peer *peer, uint32_t name)

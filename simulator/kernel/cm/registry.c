@@ -254,12 +254,13 @@ enum reject_reason registry_find_listener(const struct cm_request *request,
 	for (int i = next_holder(wanted, 0); i >= 0; i = next_holder(wanted, i + 1)) {
 		const struct record *record = &cm_shared->records[i];
 
-		if (record->state != CM_LISTENING)
+		if (record->state != CM_LISTENING && record->state != CM_BOUND)
 			continue;
 		if (takes(record, &request->destination))
 			*listener = (struct listener_address){ key_owner(cm_shared->record_keys[i]),
-							       record->name };
-		else
+							       record->name,
+							       record->state == CM_BOUND };
+		else if (record->state == CM_LISTENING)
 			near_miss = record->local;
 	}
 	fabric_unlock(&cm_shared->lock);

@@ -20,6 +20,7 @@ void registry_remove(struct cm_id *id);
 struct listener_address {
 	process_id process;
 	uint32_t name;
+	bool only_bound; /* it has the address, and may be about to listen */
 };
 
 /* Returns 0, or the reason to reject the request with, after a finding. */
