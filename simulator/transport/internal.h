@@ -199,6 +199,7 @@ bool retry_no_receive(struct qp *qp, const struct send_request *request, const s
 bool retry_no_answer(struct qp *qp, const struct send_request *request, const struct reply *reply);
 /* Whether a stalled QP has to go on waiting. */
 bool retry_is_early(const struct qp *qp);
+void retry_keep_cause(struct qp *qp, const struct reply *reply);
 void retry_wait(struct qp *qp, uint64_t delay);
 void retry_timer_expired(struct timer *timer);
 uint64_t rnr_delay(unsigned int code);
@@ -206,6 +207,8 @@ uint64_t ack_timeout(const struct qp *qp);
 
 /* modify.c: makes the alternate path the primary one */
 void path_migrate(const struct target *target);
+/* The same for a requester, whose peer then follows. */
+void qp_migrate(struct qp *qp);
 
 /* error.c */
 /* Any process, with the inbound lane held: flushes the receives and leaves the rest to the owner.

@@ -141,6 +141,7 @@ static void wait_for_peer(struct qp *qp, const struct send_request *request,
 
 	if (!qp->stall.since)
 		qp->stall.since = now;
+	retry_keep_cause(qp, reply);
 	qp->stall.kind = STALL_NO_RECEIVE;
 	if (now - qp->stall.since < PEER_PATIENCE)
 		retry_wait(qp, PEER_POLL + (now - qp->stall.since) / 16);
@@ -232,6 +233,11 @@ void iwarp_disconnect(const struct fabric_adapter *adapter, uint32_t qpn, bool o
 	space_halt();
 	qp = qp_find(adapter, qpn);
 	if (qp && !is_idle(qp)) {
+		if (qp->stall.since && qp->last_cause && !orderly)
+			diag_report(RULE_UNREACHABLE_PEER,
+				    "the connection of %s QP %#x was reset with requests waiting, "
+				    "because %s",
+				    adapter->name, qpn, qp->last_cause);
 		qp->iwarp_connected = false;
 		qp->state->state =
 			orderly && qp->state->state != IBV_QPS_ERR ? IBV_QPS_INIT : IBV_QPS_ERR;

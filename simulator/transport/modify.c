@@ -26,7 +26,7 @@ struct transition {
 	unsigned int required, optional;
 };
 
-/* For a transport that had every attribute. Any state may also go to RESET or ERR, with none. */
+/* For a transport that had every attribute. Later states may also go to RESET or ERR, with none. */
 static const struct transition transitions[] = {
 	{ IBV_QPS_RESET, IBV_QPS_INIT, AT_INIT, 0 },
 	{ IBV_QPS_INIT, IBV_QPS_INIT, 0, AT_INIT },
@@ -98,7 +98,7 @@ static bool find_rule(const struct change *change, struct transition *rule)
 
 	*rule = (struct transition){ change->from, change->to, 0, 0 };
 	if (change->to == IBV_QPS_RESET || change->to == IBV_QPS_ERR)
-		return true;
+		return change->from != IBV_QPS_RESET || change->to == IBV_QPS_RESET;
 	for (size_t i = 0; i < ARRAY_SIZE(transitions); i++) {
 		if (transitions[i].from != change->from || transitions[i].to != change->to)
 			continue;
@@ -274,13 +274,14 @@ static void store_attributes(struct qp *qp, const struct ibv_qp_attr *attr, unsi
 /* Hardware arms a path by a handshake in the next packets; here there is nothing to wait for. */
 static void set_migration(struct qp *qp, enum ibv_mig_state wanted)
 {
-	const struct target target = own_target(qp);
+
 	struct ibv_qp_attr *attr = &qp->state->attr;
 
+	qp->has_migrated = false;
 	if (wanted != IBV_MIG_MIGRATED)
 		attr->path_mig_state = attr->alt_port_num ? IBV_MIG_ARMED : IBV_MIG_REARM;
 	else if (attr->path_mig_state == IBV_MIG_ARMED)
-		path_migrate(&target);
+		qp_migrate(qp);
 	else
 		attr->path_mig_state = IBV_MIG_MIGRATED;
 }
@@ -295,6 +296,14 @@ void path_migrate(const struct target *target)
 	attr->timeout = attr->alt_timeout;
 	attr->path_mig_state = IBV_MIG_MIGRATED;
 	async_raise(target->space, &target->qp->async, IBV_EVENT_PATH_MIG);
+}
+
+void qp_migrate(struct qp *qp)
+{
+	const struct target target = own_target(qp);
+
+	path_migrate(&target);
+	qp->has_migrated = true;
 }
 
 static void apply(const struct change *change)

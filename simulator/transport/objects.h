@@ -77,8 +77,9 @@ struct qp {
 	bool was_initialised; /* until then the send ring may hold anything */
 	bool flush_reported;
 	bool last_send_failed;
-	bool flowing; /* the last message found a receive */
-	uint32_t psn; /* of the oldest request's first packet */
+	bool has_migrated; /* and the peer may not have followed yet */
+	bool flowing;	   /* the last message found a receive */
+	uint32_t psn;	   /* of the oldest request's first packet */
 	struct stall stall;
 	char *last_cause; /* why the latest try went unanswered */
 	struct timer timer;

@@ -129,6 +129,20 @@ static const char *check_operation(const struct qp *qp, const struct send_reques
 	return NULL;
 }
 
+static void refuse_buffer(struct qp *qp, const struct send_request *request, struct access access)
+{
+	const bool iwarp_sink = access.rights == IBV_ACCESS_REMOTE_WRITE;
+	char cause[CAUSE_MAX];
+
+	region_explain(own_space, &access, cause);
+	access.rights = IBV_ACCESS_LOCAL_WRITE;
+	if (iwarp_sink && region_check(own_space, &access))
+		send_fail(qp, request, IBV_WC_LOC_PROT_ERR, RULE_UNSUPPORTED,
+			  "on iWARP the peer writes a read's data, and %s", cause);
+	else
+		send_fail(qp, request, IBV_WC_LOC_PROT_ERR, RULE_PROTECTION, "%s", cause);
+}
+
 static bool gather(struct qp *qp, const struct send_request *request, struct dma_list *list)
 {
 	/* On iWARP a read's data comes back as a write from the peer. */
@@ -161,19 +175,7 @@ static bool gather(struct qp *qp, const struct send_request *request, struct dma
 					  .length = buffer->length };
 		region = region_check(own_space, &access);
 		if (unlikely(!region)) {
-			char cause[CAUSE_MAX];
-
-			region_explain(own_space, &access, cause);
-			send_fail(qp, request, IBV_WC_LOC_PROT_ERR,
-				  rights == IBV_ACCESS_REMOTE_WRITE &&
-						  region_find(own_space, access.key)
-					  ? RULE_UNSUPPORTED
-					  : RULE_PROTECTION,
-				  "%s%s",
-				  rights == IBV_ACCESS_REMOTE_WRITE
-					  ? "iWARP writes a read's data, so "
-					  : "",
-				  cause);
+			refuse_buffer(qp, request, access);
 			return false;
 		}
 		dma_add(list, region, buffer->address, buffer->length);

@@ -475,7 +475,7 @@ static enum ibv_event_type event_for(const struct target *target, const struct m
 		return IBV_EVENT_QP_REQ_ERR;
 	if (verdict == ACCESS_VIOLATION)
 		return IBV_EVENT_QP_ACCESS_ERR;
-	return verdict == INVALID_REQUEST && message->header->operation != OP_SEND
+	return verdict == INVALID_REQUEST && target_adapter(target)->spec.link != LINK_IWARP
 		       ? IBV_EVENT_QP_REQ_ERR
 		       : IBV_EVENT_QP_FATAL;
 }

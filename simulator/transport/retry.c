@@ -119,6 +119,13 @@ bool retry_no_receive(struct qp *qp, const struct send_request *request, const s
 	return false;
 }
 
+/* The last timeout ends a request without another try. */
+void retry_keep_cause(struct qp *qp, const struct reply *reply)
+{
+	free(qp->last_cause);
+	qp->last_cause = strdup(reply->cause);
+}
+
 bool retry_no_answer(struct qp *qp, const struct send_request *request, const struct reply *reply)
 {
 	const struct ibv_qp_attr *attr = &qp->state->attr;
@@ -136,9 +143,7 @@ bool retry_no_answer(struct qp *qp, const struct send_request *request, const st
 	}
 	if (stall->timeouts)
 		port_count(own_port(qp), PORT_RETRANSMISSIONS);
-	/* The cause is kept, because the last timeout ends the request without another try. */
-	free(qp->last_cause);
-	qp->last_cause = strdup(reply->cause);
+	retry_keep_cause(qp, reply);
 	stall->timeouts++;
 	stall->deadline = now + ack_timeout(qp);
 	retry_wait(qp, ack_timeout(qp));
@@ -148,11 +153,11 @@ bool retry_no_answer(struct qp *qp, const struct send_request *request, const st
 static void give_up(struct qp *qp)
 {
 	const struct ibv_qp_attr *attr = &qp->state->attr;
-	const struct target target = own_target(qp);
+
 	struct send_request request;
 
 	if (attr->path_mig_state == IBV_MIG_ARMED) {
-		path_migrate(&target);
+		qp_migrate(qp);
 		qp->stall.timeouts = 0;
 	} else if (qp->type->ops.read_send(qp, qp->state->sends_done, &request)) {
 		send_fail(qp, &request, IBV_WC_RETRY_EXC_ERR, RULE_UNREACHABLE_PEER,

@@ -110,9 +110,8 @@ static void follow_migration(const struct target *target, const struct fabric_po
 {
 	const struct ibv_qp_attr *attr = &target->qp->attr;
 
-	if (attr->alt_port_num == port->number &&
-	    path_destination(port, &attr->alt_ah_attr) == source &&
-	    (attr->port_num != port->number || path_destination(port, &attr->ah_attr) != source))
+	if (attr->path_mig_state == IBV_MIG_ARMED && attr->alt_port_num == port->number &&
+	    path_destination(port, &attr->alt_ah_attr) == source)
 		path_migrate(target);
 }
 
@@ -243,8 +242,10 @@ void route_connected(struct qp *qp, const struct message *message, struct reply 
 			   : no_port(source, &attr->ah_attr, reply)) ||
 	    !target_lock(&target, port_adapter(port), attr->dest_qp_num, reply))
 		return;
-	if (unlikely(target.qp->attr.path_mig_state == IBV_MIG_ARMED))
+	if (unlikely(qp->has_migrated)) {
 		follow_migration(&target, source, port);
+		qp->has_migrated = false;
+	}
 	if (is_on_port(&target, port, reply) &&
 	    answers_to(&target, source, port, message->source_qpn, reply) &&
 	    mtus_agree(qp, &target, message, reply)) {
