@@ -41,7 +41,7 @@ run_qperf() {
 run_libfabric() {
 	local allowed=limit port endpoint endpoints=(msg rdm dgram) domain=()
 	if [[ $model == cxgb3 ]]; then
-		local -x SOFTHCA_HCA=cxgb3,mlx4
+		local -x SOFTHCA_HCA=cxgb3,mlx4 FI_UNIVERSE_SIZE=4 # or the CQ would be too large
 		endpoints=(msg rdm) domain=(-d cxgb3_0)
 	fi
 	for endpoint in "${endpoints[@]}"; do
@@ -80,4 +80,5 @@ run_dapl() {
 (($#)) || set -- rstream rcopy qperf libfabric fio dapl
 for stack in "$@"; do
 	"run_$stack"
+	rm -rf "$fabric_files" # which a stopped server leaves, with the adapters of its hosts
 done
