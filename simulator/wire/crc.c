@@ -1,0 +1,46 @@
+// SPDX-License-Identifier: MIT
+/* Loads ISA-L on demand, so that programs which never see a packet need nothing but libc. */
+#include "simulator/wire/crc.h"
+
+#include <dlfcn.h>
+#include <errno.h>
+#include <isa-l/crc.h>
+#include <pthread.h>
+
+#include "simulator/diag/diag.h"
+
+#define LIBRARY "libisal.so.2"
+
+static __typeof__(crc32_gzip_refl) *ieee;
+static __typeof__(crc32_iscsi) *castagnoli;
+
+static void load(void)
+{
+	void *library = dlopen(LIBRARY, RTLD_NOW | RTLD_LOCAL);
+
+	if (library) {
+		ieee = dlsym(library, "crc32_gzip_refl");
+		castagnoli = dlsym(library, "crc32_iscsi");
+	}
+	if (!ieee || !castagnoli)
+		diag_report(RULE_SETUP, "packets need the CRCs of ISA-L: %s; install " LIBRARY,
+			    dlerror());
+}
+
+int crc_load(void)
+{
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
+
+	pthread_once(&once, load);
+	return ieee && castagnoli ? 0 : -ELIBACC;
+}
+
+uint32_t crc_32(uint32_t crc, const void *bytes, size_t length)
+{
+	return ieee(crc, bytes, length);
+}
+
+uint32_t crc_32c(uint32_t crc, const void *bytes, size_t length)
+{
+	return ~castagnoli((unsigned char *)bytes, (int)length, ~crc);
+}

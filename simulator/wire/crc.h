@@ -1,0 +1,16 @@
+// SPDX-License-Identifier: MIT
+/* The two CRCs of the wire, from ISA-L, which only a process that handles packets loads. */
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+
+/* Must have succeeded before the others are called. Any thread may call it, more than once. */
+int crc_load(void);
+
+/*
+ * Each starts from 0, continues from its own result, and gives the finished value, which goes on
+ * the wire with its lowest byte first.
+ */
+uint32_t crc_32(uint32_t crc, const void *bytes, size_t length);
+uint32_t crc_32c(uint32_t crc, const void *bytes, size_t length);
