@@ -20,7 +20,10 @@ struct bus {
 	/* One of our providers has mapped a register page. Returns what it must call, if anything.
 	 */
 	struct kick_hook *(*attach)(struct hca_context *context, uint64_t mmap_offset, void *page);
-	void (*after_fork)(void);
+	/* A child may go on using a context, so it needs the bus's tables whole. */
+	void (*before_fork)(void);
+	void (*after_fork_in_parent)(void);
+	void (*after_fork_in_child)(void);
 };
 
 /* The provider makes the store and then calls a hook. */

@@ -81,29 +81,21 @@ static void context_closed(struct hca_context *context)
 	pthread_mutex_unlock(&targets_mutex);
 }
 
-static void ignore(struct hca_context *context, uint32_t offset, const uint8_t *bytes,
-		   uint32_t length)
+static void lock_targets(void)
 {
-	(void)context;
-	(void)offset;
-	(void)bytes;
-	(void)length;
-	diag_report(RULE_BAD_DOORBELL, "a forked child rang a doorbell of its parent's context; "
-				       "open the device in the process that uses it");
+	pthread_mutex_lock(&targets_mutex);
 }
 
-static void after_fork(void)
+static void unlock_targets(void)
 {
-	struct kick_target *target;
-
-	pthread_mutex_init(&targets_mutex, NULL);
-	LIST_FOREACH(target, &targets, link)
-		target->deliver = ignore;
+	pthread_mutex_unlock(&targets_mutex);
 }
 
 const struct bus kick_bus = {
 	.ops = { .before_command = before_command, .context_closed = context_closed },
 	.is_supported = true,
 	.attach = attach,
-	.after_fork = after_fork,
+	.before_fork = lock_targets,
+	.after_fork_in_parent = unlock_targets,
+	.after_fork_in_child = unlock_targets,
 };

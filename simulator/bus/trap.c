@@ -68,20 +68,22 @@ static void forget_page(struct trapped_page *page)
 
 /*
  * A page that comes and goes with a QP may have been unmapped unseen, and its address reused. So
- * it carries that address in its last word for as long as it is a register page.
+ * it carries this in its last word, by which to know it again.
  */
-static uintptr_t *mark_of(const struct trapped_page *page)
+#define PAGE_MARK UINT64_C(0x736f667468636121)
+
+static uint64_t *mark_of(const struct trapped_page *page)
 {
-	return page->kind == PAGE_DOORBELL32 ? (uintptr_t *)(page->address + getpagesize()) - 1
+	return page->kind == PAGE_DOORBELL32 ? (uint64_t *)(page->address + getpagesize()) - 1
 					     : NULL;
 }
 
 static bool is_still_mapped(const struct trapped_page *page)
 {
-	uintptr_t mark;
+	uint64_t mark;
 
 	return !mark_of(page) || (!copy_from_user(&mark, (uintptr_t)mark_of(page), sizeof(mark)) &&
-				  mark == page->address);
+				  mark == PAGE_MARK);
 }
 
 /* Read-only rather than inaccessible, because valgrind reports each store to the latter. */
@@ -90,7 +92,7 @@ static int protect(const struct trapped_page *page)
 	if (mark_of(page)) {
 		if (mprotect((void *)page->address, getpagesize(), PROT_READ | PROT_WRITE))
 			return -errno;
-		*mark_of(page) = page->address;
+		*mark_of(page) = PAGE_MARK;
 	}
 	return mprotect((void *)page->address, getpagesize(), PROT_READ) ? -errno : 0;
 }
@@ -230,13 +232,14 @@ static void take_store(uintptr_t page_address, const struct bus_store *store)
 static bool is_register_page(uintptr_t address)
 {
 	const struct trapped_page *page;
-	bool found;
+	struct trapped_page copy = { .kind = PAGE_MEMORY };
 
 	pthread_mutex_lock(&mutex);
 	page = find_page(address);
-	found = page && is_still_mapped(page);
+	if (page)
+		copy = *page;
 	pthread_mutex_unlock(&mutex);
-	return found;
+	return copy.kind != PAGE_MEMORY && is_still_mapped(&copy);
 }
 
 static bool serve(uintptr_t address, ucontext_t *frame)
@@ -342,20 +345,24 @@ static void context_closed(struct hca_context *context)
 	pthread_mutex_unlock(&mutex);
 }
 
-/*
- * As on Linux, a child that rings its parent's doorbell crashes. Another thread may have been
- * changing the tables, so they are set aside unread, where leak checkers still find them.
- */
-static void after_fork(void)
+static void before_fork(void)
 {
-	static void *volatile parents_tables[2];
+	pthread_mutex_lock(&mutex);
+}
 
-	parents_tables[0] = LIST_FIRST(&contexts);
-	parents_tables[1] = pages;
-	(void)parents_tables;
-	pthread_mutex_init(&mutex, NULL);
-	LIST_INIT(&contexts);
-	pages = NULL;
+static void after_fork_in_parent(void)
+{
+	pthread_mutex_unlock(&mutex);
+}
+
+/* A write in progress belongs to a thread that the child does not have. */
+static void after_fork_in_child(void)
+{
+	struct trapped_context *trapped;
+
+	LIST_FOREACH(trapped, &contexts, link)
+		trapped->doorbell.write.length = trapped->blueflame.write.length = 0;
+	pthread_mutex_unlock(&mutex);
 	fault_after_fork();
 }
 
@@ -363,5 +370,7 @@ const struct bus trap_bus = {
 	.ops = { .before_command = before_command, .context_closed = context_closed },
 	.is_supported = TRAP_BUS_SUPPORTED,
 	.attach = attach,
-	.after_fork = after_fork,
+	.before_fork = before_fork,
+	.after_fork_in_parent = after_fork_in_parent,
+	.after_fork_in_child = after_fork_in_child,
 };

@@ -41,7 +41,8 @@ static void join(void)
 		return;
 	diag_configure(&(struct diag_options){ .quiet = settings.quiet, .check = settings.check });
 	pthread_atfork(NULL, NULL, diag_after_fork);
-	pthread_atfork(NULL, NULL, bus->after_fork);
+	/* Prepared last, since the kernel calls the bus with its own lock held. */
+	pthread_atfork(bus->before_fork, bus->after_fork_in_parent, bus->after_fork_in_child);
 	kernel_configure(&(struct kernel_options){
 		.host = joined,
 		.bus = &bus->ops,

@@ -21,6 +21,7 @@ softhca_add_matrix_test(bus/signals ONLY "^mlx4/(trap|stock)" LABELS bus
 
 softhca_add_suite(bus rules ONLY "^mlx4/(trap|stock)")
 softhca_add_suite(bus threads ONLY "/(trap|stock)")
+softhca_add_suite(bus pages ONLY "/(trap|stock)")
 
 add_library(bus-spy MODULE spy.c)
 target_link_libraries(bus-spy PRIVATE softhca-wrappers)

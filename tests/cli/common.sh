@@ -11,6 +11,7 @@ unset "${!SOFTHCA_@}" RDMAV_DRIVERS VALGRIND_OPTS
 PATH=$(dirname "$command_path"):$PATH:/usr/sbin
 work=$(mktemp -d)
 fabric=cli-$$
+# shellcheck disable=SC2034
 fabric_files=/dev/shm/softhca-$UID-$fabric
 holders=()
 
