@@ -315,6 +315,21 @@ static int invoke_write(struct uverbs_file *file, uint64_t address, unsigned int
 	return command ? run(file, command, &parts) : -EOPNOTSUPP;
 }
 
+/* libibverbs would fall back on write(), but a provider's cleanup would then lose its errno. */
+static int destroy_region(struct uverbs_file *file, uint64_t address, unsigned int count)
+{
+	const struct command *command = &commands[IB_USER_VERBS_CMD_DEREG_MR];
+	struct ib_uverbs_attr attribute;
+	struct ib_uverbs_dereg_mr plain;
+
+	if (count != 1 || copy_from_user(&attribute, address, sizeof(attribute)) ||
+	    attribute.attr_id != UVERBS_ATTR_DESTROY_MR_HANDLE)
+		return malformed(EINVAL, command->name, "has the wrong attributes");
+	plain.mr_handle = attribute.data;
+	return run(file, command,
+		   &(struct parts){ .core_in = { (uintptr_t)&plain, sizeof(plain) } });
+}
+
 int uverbs_ioctl(struct uverbs_file *file, unsigned long request, uint64_t address)
 {
 	struct ib_uverbs_ioctl_hdr header;
@@ -323,6 +338,8 @@ int uverbs_ioctl(struct uverbs_file *file, unsigned long request, uint64_t addre
 		return -ENOTTY;
 	if (copy_from_user(&header, address, sizeof(header)))
 		return malformed(EFAULT, "a verb", "has a bad address");
+	if (header.object_id == UVERBS_OBJECT_MR && header.method_id == UVERBS_METHOD_MR_DESTROY)
+		return destroy_region(file, address + sizeof(header), header.num_attrs);
 	/* libibverbs tries the native methods first, and falls back on this answer. */
 	if (header.object_id != UVERBS_OBJECT_DEVICE ||
 	    header.method_id != UVERBS_METHOD_INVOKE_WRITE)
