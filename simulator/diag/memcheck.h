@@ -5,6 +5,7 @@
 #include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 
 #if WITH_VALGRIND
 #include <valgrind/memcheck.h>
@@ -20,4 +21,13 @@ static inline bool under_valgrind(void)
 	const char *preload = getenv("LD_PRELOAD");
 
 	return preload && strstr(preload, "vgpreload_core");
+}
+
+/*
+ * For a sparse mapping that holds no pointer to the heap. Memcheck's leak search reads all that is
+ * mapped readable, which would fill the holes. Linux lets a writable page be read regardless.
+ */
+static inline int sparse_protection(void)
+{
+	return under_valgrind() ? PROT_WRITE : PROT_READ | PROT_WRITE;
 }

@@ -15,6 +15,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "simulator/diag/memcheck.h"
 #include "simulator/fabric/fabric.h"
 
 #define ROOT "/dev/shm"
@@ -195,7 +196,7 @@ static int map_state(int gate, bool fresh)
 	if (fd < 0)
 		return cannot("open the state in", errno);
 	if (!fresh || !ftruncate(fd, sizeof(*fabric)))
-		mapping = mmap(NULL, sizeof(*fabric), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+		mapping = mmap(NULL, sizeof(*fabric), sparse_protection(), MAP_SHARED, fd, 0);
 	error = errno;
 	close(fd);
 	if (mapping == MAP_FAILED)

@@ -9,7 +9,7 @@
 
 uint8_t *map_for_adapter(int fd, uint64_t offset, uint64_t length)
 {
-	uint8_t *start = sys_mmap(0, length, PROT_READ | PROT_WRITE, MAP_SHARED, fd, offset);
+	uint8_t *start = sys_mmap(0, length, sparse_protection(), MAP_SHARED, fd, offset);
 
 	if (start)
 		syscall(SYS_madvise, start, length, MADV_DONTDUMP);

@@ -12,6 +12,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "simulator/diag/memcheck.h"
 #include "simulator/fabric/process.h"
 
 enum {
@@ -114,7 +115,7 @@ int shared_map(bool create)
 	error = prepare_file(fd);
 	if (!error) {
 		struct cm_shared *mapping =
-			mmap(NULL, sizeof(*mapping), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+			mmap(NULL, sizeof(*mapping), sparse_protection(), MAP_SHARED, fd, 0);
 
 		if (mapping == MAP_FAILED)
 			error = refuse_file(errno);
