@@ -48,9 +48,21 @@ const struct bus_ops *kernel_bus(void)
 	return options.bus;
 }
 
+static void share_hot_region(void)
+{
+	const int saved_errno = errno;
+
+	if (pthread_mutex_trylock(&mutex))
+		return;
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &holder_cancel_state);
+	region_share_hot();
+	kernel_unlock();
+	errno = saved_errno;
+}
+
 int kernel_get_locked(void)
 {
-	static const struct transport_hooks hooks = { .woken = cm_woken };
+	static const struct transport_hooks hooks = { cm_woken, share_hot_region };
 	const int error = references ? 0 : transport_start(options.host->number, &hooks);
 
 	references += !error;

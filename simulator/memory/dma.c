@@ -9,6 +9,11 @@
 #include "simulator/diag/memcheck.h"
 #include "simulator/memory/system.h"
 
+/* About as many as cost what moving a small region does. */
+enum {
+	HOT_COPIES = 64
+};
+
 struct cursor {
 	const struct dma_list *list;
 	const struct dma_piece *piece;
@@ -46,9 +51,9 @@ static struct run next_run(struct cursor *cursor)
 	} else if (run.address < span->end) {
 		run.length = MIN(run.length, span->end - run.address);
 		run.mapped = span_at(space, span, run.address);
-	} else if (piece->region->wants_sharing) {
-		space->file->hot_region = piece->region - space->file->regions + 1;
 	}
+	if (!run.mapped && piece->region->wants_sharing && ++piece->region->copies >= HOT_COPIES)
+		space->file->hot_region = piece->region - space->file->regions + 1;
 	return run;
 }
 

@@ -119,7 +119,7 @@ static void fill(struct region *region, uint32_t key, const struct registration 
 				   .address = wanted->address,
 				   .access = wanted->access,
 				   .kind = REGION_MEMORY };
-	sharing_begin(region, false);
+	sharing_begin(region);
 }
 
 int region_register(const struct registration *registration, struct region **region)
@@ -218,7 +218,7 @@ void region_share_hot(void)
 	region = &own_space->file->regions[hot - 1];
 	freeze();
 	if (region->wants_sharing)
-		sharing_begin(region, true);
+		sharing_promote(region);
 	thaw();
 }
 

@@ -7,6 +7,7 @@
  */
 #include "simulator/memory/sharing.h"
 
+#include <fcntl.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
@@ -21,6 +22,8 @@ enum {
 	SEGMENT_BUDGET = SPACE_SEGMENTS * 3 / 4,
 	/* With more users than this a segment is not trimmed, since that looks at each of them. */
 	TRIM_USERS = 64,
+	/* Borrowed pages go back at each fork(), with all between them. */
+	LARGEST_BORROWER = 16 << 20,
 	MAX_SERIAL = 1 << (62 - SEGMENT_SHIFT),
 };
 
@@ -28,6 +31,7 @@ enum {
 
 struct usage {
 	uint64_t start, end; /* what is still shared */
+	bool borrowed;	     /* holds other data than the regions' own */
 	uint32_t users;
 	uint32_t first_user; /* a region's index + 1, as are the links */
 };
@@ -60,6 +64,24 @@ static bool is_only_thread(void)
 	return !stat("/proc/self/task", &status) && status.st_nlink == 4;
 }
 
+/* Pages that Linux has pinned, as for io_uring's buffers, would go on getting that I/O. */
+static bool has_pinned_pages(void)
+{
+	const int fd = syscall(SYS_openat, AT_FDCWD, "/proc/self/status", O_RDONLY | O_CLOEXEC);
+	char text[4096] = "";
+	const char *line;
+
+	syscall(SYS_read, fd, text, sizeof(text) - 1);
+	sys_close(fd);
+	line = strstr(text, "\nVmPin:");
+	return line && strtoul(line + strlen("\nVmPin:"), NULL, 10);
+}
+
+static bool is_alone(void)
+{
+	return is_only_thread() && !has_pinned_pages();
+}
+
 /* The segment that a mapping shows at the address where it was made, or 0. */
 static uint32_t segment_in_place(const struct vma *vma)
 {
@@ -82,7 +104,7 @@ static struct shared_span longest_run(uint64_t start, uint64_t end, bool may_mov
 	struct vma_reader reader;
 	struct vma vma;
 
-	may_move = may_move && (thread < start || thread >= end);
+	may_move = may_move && (thread + getpagesize() < start || thread >= end + getpagesize());
 	if (vma_open(&reader))
 		return best;
 	for (; start < end && vma_next(&reader, start, &vma); start = vma.end) {
@@ -158,33 +180,80 @@ static bool grow_links(uint32_t user)
 	return true;
 }
 
-void sharing_begin(struct region *region, bool hot)
+static uint32_t user_of(const struct region *region)
 {
-	const uint32_t user = region - own_space->file->regions + 1;
-	const uint64_t start = page_up(region->address);
-	const uint64_t end = page_down(region->address + region->length);
+	return region - own_space->file->regions + 1;
+}
+
+static void share(struct region *region, uint64_t start, uint64_t end, unsigned int budget)
+{
+	const uint32_t user = user_of(region);
+	const bool borrows = start < region->address || end > region->address + region->length;
 	struct shared_span span;
 	struct usage *usage;
 
-	region->wants_sharing = false;
-	if (!sharing_enabled || start >= end || !grow_links(user))
+	if (start >= end || !grow_links(user))
 		return;
-	span = longest_run(start, MIN(end, start + LARGEST_SEGMENT), is_only_thread());
-	if (span.start >= span.end)
+	span = longest_run(start, MIN(end, start + LARGEST_SEGMENT),
+			   segment_count < budget && is_alone());
+	if (span.start >= span.end ||
+	    (span.segment && usage_of(span.segment)->borrowed && !borrows))
 		return;
-	if (!span.segment && segment_count >= (hot ? SPACE_SEGMENTS - 1 : SEGMENT_BUDGET)) {
-		region->wants_sharing = !hot;
-		return;
+	if (!span.segment) {
+		span.segment = new_segment(span.start, span.end);
+		if (!span.segment)
+			return;
+		usage_of(span.segment)->borrowed = borrows;
 	}
-	if (!span.segment && !(span.segment = new_segment(span.start, span.end)))
-		return;
-
 	region->span = span;
 	usage = usage_of(span.segment);
 	links[user] = (struct link){ .next = usage->first_user };
 	links[usage->first_user].previous = user;
 	usage->first_user = user;
 	usage->users++;
+}
+
+static void share_whole_pages(struct region *region, unsigned int budget)
+{
+	share(region, page_up(region->address), page_down(region->address + region->length),
+	      budget);
+}
+
+/* Windows hold copies of a span, which could not be taken back before a fork(). */
+static bool may_borrow(const struct region *region)
+{
+	return region->length <= LARGEST_BORROWER && !(region->access & IBV_ACCESS_MW_BIND);
+}
+
+void sharing_begin(struct region *region)
+{
+	if (!sharing_enabled)
+		return;
+	share_whole_pages(region, SEGMENT_BUDGET);
+	region->wants_sharing = region->span.end - region->span.start < region->length &&
+				(may_borrow(region) || !region->span.segment);
+}
+
+/* Whether giving the span back leaves the region with the same memory. */
+static bool can_start_over(const struct shared_span *span)
+{
+	const struct shared_span now = longest_run(span->start, span->end, false);
+
+	return usage_of(span->segment)->users == 1 && now.segment == span->segment &&
+	       now.start == span->start && now.end == span->end && is_alone();
+}
+
+void sharing_promote(struct region *region)
+{
+	region->wants_sharing = false;
+	if (region->span.segment && !can_start_over(&region->span))
+		return;
+	sharing_end(region);
+	if (may_borrow(region))
+		share(region, page_down(region->address), page_up(region->address + region->length),
+		      SPACE_SEGMENTS - 1);
+	if (!region->span.segment)
+		share_whole_pages(region, SPACE_SEGMENTS - 1);
 }
 
 /* Gives back what lies outside [start, end). */
@@ -212,7 +281,7 @@ static void trim(uint32_t serial, uint64_t start, uint64_t end)
 
 void sharing_end(struct region *region)
 {
-	const uint32_t user = region - own_space->file->regions + 1, serial = region->span.segment;
+	const uint32_t user = user_of(region), serial = region->span.segment;
 	struct usage *usage = usage_of(serial);
 	uint64_t start = usage->end, end = usage->start;
 
@@ -256,8 +325,25 @@ void sharing_discard(void *start, size_t length)
 		pages_discard((uintptr_t)start, length);
 }
 
+/* The child's libc writes to its heap before any handler runs, so that must not be shared. */
+static void return_borrowed_pages(void)
+{
+	for (unsigned int slot = 0; slot < SPACE_SEGMENTS; slot++) {
+		while (usages[slot].borrowed && usages[slot].users) {
+			struct region *region =
+				&own_space->file->regions[usages[slot].first_user - 1];
+
+			sharing_end(region);
+			region->copies = 0;
+			sharing_begin(region);
+		}
+	}
+}
+
 void sharing_before_fork(void)
 {
+	if (segment_count)
+		return_borrowed_pages();
 	if (segment_count)
 		pages_snapshot();
 }

@@ -14,10 +14,12 @@ struct region;
 extern bool sharing_enabled;
 
 /*
- * These set and clear the region's span, with the space halted and the service thread paused. A hot
- * region may use the mappings that are kept in reserve.
+ * These set and clear the region's span, with the space halted and the service thread paused.
+ * Promotion is for a region in heavy use: it may take the mappings that are kept in reserve, and
+ * borrow the pages at its ends, which it has in common with other data.
  */
-void sharing_begin(struct region *region, bool hot);
+void sharing_begin(struct region *region);
+void sharing_promote(struct region *region);
 void sharing_end(struct region *region);
 
 void sharing_finish(void);
@@ -28,6 +30,6 @@ void sharing_finish(void);
  */
 void sharing_discard(void *start, size_t length);
 
-/* Around fork(), with the space halted: the child gets a private copy of every shared page. */
+/* Around fork(), likewise: the child gets a private copy of every shared page. */
 void sharing_before_fork(void);
 void sharing_after_fork(bool child);

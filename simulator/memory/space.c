@@ -237,6 +237,7 @@ void space_halt(void)
 {
 	for (unsigned int lane = 0; lane < 2 * LANES; lane++)
 		lane_lock(own_space, lane);
+	own_space->file->halts++;
 }
 
 void space_resume(void)

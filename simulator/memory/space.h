@@ -45,9 +45,9 @@ struct region {
 	uint64_t length;
 	uint64_t address;
 	struct shared_span span;
-	uint16_t access; /* enum ibv_access_flags */
-	uint8_t kind;	 /* enum region_kind */
-	bool wants_sharing;
+	uint16_t access;    /* enum ibv_access_flags */
+	uint8_t kind;	    /* enum region_kind */
+	bool wants_sharing; /* if it turns out to be used a lot */
 
 	uint32_t home_pd;
 	uint32_t qpn;		  /* that bound a type 2 window */
@@ -55,6 +55,7 @@ struct region {
 	_Atomic uint32_t windows; /* bound to this region */
 	uint64_t ended;		  /* when it was deregistered or invalidated */
 	_Atomic uint64_t verified;
+	_Atomic uint32_t copies; /* made by system call, while it wants sharing */
 };
 
 /* A run of the owner's pages that has been moved into the file, at serial << SEGMENT_SHIFT. */
@@ -89,6 +90,7 @@ struct lane {
 struct space_file {
 	struct lane lanes[2 * LANES];
 	alignas(CACHE_LINE) uint32_t first_key_index;
+	uint64_t halts; /* how often the space has been halted */
 	_Atomic uint32_t region_count;
 	_Atomic uint32_t window_changes;
 	_Atomic uint32_t hot_region; /* index + 1 of one that is being copied and could be shared */

@@ -6,7 +6,8 @@
 #include "simulator/transport/objects.h"
 
 enum {
-	GRH_BYTES = 40
+	GRH_BYTES = 40,
+	PSN_WINDOW = 1 << 23
 };
 
 /* A message on its way to a responder, or some packets of one. */
@@ -54,13 +55,6 @@ struct reply {
 bool reply_refuse(struct reply *reply, enum verdict verdict, enum diag_rule rule,
 		  const char *format, ...) __attribute__((cold, format(printf, 4, 5)));
 
-/* A QP of any process. */
-struct target {
-	struct space *space;
-	struct qp_state *qp;
-	unsigned int lane; /* inbound */
-};
-
 static inline struct fabric_adapter *target_adapter(const struct target *target)
 {
 	return &fabric->hosts[target->space->process->host].adapters[target->qp->adapter];
@@ -104,6 +98,44 @@ static inline uint32_t packets_for(uint32_t length, enum ibv_mtu mtu)
 
 const char *operation_name(const struct request_header *header);
 const char *status_name(enum ibv_wc_status status);
+
+static inline void responder_advance(struct responder *responder, uint32_t psn, uint32_t packets,
+				     bool last)
+{
+	const uint32_t history = responder->history + packets;
+
+	responder->expected_psn = (psn + packets) & PSN_MASK;
+	responder->history = history < PSN_WINDOW ? history : PSN_WINDOW;
+	responder->messages += last;
+}
+
+/* Counts one side of a transfer. A reliable one has a packet that goes the other way. */
+static inline void traffic_count(struct traffic *traffic, bool sends_payload, uint32_t length,
+				 uint32_t packets, bool reliable)
+{
+	if (sends_payload) {
+		traffic->xmit_bytes += length;
+		traffic->xmit_packets += packets;
+		traffic->rcv_packets += reliable;
+	} else {
+		traffic->rcv_bytes += length;
+		traffic->rcv_packets += packets;
+		traffic->xmit_packets += reliable;
+	}
+}
+
+/* express.c: with the outbound lane held */
+/* Returns true if the request has been carried out and completed, and else has done nothing. */
+bool express_send(struct qp *qp, const struct send_request *request);
+/* The full rules have just delivered a message to the target, whose lane is still held. */
+void express_learn(struct qp *qp, const struct target *target, const struct fabric_port *source,
+		   const struct fabric_port *port);
+
+/* Whether nothing needs to see, or tamper with, each request. */
+static inline bool express_is_allowed(void)
+{
+	return !diag_options.check;
+}
 
 /* transport.c */
 void event_send(const struct space *space, struct event_sink *sink, const void *event, size_t size);
@@ -188,6 +220,7 @@ bool send_prepare(struct qp *qp, const struct send_request *request, struct dma_
 void send_execute_locally(struct qp *qp, struct send_request *request);
 void send_complete(struct qp *qp, const struct send_request *request, enum ibv_wc_status status,
 		   uint32_t byte_count);
+void send_succeed(struct qp *qp, const struct send_request *request, uint32_t length);
 /* Completes the oldest request in error, with a finding, and takes the QP out of service. */
 void send_fail(struct qp *qp, const struct send_request *request, enum ibv_wc_status status,
 	       enum diag_rule rule, const char *format, ...)

@@ -350,7 +350,7 @@ int qp_modify(struct qp *qp, const struct ibv_qp_attr *attr, unsigned int mask)
 	if (!error && change.to >= IBV_QPS_RTS) {
 		lane_lock(own_space, qp->state->lane);
 		qp_run(qp);
-		qp_unlock(qp);
+		lane_unlock(own_space, qp->state->lane);
 	}
 	return error;
 }

@@ -65,6 +65,35 @@ struct stall {
 	uint64_t deadline; /* of the next try that counts */
 };
 
+/* A QP of any process. */
+struct target {
+	struct space *space;
+	struct qp_state *qp;
+	unsigned int lane; /* inbound */
+};
+
+/* The shared part of a region, as last looked up. */
+struct known_key {
+	uint32_t key;
+	uint32_t access;
+	uint64_t iova;
+	uint64_t length;
+	uint8_t *mapped;
+};
+
+/* What express.c remembers of the last delivery, guarded by the outbound lane. */
+struct express {
+	uint64_t own_halts, peer_halts;
+	uint32_t port_changes;
+	uint8_t operations; /* a bit for each enum operation that both QPs allow */
+	uint8_t sink_rights;
+	uint16_t slid;
+	uint32_t receive_pd;
+	struct target target;
+	struct traffic *sent, *received;
+	struct known_key local, remote, receive;
+};
+
 struct qp {
 	struct qp_state *state;
 	struct device_context *context;
@@ -80,6 +109,7 @@ struct qp {
 	bool has_migrated; /* and the peer may not have followed yet */
 	bool flowing;	   /* the last message found a receive */
 	uint32_t psn;	   /* of the oldest request's first packet */
+	struct express express;
 	struct stall stall;
 	char *last_cause; /* why the latest try went unanswered */
 	struct timer timer;
@@ -95,6 +125,8 @@ struct qp {
 struct transport_hooks {
 	/* On the service thread, after each wake. */
 	void (*woken)(void);
+	/* Calls region_share_hot() under the kernel's mutex, if that is free. */
+	void (*share_hot_region)(void);
 };
 
 int transport_start(unsigned int host, const struct transport_hooks *hooks);
@@ -168,9 +200,14 @@ bool qp_peek_xrc_target(const struct fabric_adapter *adapter, uint32_t number,
 /* For doorbells: the QP with its outbound lane held, or NULL with a finding. */
 struct qp *qp_lock_by_number(const struct device_context *context, uint32_t number);
 
+void transport_share_hot_region(void);
+
+/* A doorbell is the program's own thread at a safe point, so pages may be moved here. */
 static inline void qp_unlock(struct qp *qp)
 {
 	lane_unlock(own_space, qp->state->lane);
+	if (unlikely(atomic_load_explicit(&own_space->file->hot_region, memory_order_relaxed)))
+		transport_share_hot_region();
 }
 
 /* With the outbound lane held: carries out, or flushes, what has been posted to the send queue. */

@@ -229,10 +229,10 @@ void send_execute_locally(struct qp *qp, struct send_request *request)
 		send_complete(qp, request, IBV_WC_SUCCESS, 0);
 }
 
-static void succeed(struct qp *qp, const struct send_request *request, const struct dma_list *list)
+void send_succeed(struct qp *qp, const struct send_request *request, uint32_t length)
 {
-	qp->psn = (qp->psn + packets_for(list->length, qp->state->attr.path_mtu)) & PSN_MASK;
-	send_complete(qp, request, IBV_WC_SUCCESS, list->length);
+	qp->psn = (qp->psn + packets_for(length, qp->state->attr.path_mtu)) & PSN_MASK;
+	send_complete(qp, request, IBV_WC_SUCCESS, length);
 }
 
 /* Nothing tells an unreliable requester that its message was lost. */
@@ -245,7 +245,7 @@ static void lose(struct qp *qp, const struct send_request *request, const struct
 			    qp_type_name(qp->state->type), qp->state->number, reply->cause,
 			    reply->verdict == NO_RECEIVE ? "; post receives before the peer sends"
 							 : "");
-	succeed(qp, request, list);
+	send_succeed(qp, request, list->length);
 }
 
 /* Returns true to send it again at once. */
@@ -314,7 +314,7 @@ static void transmit(struct qp *qp, struct send_request *request, const struct d
 				"its buffer has been unmapped or protected; deregister it first");
 		if (likely(reply.verdict == ACCEPTED)) {
 			qp->flowing = true;
-			succeed(qp, request, list);
+			send_succeed(qp, request, list->length);
 			return;
 		}
 	} while (handle_refusal(qp, request, list, &reply));
@@ -345,31 +345,45 @@ static __attribute__((noinline)) bool settle_state(struct qp *qp)
 	}
 }
 
-void qp_run(struct qp *qp)
+static __attribute__((noinline)) void warn_of_early_send(const struct qp *qp)
 {
-	struct qp_state *state = qp->state;
 	struct send_request request;
-	struct dma_list list;
 
-	if (unlikely(state->state < IBV_QPS_RTS) && qp->sq.slots &&
-	    (!qp->was_initialised || qp->type->ops.read_send(qp, state->sends_done, &request)) &&
-	    !is_iwarp(qp))
+	if (qp->sq.slots && !is_iwarp(qp) &&
+	    (!qp->was_initialised || qp->type->ops.read_send(qp, qp->state->sends_done, &request)))
 		diag_warn(RULE_BAD_REQUEST,
 			  "a send was posted to %s QP %#x in %s, where it cannot start; move the "
 			  "QP to "
 			  "RTS first",
-			  qp->context->adapter->name, state->number, qp_state_name(state->state));
+			  qp->context->adapter->name, qp->state->number,
+			  qp_state_name(qp->state->state));
+}
+
+/* Returns false if the request has to wait. */
+static __attribute__((noinline)) bool execute(struct qp *qp, struct send_request *request)
+{
+	const uint32_t done = qp->state->sends_done;
+	struct dma_list list;
+
+	if (send_prepare(qp, request, &list)) {
+		if (likely(request->header.operation < OP_BIND))
+			transmit(qp, request, &list);
+		else
+			send_execute_locally(qp, request);
+	}
+	return qp->state->sends_done != done || qp->state->state >= IBV_QPS_SQE;
+}
+
+void qp_run(struct qp *qp)
+{
+	const struct qp_state *state = qp->state;
+	struct send_request request;
+
+	if (unlikely(state->state < IBV_QPS_RTS))
+		warn_of_early_send(qp);
 	while ((likely(state->state == IBV_QPS_RTS && !qp->stall.kind) || settle_state(qp)) &&
 	       qp->sq.slots && qp->type->ops.read_send(qp, state->sends_done, &request)) {
-		const uint32_t done = state->sends_done;
-
-		if (send_prepare(qp, &request, &list)) {
-			if (likely(request.header.operation < OP_BIND))
-				transmit(qp, &request, &list);
-			else
-				send_execute_locally(qp, &request);
-		}
-		if (state->sends_done == done && state->state < IBV_QPS_SQE)
+		if (unlikely(!express_send(qp, &request)) && !execute(qp, &request))
 			break;
 	}
 }

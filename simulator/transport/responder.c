@@ -10,10 +10,6 @@
 
 #include "simulator/transport/internal.h"
 
-enum {
-	PSN_WINDOW = 1 << 23
-};
-
 struct job {
 	const struct target *target;
 	const struct message *message;
@@ -431,12 +427,10 @@ static bool execute(const struct job *job)
 
 static void advance(struct responder *responder, const struct message *message)
 {
-	responder->expected_psn = (message->psn + message->packets) & PSN_MASK;
-	responder->history = MIN(responder->history + message->packets, PSN_WINDOW);
+	responder_advance(responder, message->psn, message->packets, message->last);
 	responder->in_message = !message->last;
 	responder->operation = message->header->operation;
 	responder->offset += message->length;
-	responder->messages += message->last;
 }
 
 void responder_execute(const struct target *target, const struct message *message,

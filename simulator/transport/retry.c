@@ -188,5 +188,5 @@ void retry_timer_expired(struct timer *timer)
 		}
 		qp_run(qp);
 	}
-	qp_unlock(qp);
+	lane_unlock(own_space, state->lane);
 }

@@ -160,18 +160,8 @@ static bool mtus_agree(const struct qp *qp, const struct target *target,
 /* Requests and their answers both count; the payload goes with whichever carries it. */
 static void count(struct traffic *traffic, const struct message *message, bool is_requester)
 {
-	const bool sends_payload = is_requester != (message->header->operation == OP_READ);
-	const unsigned int answers = is_reliable(message->qp_type);
-
-	if (sends_payload) {
-		traffic->xmit_bytes += message->length;
-		traffic->xmit_packets += message->packets;
-		traffic->rcv_packets += answers;
-	} else {
-		traffic->rcv_bytes += message->length;
-		traffic->rcv_packets += message->packets;
-		traffic->xmit_packets += answers;
-	}
+	traffic_count(traffic, is_requester != (message->header->operation == OP_READ),
+		      message->length, message->packets, is_reliable(message->qp_type));
 }
 
 static void count_sent(const struct qp *qp, const struct fabric_port *source,
@@ -256,6 +246,8 @@ void route_connected(struct qp *qp, const struct message *message, struct reply 
 		else if (!execute_xrc(&target, port_adapter(port), message, reply))
 			return;
 	}
+	if (likely(reply->verdict == ACCEPTED))
+		express_learn(qp, &target, source, port);
 	finish(&target, port, message, reply);
 	if (likely(reply->verdict == ACCEPTED))
 		count_sent(qp, source, message);

@@ -40,6 +40,11 @@ void holdings_release(struct holdings *memory)
 	}
 }
 
+void transport_share_hot_region(void)
+{
+	kernel_hooks->share_hot_region();
+}
+
 static void woken(void)
 {
 	transport_print_notes();
@@ -76,6 +81,7 @@ void transport_finish(void)
 
 void transport_before_fork(void)
 {
+	service_pause();
 	space_halt();
 	service_before_fork();
 	sharing_before_fork();
@@ -91,5 +97,6 @@ void transport_after_fork(bool child)
 		sharing_after_fork(false);
 		service_forked_parent();
 		space_resume();
+		service_resume();
 	}
 }
