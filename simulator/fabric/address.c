@@ -1,9 +1,10 @@
 // SPDX-License-Identifier: MIT
-/* Every address encodes its port's place in the fabric, so finding a port needs no search. */
+/* An address encodes its port's place in the fabric, so only those of wires need a search. */
 #include "simulator/fabric/address.h"
 
 #include <arpa/inet.h>
 #include <endian.h>
+#include <errno.h>
 #include <string.h>
 
 enum {
@@ -82,7 +83,7 @@ static struct in6_addr link_local(const struct fabric_port *port)
 	return address;
 }
 
-struct fabric_port *port_by_ip(const struct in6_addr *address)
+static struct fabric_port *port_encoded_in(const struct in6_addr *address)
 {
 	const uint8_t *bytes = address->s6_addr;
 	struct fabric_port *port;
@@ -104,6 +105,77 @@ struct fabric_port *port_by_ip(const struct in6_addr *address)
 	return port && IN6_ARE_ADDR_EQUAL(&port->ipv6, address) ? port : NULL;
 }
 
+struct fabric_port *host_wire_port(struct fabric_host *host)
+{
+	for (unsigned int i = 0; host && i < host->adapter_count; i++) {
+		if (host->adapters[i].ports[0].on_wire)
+			return &host->adapters[i].ports[0];
+	}
+	return NULL;
+}
+
+/* By an IP address, or by the GID that iWARP makes of a MAC. */
+static struct fabric_port *wired_port_with(const struct in6_addr *address)
+{
+	for (unsigned int number = 1; number <= fabric->last_wired_host; number++) {
+		struct fabric_port *port = host_wire_port(fabric_host(number));
+		struct in6_addr own[3] = { 0 };
+
+		if (!port)
+			continue;
+		own[0] = ipv4_mapped(port->ipv4);
+		own[1] = link_local(port);
+		memcpy(&own[2], &port->guid, sizeof(port->guid));
+		for (unsigned int i = 0; i < (port->link == LINK_IWARP ? 3 : 2); i++) {
+			if (IN6_ARE_ADDR_EQUAL(&own[i], address))
+				return port;
+		}
+	}
+	return NULL;
+}
+
+struct fabric_port *port_by_ip(const struct in6_addr *address)
+{
+	return port_encoded_in(address) ?: wired_port_with(address);
+}
+
+int address_take_wire(struct fabric_host *host, const struct wire_spec *wire)
+{
+	const struct in6_addr address = ipv4_mapped(wire->ipv4);
+	struct fabric_port *port = port_by_ip(&address);
+	struct fabric_adapter *adapter = host->adapters;
+
+	if (port)
+		return diag_refuse(EADDRINUSE, RULE_SETUP,
+				   "--wire: host %u already has the address of %s; run on that "
+				   "host, or give host %u another interface",
+				   port->host, wire->name, host->number);
+	while (adapter->spec.link == LINK_INFINIBAND) {
+		if (++adapter == host->adapters + host->adapter_count)
+			return diag_refuse(EINVAL, RULE_SETUP,
+					   "--wire needs an Ethernet adapter; use --hca mlx4-roce "
+					   "or --hca cxgb3");
+	}
+	host->wire = *wire;
+	port = &adapter->ports[0];
+	port->on_wire = true;
+	port->ipv4 = wire->ipv4;
+	/* A tunnel, or the loopback interface, has no MAC. */
+	if (mac_value(wire->mac))
+		memcpy(port->mac, wire->mac, sizeof(port->mac));
+	adapter->guid = port->guid = guid_of(port->mac, port->link);
+	if (host->number > fabric->last_wired_host)
+		fabric->last_wired_host = host->number;
+	return 0;
+}
+
+enum ibv_mtu port_active_mtu(const struct fabric_port *port, enum ibv_mtu adapters)
+{
+	const enum ibv_mtu wires = fabric->hosts[port->host].wire.path_mtu;
+
+	return port->on_wire && wires < adapters ? wires : adapters;
+}
+
 struct fabric_port *port_by_gid(const union ibv_gid *gid)
 {
 	struct fabric_port *port = port_at(gid->raw[3] << 8 | gid->raw[4], gid->raw[5] - 1U);
@@ -114,8 +186,10 @@ struct fabric_port *port_by_gid(const union ibv_gid *gid)
 		return port;
 	memcpy(&address, gid, sizeof(address));
 	port = port_by_ip(&address);
-	if (!port || port->link == LINK_IWARP)
+	if (!port)
 		return NULL;
+	if (port->link == LINK_IWARP)
+		return gid->global.subnet_prefix == port->guid ? port : NULL;
 	return port->link == LINK_ROCE || IN6_IS_ADDR_LINKLOCAL(&address) ? port : NULL;
 }
 

@@ -1,16 +1,29 @@
 // SPDX-License-Identifier: MIT
 /*
  * How ports are addressed. Port k of host N, counting over all its adapters from 0, has
- * 127.(77 + k).(N / 256).(N % 256) and fd77:0:0:k::N.
+ * 127.(77 + k).(N / 256).(N % 256) and fd77:0:0:k::N. A port on a wire has that interface's IPv4
+ * address and MAC instead.
  */
 #pragma once
 
 #include "simulator/fabric/fabric.h"
 
-enum { MULTICAST_LID_BASE = 0xc000, MULTICAST_QPN = 0xffffff };
+enum {
+	MULTICAST_LID_BASE = 0xc000,
+	MULTICAST_QPN = 0xffffff
+};
 
 /* Gives the ports of a new adapter their GUIDs, LIDs, MACs and IP addresses. */
 void address_assign(struct fabric_adapter *adapter);
+
+/* Puts a new host's first Ethernet port on the wire. Failures have been reported. */
+int address_take_wire(struct fabric_host *host, const struct wire_spec *wire);
+
+/* Returns NULL if the host has no wire. */
+struct fabric_port *host_wire_port(struct fabric_host *host);
+
+/* The adapter's own MTU, or less if that does not fit the port's wire. */
+enum ibv_mtu port_active_mtu(const struct fabric_port *port, enum ibv_mtu adapters);
 
 /* Each returns NULL if no port has the address. IPv4 addresses are in their mapped form. */
 struct fabric_port *port_by_lid(uint16_t lid);
@@ -24,6 +37,10 @@ struct fabric_port *port_by_gid(const union ibv_gid *gid);
 bool port_gid(const struct fabric_port *port, unsigned int index, union ibv_gid *gid);
 enum ibv_gid_type port_gid_type(const struct fabric_port *port, unsigned int index);
 
-enum { ROCE_GID_IPV4_V2 = 3, ROCE_GID_IPV6_V2 = 5, ROCE_GIDS = 6 };
+enum {
+	ROCE_GID_IPV4_V2 = 3,
+	ROCE_GID_IPV6_V2 = 5,
+	ROCE_GIDS = 6
+};
 
 struct in6_addr ipv4_mapped(struct in_addr address);

@@ -65,6 +65,7 @@ struct fabric_port {
 	uint8_t adapter;
 	uint8_t number; /* from 1 */
 	uint8_t link;	/* enum link_type */
+	bool on_wire;	/* it has the addresses of its host's wire */
 	_Atomic bool up;
 	_Atomic uint16_t lid; /* 0 on Ethernet */
 	__be64 guid;
@@ -96,9 +97,21 @@ struct fabric_adapter {
 	alignas(CACHE_LINE) _Atomic uint64_t qpn_blocks[QPN_BLOCKS];
 };
 
+/* The real interface through which a host reaches peers outside the fabric. */
+struct wire_spec {
+	char name[16]; /* empty if there is none */
+	uint32_t index;
+	uint32_t mtu;
+	uint8_t path_mtu; /* enum ibv_mtu: the largest whose RoCE packets fit */
+	uint8_t mac[6];
+	struct in_addr ipv4;
+};
+
 struct fabric_host {
 	uint16_t number;
 	uint8_t adapter_count;
+	struct wire_spec wire;
+	_Atomic uint32_t wire_program; /* the checksum of what steers packets to its processes */
 	struct fabric_adapter adapters[HOST_MAX_ADAPTERS];
 };
 
@@ -109,6 +122,7 @@ struct fabric_process {
 	pid_t pid;
 	uint16_t host;
 	bool under_valgrind;
+	_Atomic uint16_t wire_place; /* among the sockets of its host's RoCE port, from 1 */
 	char name[16];
 	struct remote_file space;
 	struct remote_file wake;
@@ -135,7 +149,11 @@ struct fabric {
 	/* Entries past these marks are holes in the file, and touching one could raise SIGBUS. */
 	alignas(CACHE_LINE) _Atomic uint32_t process_count;
 	_Atomic uint32_t group_count;
+<<<<<<< ours
 	_Atomic uint32_t port_changes; /* grows after anything that changes how packets travel */
+=======
+	_Atomic uint32_t last_wired_host;
+>>>>>>> theirs
 	_Atomic bool has_host[FABRIC_MAX_HOSTS + 1];
 	struct fabric_process processes[FABRIC_MAX_PROCESSES];
 	struct fabric_group groups[FABRIC_MAX_GROUPS];
@@ -181,10 +199,11 @@ int fabric_reserve(const void *start, size_t length);
 
 /*
  * Finds the host, or makes it with these adapters. An existing host keeps the adapters it has, so
- * the caller compares them with what it wanted. Failures have been reported.
+ * the caller compares them with what it wanted. Unless wire is NULL, port 1 of the first Ethernet
+ * adapter is put on it. Failures have been reported.
  */
 int fabric_add_host(unsigned int number, const struct adapter_spec *specs, unsigned int count,
-		    struct fabric_host **host);
+		    const struct wire_spec *wire, struct fabric_host **host);
 
 static inline struct fabric_host *fabric_host(unsigned int number)
 {

@@ -48,16 +48,18 @@ static void make_adapter(struct fabric_host *host, unsigned int index,
 		port->adapter = index;
 		port->number = i + 1;
 		port->link = spec->link;
+		port->on_wire = false;
 		port->up = true;
 	}
 	address_assign(adapter);
 }
 
-static int make_host(unsigned int number, const struct adapter_spec *specs, unsigned int count)
+static int make_host(unsigned int number, const struct adapter_spec *specs, unsigned int count,
+		     const struct wire_spec *wire)
 {
 	struct fabric_host *host = &fabric->hosts[number];
-	const int error = fabric_reserve(host, offsetof(struct fabric_host, adapters) +
-						       count * sizeof(host->adapters[0]));
+	int error = fabric_reserve(host, offsetof(struct fabric_host, adapters) +
+						 count * sizeof(host->adapters[0]));
 
 	if (error)
 		return error;
@@ -65,13 +67,17 @@ static int make_host(unsigned int number, const struct adapter_spec *specs, unsi
 	host->adapter_count = count;
 	for (unsigned int i = 0; i < count; i++)
 		make_adapter(host, i, &specs[i]);
+	host->wire = (struct wire_spec){ 0 };
+	error = wire ? address_take_wire(host, wire) : 0;
+	if (error)
+		return error;
 	/* Publishes all of the above to readers, who take no lock. */
 	atomic_store_explicit(&fabric->has_host[number], true, memory_order_release);
 	return 0;
 }
 
 int fabric_add_host(unsigned int number, const struct adapter_spec *specs, unsigned int count,
-		    struct fabric_host **host)
+		    const struct wire_spec *wire, struct fabric_host **host)
 {
 	int error = 0;
 
@@ -83,7 +89,7 @@ int fabric_add_host(unsigned int number, const struct adapter_spec *specs, unsig
 			number, count, FABRIC_MAX_HOSTS, HOST_MAX_ADAPTERS);
 	fabric_lock_mutex();
 	if (!fabric_host(number))
-		error = make_host(number, specs, count);
+		error = make_host(number, specs, count, wire);
 	fabric_unlock_mutex();
 	*host = fabric_host(number);
 	return error;

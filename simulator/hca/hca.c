@@ -4,6 +4,7 @@
 
 #include <errno.h>
 
+#include "simulator/fabric/address.h"
 #include "simulator/hca/models.h"
 
 enum {
@@ -52,6 +53,7 @@ void hca_query_port(const struct fabric_port *port, struct ibv_port_attr *attr)
 	const bool infiniband = port->link == LINK_INFINIBAND, up = port->up;
 
 	*attr = models[port_adapter(port)->spec.model]->type->port;
+	attr->active_mtu = port_active_mtu(port, attr->active_mtu);
 	attr->state = up ? IBV_PORT_ACTIVE : IBV_PORT_DOWN;
 	attr->phys_state = up		? PHYSICAL_LINK_UP
 			   : infiniband ? PHYSICAL_POLLING

@@ -13,6 +13,7 @@
 
 #include "simulator/fabric/service.h"
 #include "simulator/hca/hca.h"
+#include "simulator/wire/interface.h"
 
 static __attribute__((format(printf, 2, 3))) int refuse(struct settings *settings,
 							const char *format, ...)
@@ -106,6 +107,15 @@ static int parse_fabric(struct settings *settings, const struct setting *setting
 	return 0;
 }
 
+static int parse_wire(struct settings *settings, const struct setting *setting, const char *text)
+{
+	if (!*text || strlen(text) >= IF_NAMESIZE)
+		return refuse(settings, "\"%.80s\" is not an interface's name; see `ip address`",
+			      text);
+	memcpy(field(settings, setting), text, strlen(text) + 1);
+	return 0;
+}
+
 static int parse_models(struct settings *settings, const struct setting *setting, const char *text)
 {
 	struct model_list list = { 0 };
@@ -155,6 +165,9 @@ const struct setting setting_table[SETTING_COUNT] = {
 	[SETTING_PRIVATE] = { "private", "SOFTHCA_PRIVATE", NULL,
 			      "a new fabric for this command and its children", parse_flag,
 			      FIELD(private_fabric) },
+	[SETTING_WIRE] = { "wire", "SOFTHCA_WIRE", "INTERFACE",
+			   "reach other machines through it, by RoCEv2 or iWARP", parse_wire,
+			   FIELD(wire) },
 	[SETTING_CHECK] = { "check", "SOFTHCA_CHECK", NULL, "turn all checks on", parse_flag,
 			    FIELD(check) },
 	[SETTING_QUIET] = { "quiet", "SOFTHCA_QUIET", NULL, "print no findings", parse_flag,
@@ -263,6 +276,8 @@ static int check_provider(struct settings *settings, unsigned int id)
 int settings_finish(struct settings *settings)
 {
 	settings->error[0] = '\0';
+	if (settings->wire[0] && settings->origin[SETTING_HCA] == FROM_DEFAULT)
+		settings->models.ids[0] = HCA_MLX4_ROCE;
 	for (unsigned int i = 0; settings->models_required && i < settings->models.count; i++) {
 		if (check_provider(settings, settings->models.ids[i]))
 			return -EINVAL;
@@ -281,6 +296,13 @@ int settings_check_host(struct settings *settings, const struct fabric_host *hos
 			      "host %u of fabric %s already has %s, not %s; leave out --hca, or "
 			      "choose another --host or --fabric",
 			      host->number, settings->fabric, models, settings->text[SETTING_HCA]);
+	if (settings->wire[0] && strcmp(settings->wire, host->wire.name) != 0)
+		return refuse(settings,
+			      "host %u of fabric %s was started %s%s; choose another --host or "
+			      "--fabric",
+			      host->number, settings->fabric,
+			      host->wire.name[0] ? "with --wire " : "without --wire",
+			      host->wire.name);
 	for (unsigned int i = 0; i < host->adapter_count; i++) {
 		if (check_provider(settings, host->adapters[i].spec.model))
 			return -EINVAL;
@@ -291,13 +313,16 @@ int settings_check_host(struct settings *settings, const struct fabric_host *hos
 struct fabric_host *settings_join(struct settings *settings)
 {
 	struct adapter_spec specs[HOST_MAX_ADAPTERS];
+	const bool wired = settings->wire[0];
+	struct wire_spec wire;
 	struct fabric_host *host;
 
 	for (unsigned int i = 0; i < settings->models.count; i++)
 		specs[i] = hca_model(settings->models.ids[i])->spec;
-	if (fabric_join(settings->fabric, true))
+	if ((wired && wire_describe(settings->wire, &wire)) || fabric_join(settings->fabric, true))
 		return NULL;
-	if (!fabric_add_host(settings->host, specs, settings->models.count, &host)) {
+	if (!fabric_add_host(settings->host, specs, settings->models.count, wired ? &wire : NULL,
+			     &host)) {
 		if (!settings_check_host(settings, host))
 			return host;
 		diag_report(RULE_SETUP, "%s", settings->error);

@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include <net/if.h>
 #include <stddef.h>
 
 #include "simulator/fabric/fabric.h"
@@ -17,6 +18,7 @@ enum setting_id {
 	SETTING_HOST,
 	SETTING_FABRIC,
 	SETTING_PRIVATE,
+	SETTING_WIRE,
 	SETTING_CHECK,
 	SETTING_QUIET,
 	SETTING_COUNT
@@ -67,6 +69,7 @@ struct settings {
 	unsigned int host;
 	char fabric[FABRIC_NAME_MAX + 1];
 	bool private_fabric;
+	char wire[IF_NAMESIZE]; /* empty for none */
 	bool check;
 	bool quiet;
 

@@ -264,7 +264,9 @@ static void store_attributes(struct qp *qp, const struct ibv_qp_attr *attr, unsi
 	}
 	state->attr.qp_access_flags &= REMOTE_RIGHTS;
 	if (state->type == IBV_QPT_UD)
-		state->attr.path_mtu = qp->type->port.active_mtu;
+		state->attr.path_mtu =
+			port_active_mtu(&qp->context->adapter->ports[state->attr.port_num == 2],
+					qp->type->port.active_mtu);
 	if (mask & IBV_QP_SQ_PSN)
 		qp->psn = attr->sq_psn & PSN_MASK;
 	if (mask & IBV_QP_RQ_PSN)
