@@ -149,11 +149,8 @@ struct fabric {
 	/* Entries past these marks are holes in the file, and touching one could raise SIGBUS. */
 	alignas(CACHE_LINE) _Atomic uint32_t process_count;
 	_Atomic uint32_t group_count;
-<<<<<<< ours
 	_Atomic uint32_t port_changes; /* grows after anything that changes how packets travel */
-=======
 	_Atomic uint32_t last_wired_host;
->>>>>>> theirs
 	_Atomic bool has_host[FABRIC_MAX_HOSTS + 1];
 	struct fabric_process processes[FABRIC_MAX_PROCESSES];
 	struct fabric_group groups[FABRIC_MAX_GROUPS];
