@@ -149,7 +149,7 @@ static void nobody_listens(struct end *e)
 	party_resolve(p, p->id = new_id(p));
 	party_request(p);
 	expect_rejected(p, REASON_NO_LISTENER, ECONNRESET);
-	expect_finding("connection", e->scenario->arg ? "does not listen" : "nobody on host");
+	expect_finding("connection", e->scenario->arg ? "nobody listens on that port" : "nobody on host");
 	FAILS(rdma_connect(p->id, &p->param), EINVAL);
 }
 

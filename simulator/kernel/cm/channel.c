@@ -270,7 +270,7 @@ static void after_fork(void)
 	local_link_after_fork();
 }
 
-static void set_up(void)
+static __attribute__((constructor)) void set_up(void)
 {
 	iwarp_connection_ended = mpa_qp_ended;
 	pthread_atfork(NULL, NULL, after_fork);
@@ -327,11 +327,9 @@ static int open_channel(int flags)
 
 int cm_open(int flags)
 {
-	static pthread_once_t once = PTHREAD_ONCE_INIT;
 	int result, cancel_state;
 
 	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
-	pthread_once(&once, set_up);
 	result = kernel_get();
 	if (!result) {
 		pthread_mutex_lock(&cm_mutex);

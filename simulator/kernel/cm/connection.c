@@ -29,6 +29,12 @@ void peer_tell(const struct cm_id *id, enum cm_message_type type)
 	peer_send(id, &(struct cm_message){ .type = type });
 }
 
+void peer_probe(const struct cm_id *id)
+{
+	if (id->peer.link->probe)
+		id->peer.link->probe(&id->peer, id->name);
+}
+
 void peer_reject(struct cm_id *id, enum reject_reason reason)
 {
 	id_set_state(id, CM_CLOSED);
@@ -62,12 +68,15 @@ void explain_failure(const struct cm_id *id, const struct cm_message *message)
 		cause = "the peer did not answer in time; it must fetch its events, and accept or "
 			"reject each request";
 	else if (message->reason == REJECT_NO_LISTENER)
-		cause = "the id that has that port does not listen; call rdma_listen first";
+		cause = "nobody listens on that port; start the server first";
 	else if (message->reason == REJECT_NO_RESOURCES)
 		cause = "the peer had no room for it; see the peer's findings";
 	else if (message->reason == REJECT_STALE)
 		cause = "the peer has another connection to this QP; disconnect that, or use a new "
 			"QP";
+	else if (message->type == MESSAGE_REJ && message->reason != REJECT_CONSUMER &&
+		 message->reason != REJECT_ECE && message->reason != REJECT_TIMEOUT)
+		cause = "the peer's CM refused it; the event's status is InfiniBand's reason";
 	else if (diag_options.check) /* rejecting is the peer's right, and no mistake */
 		cause = "the peer rejected it, or destroyed its id";
 	else
@@ -130,6 +139,12 @@ int connection_listen(struct cm_id *id, uint32_t backlog)
 		error = registry_listen(id);
 	if (error)
 		return error;
+	id->peer.link = route_outside_link(id);
+	error = id->peer.link ? id->peer.link->listen(id) : 0;
+	if (error) {
+		id->peer.link = NULL;
+		return error;
+	}
 	id->backlog_left = backlog && backlog < MAX_BACKLOG ? backlog : MAX_BACKLOG;
 	id_set_state(id, CM_LISTENING);
 	return 0;
@@ -151,14 +166,13 @@ static void send_request(struct cm_id *id, struct cm_message *message)
 		.source = id->source,
 		.destination = id->destination,
 		.source_port = port_index(id->port),
-		.destination_port = port_index(id->peer_port),
+		.destination_port = id->peer_port ? port_index(id->peer_port) : 0,
 		.port_space = id->port_space,
 		.qp_type = id->qp_type,
 		.path = id->path,
 	};
 	id_set_state(id, CM_REQUEST_SENT);
 	id_set_deadline(id, id->protocol->request_timeout);
-	id->peer.link = &local_link;
 	id->peer.link->request(&id->peer, message);
 }
 
@@ -185,6 +199,8 @@ int connection_connect(struct cm_id *id, const struct rdma_ucm_connect *command)
 	id->ours.psn = cm_random() & PSN_MASK;
 	take_offer(id, param, &command->ece);
 	error = protocol->may_connect ? protocol->may_connect(id) : 0;
+	if (!error && id->peer.link->prepare)
+		error = id->peer.link->prepare(id);
 	if (error)
 		return error;
 	id->protocol = protocol;
@@ -214,7 +230,7 @@ int connection_accept(struct cm_id *id, const struct rdma_ucm_accept *command)
 		return ib_establish(id);
 	/* Linux would have heard of the peer's death at once, and not at the next tick. */
 	if (id->state == CM_REQUEST_RECEIVED) {
-		id->peer.link->probe(&id->peer, id->name);
+		peer_probe(id);
 		local_link_deliver();
 	}
 	if (id->state != CM_REQUEST_RECEIVED)
@@ -344,7 +360,8 @@ static enum reject_reason receive_request(const struct cm_peer *sender,
 
 static bool has_peer(const struct cm_id *id, const struct cm_peer *peer)
 {
-	return id->peer.link == peer->link && id->peer.process == peer->process;
+	return id->protocol && id->peer.link == peer->link && id->peer.process == peer->process &&
+	       id->peer.connection == peer->connection;
 }
 
 static struct cm_id *addressee(const struct cm_peer *sender, const struct cm_message *message)

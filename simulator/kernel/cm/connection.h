@@ -58,6 +58,9 @@ void mpa_qp_ended(const struct fabric_adapter *adapter, uint32_t qpn, bool order
 void peer_send(const struct cm_id *id, struct cm_message *message);
 void peer_tell(const struct cm_id *id, enum cm_message_type type);
 
+/* Asks the link whether the peer still lives. */
+void peer_probe(const struct cm_id *id);
+
 /* Sends a reject without data, and closes the id. */
 void peer_reject(struct cm_id *id, enum reject_reason reason);
 

@@ -53,7 +53,7 @@ static bool peer_qp_is_taken(const struct cm_id *id)
 
 static enum reject_reason ib_requested(struct cm_id *id, struct cm_event *event)
 {
-	if (id->theirs.qpn && peer_qp_is_taken(id))
+	if (id->theirs.qpn && id->peer_port && peer_qp_is_taken(id))
 		return REJECT_STALE;
 	describe_peer(id, event);
 	id_set_deadline(id, ACKNOWLEDGE_DELAY);

@@ -98,6 +98,8 @@ void id_destroy(struct cm_id *id)
 	registry_remove(id);
 	if (id->protocol)
 		id->protocol->abandon(id);
+	if (id->peer.link && id->peer.link->release)
+		id->peer.link->release(id);
 	multicast_leave_all(id);
 	events_discard(id, NULL);
 	handle_remove(&ids, id->number);
@@ -157,7 +159,7 @@ static void tick(struct timer *timer)
 			id->protocol->receive(id, &(struct cm_message){ .type = MESSAGE_TIMEOUT });
 		}
 		if (waits_on_peer(id))
-			id->peer.link->probe(&id->peer, id->name);
+			peer_probe(id);
 		keep_ticking(id);
 	}
 	pthread_mutex_unlock(&cm_mutex);

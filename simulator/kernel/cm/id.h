@@ -57,7 +57,7 @@ struct cm_id {
 	union endpoint source;
 	union endpoint destination;
 	const struct fabric_port *port;
-	const struct fabric_port *peer_port;
+	const struct fabric_port *peer_port; /* NULL for a group, or a peer outside the fabric */
 	bool has_path;
 	struct ib_user_path_rec path;
 	LIST_HEAD(, group) groups;

@@ -61,7 +61,7 @@ struct qp_offer {
 struct cm_request {
 	union endpoint source;
 	union endpoint destination;
-	uint16_t source_port; /* port_index() */
+	uint16_t source_port; /* port_index(), or 0 for a peer outside the fabric */
 	uint16_t destination_port;
 	uint16_t port_space;
 	uint8_t qp_type;
@@ -70,8 +70,8 @@ struct cm_request {
 
 struct cm_message {
 	uint8_t type; /* enum cm_message_type */
-	uint8_t reason;
 	uint8_t data_length;
+	uint16_t reason;
 	/* The ids' names. The active side knows its peer's only once that has answered. */
 	uint32_t from;
 	uint32_t to;
@@ -83,8 +83,11 @@ struct cm_message {
 /* Where the other end is. */
 struct cm_peer {
 	const struct cm_link *link;
-	process_id process;
+	process_id process;  /* within the fabric */
+	uint32_t connection; /* outside it, with a meaning that the link gives it */
 };
+
+struct cm_id;
 
 /* All are called with cm_mutex held, and none calls cm_receive() itself. */
 struct cm_link {
@@ -93,6 +96,15 @@ struct cm_link {
 	void (*send)(const struct cm_peer *peer, const struct cm_message *message);
 	/* If the peer is dead, the id of this name gets MESSAGE_GONE after its last message. */
 	void (*probe)(const struct cm_peer *peer, uint32_t name);
+
+	/* The rest may be NULL, and so may probe. Failures have been reported. */
+
+	/* Before a request: takes what the link needs for it, and may complete id->peer. */
+	int (*prepare)(struct cm_id *id);
+	/* Lets requests from outside the fabric reach the listener too. */
+	int (*listen)(struct cm_id *id);
+	/* The id, whose peer.link this is, is being destroyed and has sent its last message. */
+	void (*release)(struct cm_id *id);
 };
 
 /* How a link hands over a message, with cm_mutex held. A request is addressed to a listener. */

@@ -155,7 +155,8 @@ void local_link_deliver(void)
 		const struct letter letter = cm_shared->letters[indices[i]];
 
 		cm_shared->letter_keys[indices[i]] = 0;
-		cm_receive(&(struct cm_peer){ &local_link, letter.sender }, &letter.message);
+		cm_receive(&(struct cm_peer){ .link = &local_link, .process = letter.sender },
+			   &letter.message);
 	}
 }
 

@@ -39,6 +39,18 @@ union ibv_gid gid_for(const struct fabric_port *port, const union endpoint *addr
 	return gid;
 }
 
+union ibv_gid peer_gid(const struct cm_id *id)
+{
+	const struct in6_addr address = endpoint_address(&id->destination);
+	union ibv_gid gid = { .raw = { 0 } };
+
+	if (id->peer_port)
+		return gid_for(id->peer_port, &id->destination);
+	if (id->peer.link)
+		memcpy(&gid, &address, sizeof(gid));
+	return gid;
+}
+
 /* All simulated ports are four lanes wide, or Ethernet of the same rate. */
 static enum ibv_rate rate_of(const struct ibv_port_attr *attr)
 {

@@ -36,22 +36,23 @@ void query_addresses(const struct cm_id *id, struct rdma_ucm_query_addr_resp *re
 	memcpy(&reply->dst_addr, &id->destination, reply->dst_size);
 }
 
-static struct ib_address as_ib_address(const struct cm_id *id, const struct fabric_port *port,
-				       const union endpoint *address)
+static struct ib_address as_ib_address(const struct cm_id *id, const union endpoint *address)
 {
+	struct ib_address result = { .family = AF_IB, .service_id = service_id(id, address) };
+
 	if (address->family == AF_IB)
 		return address->ib;
-	return (struct ib_address){ .family = AF_IB,
-				    .pkey = port ? htons(DEFAULT_PKEY) : 0,
-				    .gid = port ? gid_for(port, address)
-						: (union ibv_gid){ .raw = { 0 } },
-				    .service_id = service_id(id, address) };
+	if (id->port) {
+		result.pkey = htons(DEFAULT_PKEY);
+		result.gid = address == &id->source ? gid_for(id->port, address) : peer_gid(id);
+	}
+	return result;
 }
 
 void query_gids(const struct cm_id *id, struct rdma_ucm_query_addr_resp *reply)
 {
-	const struct ib_address source = as_ib_address(id, id->port, &id->source);
-	const struct ib_address destination = as_ib_address(id, id->peer_port, &id->destination);
+	const struct ib_address source = as_ib_address(id, &id->source);
+	const struct ib_address destination = as_ib_address(id, &id->destination);
 
 	describe_device(id, reply);
 	reply->src_size = sizeof(source);
@@ -62,8 +63,8 @@ void query_gids(const struct cm_id *id, struct rdma_ucm_query_addr_resp *reply)
 
 void query_route(const struct cm_id *id, struct rdma_ucm_query_route_resp *reply)
 {
-	const struct ib_address source = as_ib_address(id, id->port, &id->source);
-	const struct ib_address destination = as_ib_address(id, id->peer_port, &id->destination);
+	const struct ib_address source = as_ib_address(id, &id->source);
+	const struct ib_address destination = as_ib_address(id, &id->destination);
 
 	memcpy(&reply->src_addr, &id->source, sizeof(reply->src_addr));
 	memcpy(&reply->dst_addr, &id->destination, sizeof(reply->dst_addr));

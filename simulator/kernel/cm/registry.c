@@ -91,6 +91,7 @@ static void fill_record(const struct cm_id *id)
 		.local = id->source,
 		.peer = id->destination,
 		.name = id->name,
+		.request_name = id->active ? 0 : id->peer_name,
 		.qpn = id->ours.qpn,
 		.peer_qpn = id->theirs.qpn,
 		.port = id->port ? port_index(id->port) : 0,
@@ -231,8 +232,32 @@ void registry_remove(struct cm_id *id)
 	id->record = -1;
 }
 
-static bool takes(const struct record *listener, const union endpoint *destination)
+process_id registry_find_request(const union endpoint *source, uint32_t name)
 {
+	const uint32_t count = cm_shared->record_pool.count;
+	process_id owner = 0;
+
+	fabric_lock(&cm_shared->lock);
+	for (uint32_t i = 0; i < count && !owner; i++) {
+		const struct record *record = &cm_shared->records[i];
+		const uint64_t key = cm_shared->record_keys[i];
+
+		if (record->request_name == name && !record->peer_port && key_is_taken(key) &&
+		    record->port / HOST_MAX_PORTS == kernel_host()->number &&
+		    endpoint_same_address(&record->peer, source))
+			owner = key_owner(key);
+	}
+	fabric_unlock(&cm_shared->lock);
+	return owner;
+}
+
+/* Unlike on Linux, a listener on a loopback address is never open to other machines. */
+static bool takes(const struct record *listener, const struct cm_request *request)
+{
+	const union endpoint *destination = &request->destination;
+
+	if (!request->source_port && endpoint_is_loopback(&listener->local))
+		return false;
 	if (!endpoint_is_any(&listener->local))
 		return endpoint_same_address(&listener->local, destination);
 	return listener->local.family == destination->family ||
@@ -256,7 +281,7 @@ enum reject_reason registry_find_listener(const struct cm_request *request,
 
 		if (record->state != CM_LISTENING && record->state != CM_BOUND)
 			continue;
-		if (takes(record, &request->destination))
+		if (takes(record, request))
 			*listener = (struct listener_address){ key_owner(cm_shared->record_keys[i]),
 							       record->name,
 							       record->state == CM_BOUND };

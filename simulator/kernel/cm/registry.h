@@ -27,5 +27,8 @@ struct listener_address {
 enum reject_reason registry_find_listener(const struct cm_request *request,
 					  struct listener_address *listener);
 
+/* The process of this host that has the id for a request from outside the fabric, or 0. */
+process_id registry_find_request(const union endpoint *source, uint32_t name);
+
 /* Returns NULL for a value that is no port space. */
 const char *port_space_name(uint16_t port_space);

@@ -48,10 +48,33 @@ static const struct fabric_port *port_with(const union endpoint *address)
 	const struct in6_addr ip = endpoint_address(address);
 	const struct fabric_port *port =
 		address->family == AF_IB ? port_by_gid(&address->ib.gid) : port_by_ip(&ip);
+	struct fabric_host *machine = fabric_host(MACHINE_HOST);
 
-	if (!port && fabric_host(MACHINE_HOST) && machine_has(address))
-		port = host_port(fabric_host(MACHINE_HOST), 0);
+	/* Where there is a wire, a real address is either that or a peer's. */
+	if (!port && machine && !host_wire_port(machine) && !host_wire_port(kernel_host()) &&
+	    machine_has(address))
+		port = host_port(machine, 0);
 	return port;
+}
+
+/* The link that leads from the port out of the fabric, or NULL. */
+static const struct cm_link *wire_link(const struct fabric_port *port)
+{
+	if (!port || !port->on_wire)
+		return NULL;
+	return NULL;
+}
+
+const struct cm_link *route_outside_link(const struct cm_id *listener)
+{
+	const union endpoint *address = &listener->source;
+	const bool takes_ipv4 = address->family == AF_INET ||
+				(address->family == AF_INET6 && !listener->one_family &&
+				 endpoint_is_wildcard(address));
+
+	if (!takes_ipv4 || endpoint_is_loopback(address))
+		return NULL;
+	return wire_link(listener->port ?: host_wire_port(kernel_host()));
 }
 
 /* The host's first port that passes the test, and if possible one that is up. */
@@ -188,23 +211,42 @@ int route_bind(struct cm_id *id, const union endpoint *address)
 	return 0;
 }
 
-/* The ports at both ends. A multicast address has none at the far end. */
+/* The ports at both ends. A group has neither a far end nor a link. */
 struct route {
 	const struct fabric_port *port;
 	const struct fabric_port *peer_port;
+	const struct cm_link *link;
 };
+
+/* Whether anybody has the address shows only when a request goes unanswered. */
+static int find_outside_peer(const union endpoint *destination, struct route *route)
+{
+	const struct fabric_port *wired = host_wire_port(kernel_host());
+
+	if (!wired || endpoint_is_simulated(destination)) {
+		diag_warn(RULE_CONNECTION,
+			  "no host of this fabric has the address of %s; host N is 127.77.0.N once "
+			  "a program has run there, and other machines need --wire",
+			  ENDPOINT_TEXT(destination));
+		return endpoint_is_simulated(destination) ? -ETIMEDOUT : -ENETUNREACH;
+	}
+	route->port = route->port ?: wired;
+	route->link = wire_link(route->port);
+	if (route->link && destination->family == AF_INET)
+		return 0;
+	diag_warn(RULE_CONNECTION,
+		  "%s is outside the fabric, which only IPv4 from %s can leave; use that address",
+		  ENDPOINT_TEXT(destination), inet_ntoa(wired->ipv4));
+	return -ENETUNREACH;
+}
 
 static int find_peer(const union endpoint *destination, struct route *route)
 {
 	const struct fabric_port *peer = port_with(destination), *twin;
 
-	if (!peer) {
-		diag_warn(RULE_CONNECTION,
-			  "no host of this fabric has the address of %s; host N is 127.77.0.N once "
-			  "a program has run there, as `softhca status` shows",
-			  ENDPOINT_TEXT(destination));
-		return endpoint_is_simulated(destination) ? -ETIMEDOUT : -ENETUNREACH;
-	}
+	if (!peer)
+		return find_outside_peer(destination, route);
+	route->link = &local_link;
 	route->peer_port = peer;
 	/* Port k of every host is in one subnet. */
 	twin = host_port(kernel_host(), port_index_in_host(peer));
@@ -241,6 +283,7 @@ static int find_route(const union endpoint *destination, struct route *route)
 		if (!route->port)
 			route->port = first_port(loops_back, NULL) ?: host_port(kernel_host(), 0);
 		route->peer_port = route->port;
+		route->link = &local_link;
 	} else if (endpoint_is_multicast(destination)) {
 		if (!route->port)
 			route->port =
@@ -325,6 +368,7 @@ int route_resolve_address(struct cm_id *id, const union endpoint *source,
 		return event_raise(id, EVENT_ADDR_ERROR, error);
 	id->port = route.port;
 	id->peer_port = route.peer_port;
+	id->peer.link = route.link;
 	id->destination = *destination;
 	complete_addresses(id);
 	id_set_state(id, CM_ADDRESS_RESOLVED);
@@ -347,15 +391,15 @@ int route_resolve_path(struct cm_id *id)
 	if (id->state != CM_ADDRESS_RESOLVED)
 		return id_refuse_state(id, "rdma_resolve_route",
 				       "it follows the ADDR_RESOLVED event, once");
-	if (!id->peer_port) {
+	if (!id->peer.link) {
 		diag_report(RULE_CONNECTION,
 			    "%s is a multicast address, to which there is no route; use "
 			    "rdma_join_multicast",
 			    ENDPOINT_TEXT(&id->destination));
 		return event_raise(id, EVENT_ROUTE_ERROR, -EINVAL);
 	}
-	gid = gid_for(id->peer_port, &id->destination);
-	path = path_to(id, &gid, id->peer_port->lid);
+	gid = peer_gid(id);
+	path = path_to(id, &gid, id->peer_port ? id->peer_port->lid : 0);
 	return take_path(id, &path);
 }
 
@@ -363,7 +407,7 @@ int route_set_path(struct cm_id *id, const struct ib_path_rec_data *record)
 {
 	const struct ib_user_path_rec path = path_unpack(record);
 
-	if (id->state != CM_ADDRESS_RESOLVED || !id->peer_port)
+	if (id->state != CM_ADDRESS_RESOLVED || !id->peer.link)
 		return id_refuse_state(id, "RDMA_OPTION_IB_PATH",
 				       "it takes the place of rdma_resolve_route");
 	return take_path(id, &path);
@@ -371,7 +415,7 @@ int route_set_path(struct cm_id *id, const struct ib_path_rec_data *record)
 
 int route_check_loopback(const struct cm_id *id)
 {
-	if (id->peer_port->host != id->port->host || loops_back(id->port, NULL))
+	if (!id->peer_port || id->peer_port->host != id->port->host || loops_back(id->port, NULL))
 		return 0;
 	return diag_refuse(
 		ENOSYS, RULE_NO_LOOPBACK,

@@ -15,6 +15,12 @@ int route_set_path(struct cm_id *id, const struct ib_path_rec_data *record);
 /* Refuses a connection within the host on an adapter that cannot loop back. */
 int route_check_loopback(const struct cm_id *id);
 
+/* The link by which peers outside the fabric reach a listener, or NULL if they do not. */
+const struct cm_link *route_outside_link(const struct cm_id *listener);
+
+/* The GID of the id's destination, or zeros. */
+union ibv_gid peer_gid(const struct cm_id *id);
+
 /* The GID under which the port sends from, or receives at, this address. */
 union ibv_gid gid_for(const struct fabric_port *port, const union endpoint *address);
 

@@ -21,6 +21,7 @@ struct record {
 	union endpoint local;
 	union endpoint peer;
 	uint32_t name;
+	uint32_t request_name; /* the peer's name, in the id of a request */
 	uint32_t qpn;
 	uint32_t peer_qpn;
 	uint16_t port; /* port_index(), or 0 */
