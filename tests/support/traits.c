@@ -36,6 +36,7 @@ static const struct difference {
 
 	{ "*", "stock", TRAIT_PROVIDER_FINDINGS,
 	  "what a stock provider refuses never reaches the simulator" },
+	{ "*", "stock", TRAIT_POST_CHECKS_STATE, "a stock provider does not check the QP's state" },
 	{ "*", "stock", TRAIT_SRQ_POST_ERRNO, "stock defect: a refused SRQ post gives -1" },
 	{ "mlx4*", "stock", TRAIT_EXTENDED_POST | TRAIT_DOMAINS,
 	  "libmlx4 has no ibv_wr_* calls, parent domains or thread domains" },
@@ -43,8 +44,6 @@ static const struct difference {
 	  "stock defect: a WQE that fills a 1024-byte slot overflows its size field" },
 	{ "mthca*", "stock", TRAIT_POST_ERRNO, "stock defect: a refused post gives -1" },
 	{ "mthca*", "stock", TRAIT_PROVIDER_ERRNO, "stock defect: size checks leave errno unset" },
-	{ "mthca*", "stock", TRAIT_CLEAN_REFUSAL,
-	  "stock defect: a refused request misplaces the link to the next" },
 };
 
 const char *traits_lacking(trait_set traits)

@@ -38,7 +38,7 @@ enum trait {
 	TRAIT_PROVIDER_ERRNO = 1 << 23,	   /* the provider's own size checks set errno */
 	TRAIT_PROVIDER_FINDINGS = 1 << 24, /* what the provider itself refuses is explained */
 	TRAIT_LARGEST_WQE = 1 << 25,	   /* every granted capacity can be used in full */
-	TRAIT_CLEAN_REFUSAL = 1 << 26,	   /* a malformed request leaves its queue intact */
+	TRAIT_POST_CHECKS_STATE = 1 << 26, /* a post in RESET is refused */
 };
 
 struct end;

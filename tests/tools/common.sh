@@ -8,7 +8,8 @@ set -euo pipefail
 
 : "${SOFTHCA_COMMAND:?must name the softhca command}"
 model=${SOFTHCA_HCA:-mlx4}
-patience=${HARNESS_PATIENCE:-1}
+patience=$(awk -v factor="${HARNESS_PATIENCE:-1}" 'BEGIN { print int(factor + 0.999) }')
+time_limit=$((120 * patience)) # of each program, in seconds
 work=$(mktemp -d)
 export SOFTHCA_FABRIC=tools-$$
 fabric_files=/dev/shm/softhca-$UID-$SOFTHCA_FABRIC
@@ -67,7 +68,7 @@ start() {
 	local name=$1 host=$2
 	shift 2
 	: >"$work/$name.log"
-	timeout -k 5 $((120 * patience)) "$SOFTHCA_COMMAND" run --host "$host" -- "$@" \
+	timeout -k 5 "$time_limit" "$SOFTHCA_COMMAND" run --host "$host" -- "$@" \
 		>>"$work/$name.log" 2>&1 &
 	pids[$name]=$!
 }

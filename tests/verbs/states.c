@@ -56,6 +56,20 @@ static void rtr_receives(struct end *e)
 	assert_int_equal(link_state(link), IBV_QPS_RTR);
 }
 
+static void reset_refuses_posts(struct end *e)
+{
+	struct link *link = LINK_CREATE(e);
+	struct ibv_send_wr send = link_request(link, IBV_WR_SEND, 1, NULL, 0), *bad_send = NULL;
+	struct ibv_recv_wr recv = { .wr_id = 2 }, *bad_recv = NULL;
+
+	assert_int_equal(ibv_post_send(link->qp, &send, &bad_send), EINVAL);
+	assert_ptr_equal(bad_send, &send);
+	assert_int_equal(ibv_post_recv(link->qp, &recv, &bad_recv), EINVAL);
+	assert_ptr_equal(bad_recv, &recv);
+	expect_finding(NULL, "RESET");
+	link_prove(link_connect(link));
+}
+
 static void start_draining(struct link *link)
 {
 	struct ibv_qp_attr attr = { .qp_state = IBV_QPS_SQD, .en_sqd_async_notify = 1 };
@@ -177,6 +191,7 @@ static void reconnect_to_another_partner(struct end *e)
 }
 
 static const struct scenario scenarios[] = {
+	SOLO(reset_refuses_posts, .needs = TRAIT_IB_TRANSPORT | TRAIT_POST_CHECKS_STATE),
 	PAIR(rtr_receives, .needs = TRAIT_IB_TRANSPORT),
 	PAIR(rtr_receives, .type = IBV_QPT_UC),
 	PAIR(rtr_receives, .type = IBV_QPT_UD),
