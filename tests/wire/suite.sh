@@ -1,0 +1,12 @@
+#!/bin/bash
+# SPDX-License-Identifier: MIT
+# usage: suite.sh LOSS PROGRAM [PATTERN]
+# Runs a suite of the harness with its ends on different machines, which lose LOSS percent of packets.
+# shellcheck source=tests/wire/network.sh
+. "$(dirname "$0")/network.sh"
+
+make_network 4 4200
+(($1 == 0)) || lose_packets "$1"
+spread_harness
+"${@:2}"
+expect_nothing_left
