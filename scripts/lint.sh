@@ -1,0 +1,24 @@
+#!/bin/bash
+# SPDX-License-Identifier: MIT
+# Runs the linters on every tracked file.
+#
+# Usage: scripts/lint.sh BUILD_DIRECTORY, which has been configured with the tests.
+set -euo pipefail
+
+build=$(realpath "$1")
+cd "$(dirname "$0")/.."
+status=0
+
+echo "clang-format"
+git ls-files -z '*.[ch]' '*.cpp' | xargs -0 clang-format --dry-run --Werror || status=1
+
+echo "shellcheck"
+git ls-files -z '*.sh' .ci/run completion/softhca |
+	xargs -0 shellcheck --external-sources --source-path=SCRIPTDIR || status=1
+
+echo "clang-tidy"
+git ls-files -z '*.c' '*.cpp' |
+	xargs -0 -P "$(nproc)" -n 4 clang-tidy --quiet -p "$build" 2>&1 |
+	sed '/ warnings\? generated\.$/d' || status=1
+
+exit "$status"
