@@ -316,7 +316,8 @@ void sharing_finish(void)
 		memset(usages, 0, sizeof(usages));
 	free(links);
 	links = NULL;
-	link_count = last_serial = segment_count = 0;
+	link_count = last_serial = 0;
+	segment_count = 0;
 }
 
 void sharing_discard(void *start, size_t length)

@@ -74,7 +74,9 @@ void qp_reset(struct qp *qp)
 	state->last_wqe_reached = false;
 	state->sends_done = state->sends_waiting = 0;
 	state->queue.cursor.both = 0;
-	state->queue.posted_seen = state->queue.rung = state->queue.rung_slot = 0;
+	state->queue.posted_seen = 0;
+	state->queue.rung = 0;
+	state->queue.rung_slot = 0;
 	qp->sq.rung = qp->sq.rung_slot = 0;
 	qp->stall = (struct stall){ 0 };
 	qp->psn = 0;

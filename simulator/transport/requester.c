@@ -325,7 +325,7 @@ static __attribute__((noinline)) bool settle_state(struct qp *qp)
 {
 	struct qp_state *state = qp->state;
 
-	switch (state->state) {
+	switch (atomic_load(&state->state)) {
 	case IBV_QPS_RTS:
 		return !retry_is_early(qp);
 	case IBV_QPS_SQD:
