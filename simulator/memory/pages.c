@@ -31,16 +31,17 @@ static struct snapshot *snapshots;
 /* Of the space's file. pages_discard() reads them without a lock. */
 static _Atomic uint64_t file_device, file_inode;
 
+atomic_bool pages_left_mapped;
+
 static uint32_t file_segment(const struct vma *vma)
 {
-	return vma->shared && vma->inode == file_inode && vma->device == file_device
-		       ? vma->offset >> SEGMENT_SHIFT
-		       : 0;
+	return vma->inode == file_inode && vma->device == file_device ? vma->offset >> SEGMENT_SHIFT
+								      : 0;
 }
 
 uint32_t pages_segment(const struct vma *vma)
 {
-	const uint32_t serial = file_segment(vma);
+	const uint32_t serial = vma->shared ? file_segment(vma) : 0;
 	const struct view *view = &own_space->segments[serial % SPACE_SEGMENTS];
 
 	return view->start && as_pointer(vma->start) == view->start ? 0 : serial;
@@ -127,12 +128,14 @@ static bool make_private(const struct vma *vma, bool alone)
 	bool filled;
 
 	if (alone && sys_mmap(vma->start, length, READ_WRITE, ANONYMOUS | MAP_FIXED, -1, 0) &&
-	    fill(fd, vma->start, vma, false))
+	    fill(fd, vma->start, vma, false)) {
 		filled = true;
-	else
+	} else {
+		pages_left_mapped = true;
 		filled = sys_mmap(vma->start, length, READ_WRITE, MAP_PRIVATE | MAP_FIXED, fd,
 				  vma->offset) &&
 			 fill(fd, vma->start, vma, true);
+	}
 	restore_protection(vma->start, vma);
 	return filled;
 }

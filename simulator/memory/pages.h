@@ -32,3 +32,6 @@ void pages_discard(uint64_t address, uint64_t length);
 /* Copies every shared page before fork(). Afterwards the child puts the copies in their place. */
 void pages_snapshot(void);
 void pages_end_snapshot(bool install);
+
+/* Some pages were given back as a private mapping of the file, on which MADV_FREE would fail. */
+extern atomic_bool pages_left_mapped;

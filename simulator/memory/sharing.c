@@ -322,7 +322,7 @@ void sharing_finish(void)
 
 void sharing_discard(void *start, size_t length)
 {
-	if (atomic_load_explicit(&segment_count, memory_order_relaxed))
+	if (segment_count || pages_left_mapped)
 		pages_discard((uintptr_t)start, length);
 }
 

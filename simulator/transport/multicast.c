@@ -98,6 +98,8 @@ static int join(struct qp *qp, const union ibv_gid *gid, uint16_t lid)
 		return 0;
 	if (!group)
 		group = new_group(gid, lid);
+	if (!group && fabric->group_count < FABRIC_MAX_GROUPS)
+		return -ENOMEM; /* fabric_reserve() has said why */
 	for (int i = 0; group && i < most && i < GROUP_MAX_MEMBERS; i++) {
 		struct group_member *member = &group->members[i];
 
