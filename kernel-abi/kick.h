@@ -23,4 +23,5 @@ void softhca_report(const char *rule, const char *message);
 #define SOFTHCA_RULE_RQ_OVERFLOW "rq-overflow"
 #define SOFTHCA_RULE_LIMIT "limit"
 #define SOFTHCA_RULE_UNSUPPORTED "unsupported"
+#define SOFTHCA_RULE_IN_USE "in-use"
 #define SOFTHCA_RULE_BAD_REQUEST "bad-request"

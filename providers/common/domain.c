@@ -71,7 +71,7 @@ int provider_dealloc_pd(struct ibv_pd *ibv)
 	unsigned int users = pd->users;
 
 	if (users)
-		return -refuse(ibv->context, EBUSY, SOFTHCA_RULE_BAD_REQUEST,
+		return -refuse(ibv->context, EBUSY, SOFTHCA_RULE_IN_USE,
 			       "PD %u is still used by %u %s; destroy them first", pd->number,
 			       users, pd->base ? "queues" : "parent domains");
 	if (pd->base) {
@@ -109,7 +109,7 @@ int provider_dealloc_td(struct ibv_td *ibv)
 
 	if (users)
 		return -refuse(
-			ibv->context, EBUSY, SOFTHCA_RULE_BAD_REQUEST,
+			ibv->context, EBUSY, SOFTHCA_RULE_IN_USE,
 			"a thread domain is still used by %u parent domains; free them first",
 			users);
 	free(to_td(ibv));

@@ -54,6 +54,16 @@ static int check_capacities(struct ibv_context *context, const struct ibv_qp_cap
 		       ?: check_limit(context, "a QP's max_recv_sge", cap->max_recv_sge, limits->max_sge);
 }
 
+/* Stores only a change, since other threads may be posting while the QP goes to ERR. */
+static void note_state(struct provider_qp *qp, enum ibv_qp_state state)
+{
+	bool in_reset = state == IBV_QPS_RESET &&
+			qp->library.ibv.context->device->transport_type == IBV_TRANSPORT_IB;
+
+	if (qp->in_reset != in_reset)
+		qp->in_reset = in_reset;
+}
+
 int qp_prepare(struct provider_qp *qp, struct ibv_context *context,
 	       const struct ibv_qp_init_attr_ex *attr, uint32_t types, uint32_t opcodes)
 {
@@ -84,6 +94,7 @@ int qp_prepare(struct provider_qp *qp, struct ibv_context *context,
 	}
 	qp->opcodes = opcodes & transport_opcodes(attr->qp_type);
 	qp->signal_all = attr->sq_sig_all;
+	note_state(qp, IBV_QPS_RESET);
 	qp->send.lock.elided = pd_is_single_threaded(attr->pd);
 	qp->recv.lock.elided = qp->send.lock.elided;
 	return check_capacities(context, &qp->asked);
@@ -238,13 +249,17 @@ int qp_modify(struct ibv_qp *qp, const struct ibv_qp_attr *attr, int mask)
 		.alt_port_num = mask & IBV_QP_ALT_PATH ? attr->alt_port_num : 0,
 		.alt_timeout = mask & IBV_QP_ALT_PATH ? attr->alt_timeout : 0,
 	};
+	int err;
 
 	if (mask & IBV_QP_AV)
 		request.dest = encode_path(&attr->ah_attr);
 	if (mask & IBV_QP_ALT_PATH)
 		request.alt_dest = encode_path(&attr->alt_ah_attr);
-	return command_run(qp->context, IB_USER_VERBS_CMD_MODIFY_QP, PAYLOAD_IN(request),
-			   NO_PAYLOAD);
+	err = command_run(qp->context, IB_USER_VERBS_CMD_MODIFY_QP, PAYLOAD_IN(request),
+			  NO_PAYLOAD);
+	if (!err && (mask & IBV_QP_STATE))
+		note_state(to_qp(qp), attr->qp_state);
+	return err;
 }
 
 struct ibv_qp_cap qp_capacities(const struct provider_qp *qp)

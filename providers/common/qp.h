@@ -26,6 +26,7 @@ struct provider_qp {
 	uint32_t max_inline;
 	uint32_t opcodes; /* those that both the adapter and the transport have */
 	bool signal_all;
+	bool in_reset; /* never on iWARP, where the kernel moves the QP behind our back */
 	struct work_queue send;
 	struct work_queue recv;
 };

@@ -53,6 +53,13 @@ int refuse_full_send_queue(const struct provider_qp *qp, uint32_t signaled)
 			    depth, depth - signaled, signaled, advice);
 }
 
+static int refuse_in_reset(const struct provider_qp *qp, const char *what, const char *state)
+{
+	return refuse_on_qp(&qp->library.ibv, EINVAL, SOFTHCA_RULE_BAD_REQUEST,
+			    "a %s was posted while the QP is in RESET; move it to %s first", what,
+			    state);
+}
+
 int refuse_operation(const struct provider_qp *qp, enum ibv_wr_opcode opcode, unsigned int flags)
 {
 	const struct ibv_qp *ibv = &qp->library.ibv;
@@ -62,6 +69,8 @@ int refuse_operation(const struct provider_qp *qp, enum ibv_wr_opcode opcode, un
 				    "this adapter's %s QPs do not have opcode %u (%s); use another "
 				    "opcode, QP type or adapter",
 				    qp_type_name(ibv->qp_type), opcode, opcode_name(opcode));
+	if (qp->in_reset)
+		return refuse_in_reset(qp, "send", "RTS");
 	if (flags & IBV_SEND_IP_CSUM)
 		return refuse_on_qp(ibv, EINVAL, SOFTHCA_RULE_UNSUPPORTED,
 				    "the adapter has no checksum offload; clear IBV_SEND_IP_CSUM");
@@ -99,6 +108,8 @@ int refuse_receive(const struct provider_qp *qp, int count)
 		return refuse_on_qp(ibv, EINVAL, SOFTHCA_RULE_BAD_REQUEST,
 				    "a receive was posted to a QP without a receive queue of its "
 				    "own; use ibv_post_srq_recv");
+	if (qp->in_reset)
+		return refuse_in_reset(qp, "receive", "INIT");
 	if (qp->recv.depth && (uint32_t)count > qp->recv.max_sge)
 		return refuse_capacity(qp, "scatter entries", count, "max_recv_sge",
 				       qp->asked.max_recv_sge, qp->recv.max_sge);

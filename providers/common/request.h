@@ -27,7 +27,8 @@ __attribute__((cold)) int refuse_length(const struct provider_qp *qp, uint64_t l
 static inline int check_operation(const struct provider_qp *qp, enum ibv_wr_opcode opcode,
 				  unsigned int flags)
 {
-	if (unlikely(!opcode_in(opcode, qp->opcodes) || (flags & IBV_SEND_IP_CSUM) ||
+	if (unlikely(qp->in_reset || !opcode_in(opcode, qp->opcodes) ||
+		     (flags & IBV_SEND_IP_CSUM) ||
 		     ((flags & IBV_SEND_INLINE) && opcode_in(opcode, OPCODES_FETCH))))
 		return refuse_operation(qp, opcode, flags);
 	return 0;
@@ -46,7 +47,8 @@ static inline int check_inline_length(const struct provider_qp *qp, uint64_t len
 static inline int check_receive(const struct provider_qp *qp, uint32_t posted,
 				const struct ibv_recv_wr *wr)
 {
-	if (unlikely(queue_is_full(&qp->recv, posted) || (uint32_t)wr->num_sge > qp->recv.max_sge))
+	if (unlikely(qp->in_reset || queue_is_full(&qp->recv, posted) ||
+		     (uint32_t)wr->num_sge > qp->recv.max_sge))
 		return refuse_receive(qp, wr->num_sge);
 	return 0;
 }

@@ -127,6 +127,7 @@ struct adapter_type {
 	bool constant_key_tag;
 	bool has_timestamps;
 	bool has_reregistration;
+	bool can_block_own_multicast;
 	bool arms_by_command; /* REQ_NOTIFY_CQ, where others have a doorbell */
 	struct adapter_ops ops;
 };

@@ -26,6 +26,7 @@ struct message {
 	uint16_t slid;
 	uint8_t sl;
 	bool bad_pkey;	    /* only entry 0 of a P_Key table names a partition */
+	bool spares_sender; /* its own QP gets no copy of a multicast */
 	const uint8_t *grh; /* of a datagram, or NULL */
 };
 

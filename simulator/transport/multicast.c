@@ -185,7 +185,9 @@ void multicast_deliver(const struct fabric_port *source, const struct ibv_ah_att
 		const struct group_member *member = &group->members[i];
 		struct fabric_port *port = is_live(member) ? fabric_port(member->port) : NULL;
 
-		if (!port || !port->up)
+		if (!port || !port->up ||
+		    (message->spares_sender && port == source &&
+		     member->qpn == message->source_qpn))
 			continue;
 		datagram_deliver(port, member->qpn, message, reply);
 		if (reply->verdict == LOCAL_MEMORY_GONE)

@@ -103,6 +103,7 @@ struct qp {
 	struct srq *srq;
 	struct send_queue sq;
 	bool signal_all;
+	bool blocks_own_multicast;
 	bool was_initialised; /* until then the send ring may hold anything */
 	bool flush_reported;
 	bool last_send_failed;
@@ -177,6 +178,7 @@ struct qp_parameters {
 	struct cq *receive_cq;
 	struct srq *srq;
 	bool signal_all;
+	bool blocks_own_multicast;
 };
 
 int qp_new(struct device_context *context, const struct qp_parameters *parameters, struct qp **qp);

@@ -24,6 +24,7 @@ int qp_new(struct device_context *context, const struct qp_parameters *parameter
 			   .receive_cq = parameters->receive_cq,
 			   .srq = parameters->srq,
 			   .signal_all = parameters->signal_all,
+			   .blocks_own_multicast = parameters->blocks_own_multicast,
 			   .timer.expired = retry_timer_expired };
 	space_halt();
 	*qp->state = (struct qp_state){

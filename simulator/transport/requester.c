@@ -295,6 +295,7 @@ static void transmit(struct qp *qp, struct send_request *request, const struct d
 		.length = list->length,
 		.source_qpn = state->number,
 		.bad_pkey = state->attr.pkey_index,
+		.spares_sender = qp->blocks_own_multicast,
 		.slid = qp->context->adapter->ports[state->attr.port_num - 1].lid,
 		.sl = datagram ? request->datagram.path.sl : state->attr.ah_attr.sl,
 	};

@@ -43,7 +43,7 @@ enum {
 			  .active_width = WIDTH_4X,                                     \
 			  __VA_ARGS__ },                                                \
 		.qp_table_size = MLX4_QP_TABLE, .has_timestamps = true,                 \
-		.has_reregistration = true,                                             \
+		.has_reregistration = true, .can_block_own_multicast = true,            \
 		.ops = { .read_send = mlx4_read_send,                                   \
 			 .receives_waiting = mlx4_receives_waiting,                     \
 			 .read_receive = mlx4_read_receive,                             \

@@ -13,13 +13,17 @@ static int check_creation(const struct call *call, const struct ib_uverbs_ex_cre
 	const bool iwarp = call->file->context.device.adapter->spec.link == LINK_IWARP;
 	const unsigned int type = command->qp_type;
 	const bool xrc = type == IBV_QPT_XRC_SEND || type == IBV_QPT_XRC_RECV;
+	const uint32_t flags =
+		type == IBV_QPT_UD && call->file->context.device.type->can_block_own_multicast
+			? IBV_QP_CREATE_BLOCK_SELF_MCAST_LB
+			: 0;
 
 	if (xrc ? !(limits->device_cap_flags & IBV_DEVICE_XRC)
 		: type != IBV_QPT_RC && (iwarp || (type != IBV_QPT_UC && type != IBV_QPT_UD)))
 		return call_unsupported(call, iwarp ? "QPs other than RC, being iWARP"
 						    : "QPs of that type");
-	if (command->comp_mask || command->create_flags)
-		return call_unsupported(call, "QPs with creation flags or RSS");
+	if (command->comp_mask || (command->create_flags & ~flags))
+		return call_unsupported(call, "QPs with RSS or those creation flags");
 	if (type != IBV_QPT_XRC_RECV &&
 	    (call_check_limit(call, "max_send_wr", command->max_send_wr, 0, limits->max_qp_wr) ||
 	     call_check_limit(call, "max_send_sge", command->max_send_sge, 0, limits->max_sge)))
@@ -68,6 +72,7 @@ static int make_qp(const struct call *call, const struct ib_uverbs_ex_create_qp 
 		.receive_cq = from->receive_cq ? from->receive_cq->cq : NULL,
 		.srq = from->srq ? from->srq->srq : NULL,
 		.signal_all = command->sq_sig_all,
+		.blocks_own_multicast = command->create_flags & IBV_QP_CREATE_BLOCK_SELF_MCAST_LB,
 	};
 	int error = qp_new(&context->device, &parameters, qp);
 
