@@ -1,0 +1,35 @@
+# Each target is a libFuzzer program under WITH_LIBFUZZER, which run.sh sets, and otherwise a program
+# that replays its corpus as a test.
+option(WITH_LIBFUZZER "Link the fuzz targets with clang's libFuzzer" OFF)
+pkg_check_modules(FUZZ_RDMA REQUIRED IMPORTED_TARGET libibverbs librdmacm)
+
+# For the targets that reach the simulator as a program does.
+add_library(fuzz-rig STATIC inside.c launch.c rig.c)
+target_compile_definitions(fuzz-rig PRIVATE SOFTHCA_COMMAND="${SOFTHCA_BIN_DIR}/softhca")
+target_link_libraries(fuzz-rig PUBLIC PkgConfig::FUZZ_RDMA)
+add_dependencies(fuzz-rig softhca softhca_mlx4 softhca_mthca softhca_cxgb3)
+
+add_custom_target(fuzzers)
+
+# add_fuzzer(NAME LIBRARY [SOURCE...]) builds NAME.c as fuzz-NAME.
+function(add_fuzzer name library)
+  add_executable(fuzz-${name} ${name}.c fuzz.c ${ARGN})
+  target_link_libraries(fuzz-${name} PRIVATE ${library})
+  add_dependencies(fuzzers fuzz-${name})
+  if(WITH_LIBFUZZER)
+    target_link_options(fuzz-${name} PRIVATE -fsanitize=fuzzer)
+  else()
+    target_sources(fuzz-${name} PRIVATE replay.c)
+    file(GLOB corpus CONFIGURE_DEPENDS corpus/${name}/*)
+    add_test(NAME fuzz/${name} COMMAND fuzz-${name} ${corpus})
+    set_tests_properties(fuzz/${name} PROPERTIES LABELS fuzz TIMEOUT 300)
+  endif()
+endfunction()
+
+add_fuzzer(cm fuzz-rig)
+add_fuzzer(cqe fuzz-rig)
+add_fuzzer(decoder softhca-core)
+add_fuzzer(options softhca-core)
+add_fuzzer(sequence fuzz-rig reference.c)
+add_fuzzer(uverbs fuzz-rig)
+add_fuzzer(wqe fuzz-rig peer.c)

@@ -1,0 +1,220 @@
+// SPDX-License-Identifier: MIT
+// Makes adapters, queue pairs and requests through the public verbs API.
+#include "fuzz/rig.h"
+
+#include <sys/mman.h>
+#include <sys/param.h>
+#include <unistd.h>
+
+#include "fuzz/launch.h"
+
+enum {
+	GUARD = 0xa5,
+	GUARD_SIZE = 64,
+	REMOTE_ACCESS = IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC,
+};
+
+/* The first region is whole pages and the second is not, so that both paths of DMA are taken. */
+static struct ibv_mr *make_region(const struct adapter *adapter, unsigned int index)
+{
+	const size_t page = getpagesize(), size = 3 * page + REGION_SIZE;
+	uint8_t *memory =
+		mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	struct ibv_mr *mr;
+
+	CHECK(memory != MAP_FAILED);
+	memset(memory, GUARD, size);
+	mr = ibv_reg_mr(adapter->pd, memory + page + index * 24, REGION_SIZE,
+			IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_MW_BIND | REMOTE_ACCESS);
+	CHECK(mr);
+	return mr;
+}
+
+static void open_adapter(struct adapter *adapter)
+{
+	static const char *const names[] = { "mlx4_0", "mthca0", "mthca1", "cxgb3_0" };
+	struct ibv_device **devices = ibv_get_device_list(NULL);
+	struct ibv_port_attr port;
+
+	CHECK(devices);
+	for (struct ibv_device **device = devices; *device; device++)
+		if (!strcmp((*device)->name, names[adapter->model]))
+			adapter->context = ibv_open_device(*device);
+	ibv_free_device_list(devices);
+	CHECK(adapter->context);
+	CHECK((adapter->pd = ibv_alloc_pd(adapter->context)));
+	for (unsigned int i = 0; i < COUNT_OF(adapter->regions); i++)
+		adapter->regions[i] = make_region(adapter, i);
+	if (adapter->model == CXGB3)
+		return;
+	CHECK(!ibv_query_port(adapter->context, 1, &port));
+	adapter->path = (struct ibv_ah_attr){ .dlid = port.lid, .port_num = 1 };
+	CHECK((adapter->ah = ibv_create_ah(adapter->pd, &adapter->path)));
+}
+
+void rig_launch(char *const *argv)
+{
+	launch("mlx4,mthca,mthca-tavor,cxgb3", argv);
+}
+
+struct adapter *rig_adapter(enum model model)
+{
+	static struct adapter adapters[MODELS];
+	struct adapter *adapter = &adapters[model];
+
+	adapter->model = model;
+	if (!adapter->context)
+		open_adapter(adapter);
+	return adapter;
+}
+
+void rig_check_guards(const struct adapter *adapter)
+{
+	for (unsigned int i = 0; i < COUNT_OF(adapter->regions); i++) {
+		const uint8_t *start = adapter->regions[i]->addr;
+
+		for (int at = 0; at < GUARD_SIZE; at++)
+			CHECK(start[-1 - at] == GUARD && start[REGION_SIZE + at] == GUARD);
+	}
+}
+
+void side_create(struct side *side, struct adapter *adapter, unsigned int index,
+		 enum ibv_qp_type type, struct input *in)
+{
+	struct ibv_qp_cap *cap = &side->init.cap;
+
+	*side = (struct side){ .adapter = adapter, .mr = adapter->regions[index] };
+	for (unsigned int i = 0; i < COUNT_OF(side->cqs); i++)
+		CHECK((side->cqs[i] = ibv_create_cq(adapter->context, 63, NULL, NULL, 0)));
+	cap->max_send_wr = 1 + take_below(in, 7);
+	cap->max_recv_wr = 1 + take_below(in, 7);
+	cap->max_send_sge = 1 + take_below(in, MAX_SGES);
+	cap->max_recv_sge = 1 + take_below(in, MAX_SGES);
+	cap->max_inline_data = take_below(in, adapter->model == CXGB3 ? 65 : 256);
+	if (take_bool(in) && adapter->model != CXGB3) {
+		struct ibv_srq_init_attr shared = { .attr = { cap->max_recv_wr, cap->max_recv_sge,
+							      0 } };
+
+		CHECK((side->srq = ibv_create_srq(adapter->pd, &shared)));
+	}
+	side->init.send_cq = side->cqs[0];
+	side->init.recv_cq = side->cqs[1];
+	side->init.srq = side->srq;
+	side->init.qp_type = type;
+	side->init.sq_sig_all = take_rarely(in);
+	CHECK((side->qp = ibv_create_qp(adapter->pd, &side->init)));
+	if (side->srq) {
+		struct ibv_srq_attr granted;
+
+		CHECK(!ibv_query_srq(side->srq, &granted));
+		cap->max_recv_wr = granted.max_wr;
+		cap->max_recv_sge = granted.max_sge;
+	}
+}
+
+void side_destroy(struct side *side)
+{
+	CHECK(!ibv_destroy_qp(side->qp));
+	CHECK(!side->srq || !ibv_destroy_srq(side->srq));
+	for (unsigned int i = 0; i < COUNT_OF(side->cqs); i++)
+		CHECK(!ibv_destroy_cq(side->cqs[i]));
+}
+
+void side_move(struct side *side, enum ibv_qp_state state)
+{
+	CHECK(!ibv_modify_qp(side->qp, &(struct ibv_qp_attr){ .qp_state = state }, IBV_QP_STATE));
+}
+
+void side_connect(struct side *side, const struct side *peer)
+{
+	static const int masks[][3] = {
+		[IBV_QPT_RC] = { RC_TO_INIT, RC_TO_RTR, RC_TO_RTS },
+		[IBV_QPT_UC] = { RC_TO_INIT, UC_TO_RTR, IBV_QP_SQ_PSN },
+		[IBV_QPT_UD] = { IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_QKEY, 0, IBV_QP_SQ_PSN },
+	};
+	struct ibv_qp_attr attr = {
+		.port_num = 1,
+		.qkey = RIG_QKEY,
+		.qp_access_flags = REMOTE_ACCESS,
+		.ah_attr = side->adapter->path,
+		.path_mtu = IBV_MTU_256,
+		.dest_qp_num = peer->qp->qp_num,
+		.rq_psn = 0xfffff0,
+		.sq_psn = 0xfffff0,
+		.max_rd_atomic = 4,
+		.max_dest_rd_atomic = 4,
+		.min_rnr_timer = 1,
+		.timeout = 1,
+	};
+
+	side->peer_qpn = peer->qp->qp_num;
+	side->peer_rkey = peer->mr->rkey;
+	side->peer_address = (uintptr_t)peer->mr->addr;
+	for (attr.qp_state = IBV_QPS_INIT; attr.qp_state <= IBV_QPS_RTS; attr.qp_state++)
+		CHECK(!ibv_modify_qp(
+			side->qp, &attr,
+			IBV_QP_STATE | masks[side->qp->qp_type][attr.qp_state - IBV_QPS_INIT]));
+}
+
+/* Short enough that a whole list fits a region at any remote offset that a request may have. */
+int take_sges(struct input *in, const struct side *side, struct ibv_sge *sges, uint32_t most)
+{
+	const int count = (take_byte(in) + 1) % (MIN(most, MAX_SGES) + 1);
+
+	for (int i = 0; i < count; i++) {
+		sges[i].lkey = side->mr->lkey;
+		sges[i].length = take_byte(in);
+		sges[i].addr = (uintptr_t)side->mr->addr + take_below(in, REGION_SIZE - 254);
+	}
+	return count;
+}
+
+static void aim(struct input *in, const struct side *side, struct ibv_send_wr *wr)
+{
+	const uint64_t address = side->peer_address + take_below(in, REGION_SIZE - MAX_SGES * 255);
+
+	if (side->qp->qp_type == IBV_QPT_UD) {
+		wr->wr.ud.ah = side->adapter->ah;
+		wr->wr.ud.remote_qpn = side->peer_qpn;
+		wr->wr.ud.remote_qkey = RIG_QKEY;
+	} else if (wr->opcode < IBV_WR_ATOMIC_CMP_AND_SWP) {
+		wr->wr.rdma.remote_addr = address;
+		wr->wr.rdma.rkey = side->peer_rkey;
+	} else {
+		wr->wr.atomic.remote_addr = address & ~UINT64_C(7);
+		wr->wr.atomic.rkey = side->peer_rkey;
+		wr->wr.atomic.compare_add = take_number(in);
+		wr->wr.atomic.swap = take_number(in);
+	}
+}
+
+void take_request(struct input *in, const struct side *side, struct request *request)
+{
+	struct ibv_send_wr *wr = &request->wr;
+	uint32_t length = 0;
+
+	*wr = (struct ibv_send_wr){ .sg_list = request->sges };
+	wr->opcode = take_below(in, IBV_WR_ATOMIC_FETCH_AND_ADD + 1);
+	wr->send_flags = take_below(in, 2 * IBV_SEND_INLINE);
+	wr->imm_data = take_number(in);
+	wr->num_sge = take_sges(in, side, request->sges, side->init.cap.max_send_sge);
+	if (wr->opcode >= IBV_WR_ATOMIC_CMP_AND_SWP) {
+		wr->num_sge = 1;
+		request->sges[0] = (struct ibv_sge){ (uintptr_t)side->mr->addr +
+							     take_byte(in) * sizeof(uint64_t),
+						     sizeof(uint64_t), side->mr->lkey };
+	}
+	for (int i = 0; i < wr->num_sge; i++)
+		length += request->sges[i].length;
+	if (wr->opcode >= IBV_WR_RDMA_READ || length > side->init.cap.max_inline_data)
+		wr->send_flags &= ~IBV_SEND_INLINE;
+	aim(in, side, wr);
+}
+
+int side_post_receive(struct side *side, struct ibv_recv_wr *wr)
+{
+	struct ibv_recv_wr *bad;
+
+	return side->srq ? ibv_post_srq_recv(side->srq, wr, &bad)
+			 : ibv_post_recv(side->qp, wr, &bad);
+}
