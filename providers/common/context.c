@@ -27,6 +27,7 @@ void number_table_free(struct number_table *table)
 
 void context_init(struct provider_context *context, uint32_t driver_id)
 {
+	memcheck_add_anchor(context);
 	context->driver_id = driver_id;
 	pthread_mutex_init(&context->objects_lock, NULL);
 	pthread_mutex_init(&context->aliases_lock, NULL);
@@ -59,6 +60,7 @@ int context_start(struct provider_context *context, struct payload driver)
 
 void context_stop(struct provider_context *context)
 {
+	memcheck_remove_anchor(context);
 	library_close_context(&context->library.ibv);
 	number_table_free(&context->qps);
 	pthread_mutex_destroy(&context->objects_lock);

@@ -7,6 +7,7 @@
 #include <stdio.h>
 
 #include "providers/common/context.h"
+#include "providers/common/memcheck.h"
 #include "providers/common/report.h"
 
 enum {
@@ -271,6 +272,7 @@ static struct library_device *alloc_device(const struct library_sysfs_record *re
 {
 	struct library_device *device = calloc(1, sizeof(*device));
 
+	memcheck_add_anchor(device);
 	if (device && record->match->data)
 		device->variant = record->match->data->variant;
 	return device;
@@ -278,6 +280,7 @@ static struct library_device *alloc_device(const struct library_sysfs_record *re
 
 static void free_device(struct library_device *device)
 {
+	memcheck_remove_anchor(device);
 	free(device);
 }
 

@@ -5,6 +5,42 @@
 #include "providers/common/context.h"
 #include "providers/common/region.h"
 
+struct anchor {
+	const void *block;
+	LIST_ENTRY(anchor) link;
+};
+
+static LIST_HEAD(, anchor) anchors;
+static pthread_mutex_t anchors_lock = PTHREAD_MUTEX_INITIALIZER;
+
+void memcheck_add_anchor(const void *block)
+{
+	struct anchor *anchor = block && memcheck_is_running() ? malloc(sizeof(*anchor)) : NULL;
+
+	if (!anchor)
+		return;
+	anchor->block = block;
+	pthread_mutex_lock(&anchors_lock);
+	LIST_INSERT_HEAD(&anchors, anchor, link);
+	pthread_mutex_unlock(&anchors_lock);
+}
+
+void memcheck_remove_anchor(const void *block)
+{
+	struct anchor *anchor;
+
+	if (!memcheck_is_running())
+		return;
+	pthread_mutex_lock(&anchors_lock);
+	LIST_FOREACH(anchor, &anchors, link)
+		if (anchor->block == block)
+			break;
+	if (anchor)
+		LIST_REMOVE(anchor, link);
+	pthread_mutex_unlock(&anchors_lock);
+	free(anchor);
+}
+
 void memcheck_add_region(struct ibv_context *ibv, struct provider_mr *mr, const void *address,
 			 uint64_t iova)
 {

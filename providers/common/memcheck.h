@@ -31,6 +31,13 @@ static inline void memcheck_mark_defined(const void *address, size_t size)
 #endif
 }
 
+/*
+ * libibverbs and librdmacm keep devices and contexts until exit, by pointers into their middle,
+ * which memcheck reports as possibly lost. An anchor is a pointer to the start.
+ */
+void memcheck_add_anchor(const void *block);
+void memcheck_remove_anchor(const void *block);
+
 /* Scatter entries name a region's I/O addresses, which need not be the process's. */
 void memcheck_add_region(struct ibv_context *context, struct provider_mr *mr, const void *address,
 			 uint64_t iova);

@@ -19,20 +19,6 @@
 /* The dynamic linker and libibverbs split their lists at the first three, and expand the last. */
 #define UNCARRIABLE " :;$"
 
-/* Options that other tools need. They go first, so that the user's own prevail. */
-static const struct {
-	const char *variable;
-	const char *separator;
-	const char *options;
-} tool_options[] = {
-	{ "ASAN_OPTIONS", ":", "verify_asan_link_order=0" },
-	/*
-	 * The trap bus reads registers at a fault, and they are stale by default. A thread that
-	 * spins on a CQ would starve the service thread under the default scheduler.
-	 */
-	{ "VALGRIND_OPTS", " ", "--px-default=allregs-at-mem-access --fair-sched=try" },
-};
-
 static bool resolve(const char *directory, const char *relative, char resolved[static PATH_MAX])
 {
 	char *path = format_text("%s/%s", directory, relative);
@@ -153,17 +139,31 @@ static void export_drivers(const struct settings *settings, const struct install
 	free(list);
 }
 
-static void export_tool_options(variable_sink sink)
+/* Ours go first, so that the user's own prevail. */
+static void export_options(const char *variable, const char *separator, const char *ours,
+			   variable_sink sink)
 {
-	for (size_t i = 0; i < ARRAY_SIZE(tool_options); i++) {
-		const char *users = getenv(tool_options[i].variable) ?: "";
-		const char *ours =
-			strstr(users, tool_options[i].options) ? "" : tool_options[i].options;
-		char *options = append(format_text("%s", ours), tool_options[i].separator, users);
+	const char *users = getenv(variable) ?: "";
+	char *options =
+		append(format_text("%s", strstr(users, ours) ? "" : ours), separator, users);
 
-		sink(tool_options[i].variable, options);
-		free(options);
-	}
+	sink(variable, options);
+	free(options);
+}
+
+static void export_tool_options(const struct installation *installation, variable_sink sink)
+{
+	/*
+	 * The trap bus reads registers at a fault, and they are stale by default. A thread that
+	 * spins on a CQ would starve the service thread under the default scheduler.
+	 */
+	char *valgrind = format_text("--px-default=allregs-at-mem-access --fair-sched=try "
+				     "--suppressions=%s/valgrind.supp",
+				     installation->libraries);
+
+	export_options("ASAN_OPTIONS", ":", "verify_asan_link_order=0", sink);
+	export_options("VALGRIND_OPTS", " ", valgrind, sink);
+	free(valgrind);
 }
 
 int environment_export(const struct settings *settings, variable_sink sink)
@@ -178,7 +178,7 @@ int environment_export(const struct settings *settings, variable_sink sink)
 		return -ENOENT;
 	export_preload(&installation, sink);
 	export_drivers(settings, &installation, sink);
-	export_tool_options(sink);
+	export_tool_options(&installation, sink);
 	for (enum setting_id id = 0; id < SETTING_COUNT; id++)
 		sink(setting_table[id].variable, settings->text[id]);
 	sink(INHERITED_HCA_VARIABLE,

@@ -20,3 +20,6 @@ add_library(softhca-preload MODULE)
 target_link_libraries(softhca-preload PRIVATE softhca-wrappers)
 set_target_properties(softhca-preload PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${SOFTHCA_LIB_DIR})
 install(TARGETS softhca-preload DESTINATION ${CMAKE_INSTALL_LIBDIR}/softhca COMPONENT simulator)
+
+configure_file(valgrind.supp ${SOFTHCA_LIB_DIR}/valgrind.supp COPYONLY)
+install(FILES valgrind.supp DESTINATION ${CMAKE_INSTALL_LIBDIR}/softhca COMPONENT simulator)
