@@ -2,6 +2,11 @@
 /* Takes receive WQEs from a QP's own queue or from its SRQ, and completes them. */
 #include "simulator/transport/internal.h"
 
+/* In WQEs: far enough to cover a cache miss while sends follow each other closely. */
+enum {
+	PREFETCH_DISTANCE = 8
+};
+
 static bool has_receive(const struct target *target, struct receive_queue *queue)
 {
 	uint32_t waiting;
@@ -73,6 +78,19 @@ bool receive_fetch(const struct target *target, struct receive_request *request)
 	return true;
 }
 
+/* Fetches a posted WQE from the provider's cache while nobody is waiting for it. */
+static void prefetch_receive(const struct target *target, const struct receive_queue *queue,
+			     uint32_t ahead)
+{
+	const uint32_t slot = queue->cursor.slot + ahead;
+
+	if (queue->posted_seen - queue->cursor.taken > ahead)
+		__builtin_prefetch(
+			ring_at(target->space,
+				queue->ring + ((slot < queue->slots ? slot : slot - queue->slots)
+					       << queue->stride_shift)));
+}
+
 void receive_complete(const struct target *target, const struct receive_request *request,
 		      struct completion *completion)
 {
@@ -93,10 +111,8 @@ void receive_complete(const struct target *target, const struct receive_request 
 	}
 	cq_complete(target->space, &tables->cqs[qp->receive_cq], completion, &queue->cursor.both,
 		    next.both);
-	/* Fetches the next WQE from the provider's cache while nobody is waiting for it. */
-	if (queue->posted_seen != next.taken)
-		__builtin_prefetch(
-			ring_at(target->space, queue->ring + (next.slot << queue->stride_shift)));
+	prefetch_receive(target, queue, 0);
+	prefetch_receive(target, queue, PREFETCH_DISTANCE);
 }
 
 void receives_flush(const struct target *target)
