@@ -5,6 +5,7 @@ option(WITH_VALGRIND "Compile in memcheck's client requests" OFF)
 option(WITH_SIMULATOR "Build the simulator as well as the providers" ON)
 option(WITH_WERROR "Treat warnings as errors" OFF)
 set(SANITIZE "" CACHE STRING "Value for -fsanitize=, such as address,undefined")
+set(TEST_GROUPS "" CACHE STRING "Directories of tests/ to build, such as verbs;cm; empty for all")
 
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE RelWithDebInfo CACHE STRING "Build type" FORCE)
