@@ -123,6 +123,7 @@ struct fabric_process {
 	uint16_t host;
 	bool under_valgrind;
 	_Atomic uint16_t wire_place; /* among the sockets of its host's RoCE port, from 1 */
+	__be16 wire_port;	     /* the UDP port where it takes packets that others pass on */
 	char name[16];
 	struct remote_file space;
 	struct remote_file wake;

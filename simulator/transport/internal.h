@@ -26,6 +26,7 @@ struct message {
 	uint16_t slid;
 	uint8_t sl;
 	bool bad_pkey;	    /* only entry 0 of a P_Key table names a partition */
+	bool from_outside;  /* the fabric, so the sender will not learn a cause */
 	bool spares_sender; /* its own QP gets no copy of a multicast */
 	const uint8_t *grh; /* of a datagram, or NULL */
 };
@@ -198,11 +199,25 @@ struct fabric_port *path_destination(const struct fabric_port *source,
 				     const struct ibv_ah_attr *path);
 bool target_lock(struct target *target, const struct fabric_adapter *adapter, uint32_t qpn,
 		 struct reply *reply);
+bool execute_xrc(struct target *target, const struct fabric_adapter *adapter,
+		 const struct message *message, struct reply *reply);
 void route_connected(struct qp *qp, const struct message *message, struct reply *reply);
 void route_datagram(struct qp *qp, const struct send_request *request, struct message *message,
 		    struct reply *reply);
 void datagram_deliver(struct fabric_port *port, uint32_t qpn, const struct message *message,
 		      struct reply *reply);
+
+/* roce_port.c and roce_requester.c */
+bool roce_leads_outside(const struct fabric_port *source, const struct ibv_ah_attr *path);
+/* With no lane held: opens the wire if the change needs it. */
+int roce_before_modify(struct qp *qp, const struct ibv_qp_attr *attr, unsigned int mask);
+/* With no lane held: the QP is about to stop answering. */
+void roce_part(struct qp *qp);
+/* With the outbound lane held, as for the next. */
+void roce_path_changed(struct qp *qp);
+void roce_send_datagram(struct qp *qp, const struct send_request *request,
+			const struct message *message, struct reply *reply);
+void roce_finish(void);
 
 /* grh.c */
 void grh_encode(uint8_t bytes[GRH_BYTES], const union ibv_gid *sgid,

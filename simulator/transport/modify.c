@@ -305,6 +305,7 @@ void qp_migrate(struct qp *qp)
 	const struct target target = own_target(qp);
 
 	path_migrate(&target);
+	roce_path_changed(qp);
 	qp->has_migrated = true;
 }
 
@@ -318,6 +319,8 @@ static void apply(const struct change *change)
 		return;
 	}
 	store_attributes(qp, change->attr, change->mask);
+	if (change->mask & IBV_QP_AV)
+		roce_path_changed(qp);
 	if (change->mask & IBV_QP_PATH_MIG_STATE)
 		set_migration(qp, change->attr->path_mig_state);
 	qp->was_initialised |= change->to == IBV_QPS_INIT;
@@ -338,6 +341,9 @@ int qp_modify(struct qp *qp, const struct ibv_qp_attr *attr, unsigned int mask)
 
 	if (is_iwarp(qp))
 		return iwarp_modify(qp, attr, mask);
+	error = roce_before_modify(qp, attr, mask);
+	if (error)
+		return error;
 	space_halt();
 	change.from = qp->state->state;
 	change.to = mask & IBV_QP_STATE ? attr->qp_state : change.from;

@@ -8,6 +8,7 @@
 
 #include "simulator/fabric/service.h"
 #include "simulator/memory/ring.h"
+#include "simulator/transport/roce.h"
 #include "simulator/transport/state.h"
 
 struct device_context {
@@ -94,6 +95,14 @@ struct express {
 	struct known_key local, remote, receive;
 };
 
+/* Carries requests to a peer outside the fabric, several at a time. The outbound lane is held. */
+struct remote_ops {
+	/* The oldest request may go. Returns true to have qp_run() look at the QP again. */
+	bool (*run)(struct qp *qp);
+	/* Optional: whether a request has begun, which SQD has to see through. */
+	bool (*is_busy)(const struct qp *qp);
+};
+
 struct qp {
 	struct qp_state *state;
 	struct device_context *context;
@@ -111,6 +120,9 @@ struct qp {
 	bool flowing;	   /* the last message found a receive */
 	uint32_t psn;	   /* of the oldest request's first packet */
 	struct express express;
+	const struct remote_ops *remote; /* NULL while the peer is on the fabric */
+	bool looking_ahead; /* at a request that cannot fail yet, as older ones are under way */
+	struct roce_flow roce;
 	struct stall stall;
 	char *last_cause; /* why the latest try went unanswered */
 	struct timer timer;

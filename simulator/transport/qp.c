@@ -81,6 +81,8 @@ void qp_reset(struct qp *qp)
 	qp->sq.rung = qp->sq.rung_slot = 0;
 	qp->stall = (struct stall){ 0 };
 	qp->psn = 0;
+	qp->remote = NULL;
+	qp->roce = (struct roce_flow){ 0 };
 	qp->was_initialised = qp->flush_reported = false;
 	if (qp->type->ops.reset)
 		qp->type->ops.reset(qp);
@@ -114,6 +116,7 @@ void qp_free(struct qp *qp)
 	const uint32_t index = qp_index(qp);
 
 	group_detach_all(qp);
+	roce_part(qp);
 	space_halt();
 	if (is_iwarp(qp))
 		iwarp_qp_destroyed(qp);

@@ -79,6 +79,8 @@ void send_fail(struct qp *qp, const struct send_request *request, enum ibv_wc_st
 	char cause[2 * CAUSE_MAX];
 	va_list arguments;
 
+	if (qp->looking_ahead)
+		return;
 	va_start(arguments, format);
 	vsnprintf(cause, sizeof(cause), format, arguments);
 	va_end(arguments);
@@ -331,7 +333,8 @@ static __attribute__((noinline)) bool settle_state(struct qp *qp)
 		return !retry_is_early(qp);
 	case IBV_QPS_SQD:
 		/* A request that has begun is seen through. */
-		if (qp->stall.kind)
+		if (qp->stall.kind ||
+		    (qp->remote && qp->remote->is_busy && qp->remote->is_busy(qp)))
 			return !retry_is_early(qp);
 		if (state->attr.sq_draining && state->attr.en_sqd_async_notify)
 			async_raise(own_space, &state->async, IBV_EVENT_SQ_DRAINED);
@@ -366,6 +369,8 @@ static __attribute__((noinline)) bool execute(struct qp *qp, struct send_request
 	const uint32_t done = qp->state->sends_done;
 	struct dma_list list;
 
+	if (unlikely(qp->remote))
+		return qp->remote->run(qp);
 	if (send_prepare(qp, request, &list)) {
 		if (likely(request->header.operation < OP_BIND))
 			transmit(qp, request, &list);

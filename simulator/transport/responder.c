@@ -49,7 +49,8 @@ static bool fail_receive(const struct job *job, const struct receive_request *re
 {
 	job->reply->completed = true;
 	/* The note goes first, since the program may exit as soon as it sees the CQE. */
-	if (job->target->space != own_space || !is_reliable(job->target->qp->type))
+	if (job->target->space != own_space || job->message->from_outside ||
+	    !is_reliable(job->target->qp->type))
 		target_leave_note(job->target, job->reply->rule,
 				  "a receive of QP %#x failed with %s: %s", job->target->qp->number,
 				  status_name(status), job->reply->cause);
@@ -477,7 +478,7 @@ static enum ibv_event_type event_for(const struct target *target, const struct m
 void responder_fail(const struct target *target, const struct message *message,
 		    const struct reply *reply)
 {
-	if (!reply->completed && target->space != own_space)
+	if (!reply->completed && (target->space != own_space || message->from_outside))
 		target_leave_note(
 			target, reply->rule, "QP %#x has failed on a %s from QP %#x: %s%s",
 			target->qp->number, operation_name(message->header), message->source_qpn,

@@ -24,3 +24,5 @@ void roce_pass_mad(process_id process, struct in_addr source, const uint8_t mad[
  * opened the port. That may be one which has only QPs, and has never used the CM.
  */
 extern void (*roce_mad_received)(struct in_addr source, const uint8_t mad[MAD_BYTES]);
+/* The same, in the sender of a MAD, if no process at the destination has the port open. */
+extern void (*roce_mad_bounced)(struct in_addr destination, const uint8_t mad[MAD_BYTES]);

@@ -187,8 +187,8 @@ static void finish(const struct target *target, const struct fabric_port *port,
  * the target QP does the work under the SRQ's lane; only this requester moves the original on.
  * Returns with the target locked again, unless it has gone meanwhile.
  */
-static bool execute_xrc(struct target *target, const struct fabric_adapter *adapter,
-			const struct message *message, struct reply *reply)
+bool execute_xrc(struct target *target, const struct fabric_adapter *adapter,
+		 const struct message *message, struct reply *reply)
 {
 	struct qp_state copy = *target->qp;
 	const uint32_t srqn = message->header->srqn;
@@ -280,6 +280,10 @@ void route_datagram(struct qp *qp, const struct send_request *request, struct me
 	if (is_multicast(source, path)) {
 		if (link_carries(source, source, reply))
 			multicast_deliver(source, path, message, reply);
+	} else if (unlikely(source->on_wire) && roce_leads_outside(source, path)) {
+		roce_send_datagram(qp, request, message, reply);
+		message->grh = NULL;
+		return;
 	} else {
 		port = path_destination(source, path);
 		if (port ? link_carries(source, port, reply) : no_port(source, path, reply))

@@ -68,6 +68,7 @@ static void forget_objects(void)
 	srqs_finish();
 	errors_finish();
 	iwarp_finish();
+	roce_finish();
 	regions_finish();
 }
 

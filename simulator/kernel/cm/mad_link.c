@@ -477,10 +477,34 @@ static void mad_received(struct in_addr source, const uint8_t bytes[MAD_BYTES])
 		roce_pass_mad(other, source, bytes);
 }
 
+/* Linux's CM is always there to refuse. Ours is only while some program uses the wire. */
+static void mad_bounced(struct in_addr destination, const uint8_t bytes[MAD_BYTES])
+{
+	struct exchange *exchange;
+	struct mad mad;
+
+	if (!mad_decode(bytes, &mad))
+		return;
+	pthread_mutex_lock(&cm_mutex);
+	exchange = exchange_named(mad.message.from);
+	if (exchange && exchange->repeat_at && exchange->peer.s_addr == destination.s_addr &&
+	    !memcmp(exchange->last, bytes, MAD_BYTES)) {
+		const struct cm_message answer = {
+			.type = mad.message.type == MESSAGE_DREQ ? MESSAGE_DREP : MESSAGE_REJ,
+			.reason = is_request(mad.message.type) ? REJECT_NO_LISTENER
+							       : REJECT_UNKNOWN_ID,
+		};
+
+		receive(exchange, &(struct mad){ .message = answer, .datagram = mad.datagram });
+	}
+	pthread_mutex_unlock(&cm_mutex);
+}
+
 /* Even a process that never opens a channel may be the one to get a MAD. */
 static __attribute__((constructor)) void take_mads(void)
 {
 	roce_mad_received = mad_received;
+	roce_mad_bounced = mad_bounced;
 }
 
 /* Linux would close the channels, and a peer out there has no other way to learn of the end. */

@@ -1,0 +1,79 @@
+// SPDX-License-Identifier: MIT
+/* What the files that carry the transport over RoCEv2 share. */
+#pragma once
+
+#include <arpa/inet.h>
+
+#include "simulator/transport/internal.h"
+#include "simulator/wire/roce_batch.h"
+
+/* A packet whose form and ICRC are right. */
+struct roce_input {
+	struct roce_packet packet;
+	unsigned int traits;
+	struct roce_envelope envelope;
+	struct fabric_port *port;
+};
+
+#define ADDRESS_TEXT(address) \
+	inet_ntop(AF_INET, &(address), (char[INET_ADDRSTRLEN]){ 0 }, INET_ADDRSTRLEN)
+
+static inline struct fabric_port *qp_port(const struct qp *qp)
+{
+	return &qp->context->adapter->ports[qp->state->attr.port_num == 2];
+}
+
+static inline struct in_addr path_address(const struct ibv_ah_attr *path)
+{
+	struct in_addr address;
+
+	memcpy(&address, &path->grh.dgid.raw[12], sizeof(address));
+	return address;
+}
+
+static inline enum roce_service service_of(unsigned int qp_type)
+{
+	switch (qp_type) {
+	case IBV_QPT_RC:
+		return ROCE_RC;
+	case IBV_QPT_UC:
+		return ROCE_UC;
+	case IBV_QPT_UD:
+		return ROCE_UD;
+	default:
+		return ROCE_XRC;
+	}
+}
+
+/* Only entry 0 of a P_Key table names a partition. */
+static inline uint16_t pkey_of(const struct qp *qp)
+{
+	return qp->state->attr.pkey_index ? 0 : DEFAULT_PKEY;
+}
+
+/* A limited member of the default partition may talk to us, who are full members. */
+static inline bool pkey_is_ours(uint16_t pkey)
+{
+	return (pkey | 0x8000) == DEFAULT_PKEY;
+}
+
+/* roce_port.c: how the socket hands over packets. */
+extern const struct roce_receiver roce_receiver;
+
+/* Each lane has a batch, which it guards. */
+struct roce_batch *roce_begin(unsigned int lane, const struct ibv_ah_attr *path);
+/* Commits the packet and counts it, unless the link is down. */
+void roce_emit(unsigned int lane, struct fabric_port *port, struct roce_batch *batch,
+	       const struct roce_packet *packet);
+
+/* roce_requester.c: with the outbound lane held. qp_run() follows the last packet at hand. */
+void roce_take_response(struct qp *qp, const struct roce_input *input);
+
+/* roce_responder.c: with both lanes held, and roce_answer() follows the last packet at hand. */
+struct roce_answers {
+	struct roce_batch *batch; /* NULL until there is one */
+	bool ack_is_due;
+};
+
+void roce_take_request(struct qp *qp, const struct roce_input *input, struct roce_answers *answers);
+void roce_answer(struct qp *qp, struct roce_answers *answers);

@@ -1,0 +1,384 @@
+// SPDX-License-Identifier: MIT
+/*
+ * Calls go straight to Linux: libc's would be cancellation points under a lane, and some are
+ * wrapped by the library that this is part of.
+ */
+#include "simulator/wire/roce_socket.h"
+
+#include <arpa/inet.h>
+#include <errno.h>
+#include <linux/errqueue.h>
+#include <netinet/udp.h>
+#include <string.h>
+#include <sys/epoll.h>
+#include <sys/param.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "simulator/fabric/process.h"
+#include "simulator/fabric/service.h"
+#include "simulator/wire/crc.h"
+#include "simulator/wire/roce_steering.h"
+
+#define ROLL_CALL_INTERVAL (100 * MILLISECOND)
+
+enum {
+	/* Linux cuts this down to net.core.rmem_max and wmem_max. */
+	SOCKET_BYTES = 4 << 20,
+	DATAGRAMS_AT_ONCE = 8,
+	DATAGRAM_BYTES = 65536,
+	SEND_PATIENCE_US = 100000,
+	/* A process that has died has its socket for a moment longer. */
+	BIND_TRIES = 40,
+	BIND_PAUSE_US = 5000,
+};
+
+union control {
+	struct cmsghdr header;
+	uint8_t bytes[128];
+};
+
+struct datagram {
+	struct sockaddr_in source;
+	struct iovec vector;
+	union control control;
+	alignas(CACHE_LINE) uint8_t bytes[DATAGRAM_BYTES];
+};
+
+/* Set under the fabric's mutex, and published by `port`. */
+static struct {
+	struct fabric_port *_Atomic port;
+	const struct roce_receiver *receiver;
+	int shared_fd, own_fd;
+	__be16 own_port;
+} sockets;
+
+/* These belong to the service thread. */
+static struct datagram datagrams[DATAGRAMS_AT_ONCE];
+static uint64_t last_roll_call;
+
+static struct sockaddr_in local_address(const struct fabric_port *port, __be16 number)
+{
+	return (struct sockaddr_in){ .sin_family = AF_INET,
+				     .sin_port = number,
+				     .sin_addr = port->ipv4 };
+}
+
+/* Only this user's processes can send from the shared port, which is how they know each other. */
+static void tell(__be16 port, struct iovec *parts, size_t count)
+{
+	struct sockaddr_in address = local_address(sockets.port, port);
+	const struct msghdr message = { .msg_name = &address,
+					.msg_namelen = sizeof(address),
+					.msg_iov = parts,
+					.msg_iovlen = count };
+
+	syscall(SYS_sendmsg, sockets.shared_fd, &message, MSG_DONTWAIT);
+}
+
+static bool is_from_sibling(const struct datagram *datagram)
+{
+	return datagram->source.sin_addr.s_addr == sockets.port->ipv4.s_addr &&
+	       datagram->source.sin_port == htons(ROCE_UDP_PORT);
+}
+
+void roce_socket_pass(process_id process, const struct roce_arrival *arrival)
+{
+	struct iovec parts[] = { { (void *)&arrival->envelope, sizeof(arrival->envelope) },
+				 { (void *)arrival->bytes, arrival->size } };
+
+	tell(process_slot(process)->wire_port, parts, ARRAY_SIZE(parts));
+}
+
+/* When a socket closes, Linux moves the last one into its place, and tells nobody. */
+void roce_socket_misled(void)
+{
+	const uint64_t now = clock_now();
+
+	if (now - last_roll_call < ROLL_CALL_INTERVAL)
+		return;
+	last_roll_call = now;
+	for (unsigned int place = steering_count(sockets.port->host); place-- > 0;) {
+		struct roll_call call = { .opcode = ROCE_ROLL_CALL, .place = htons(place) };
+
+		tell(htons(ROCE_UDP_PORT), &(struct iovec){ &call, sizeof(call) }, 1);
+	}
+}
+
+void roce_socket_steer(void)
+{
+	fabric_lock_mutex();
+	steering_install(sockets.shared_fd, sockets.port);
+	fabric_unlock_mutex();
+}
+
+static void answer_roll_call(const struct datagram *datagram)
+{
+	struct roll_call call;
+
+	memcpy(&call, datagram->bytes, sizeof(call));
+	process_slot(process_self)->wire_place = ntohs(call.place) + 1;
+	roce_socket_steer();
+}
+
+static int receive(int fd, int flags, struct mmsghdr messages[DATAGRAMS_AT_ONCE])
+{
+	for (unsigned int i = 0; i < DATAGRAMS_AT_ONCE; i++) {
+		struct datagram *datagram = &datagrams[i];
+
+		datagram->vector = (struct iovec){ datagram->bytes, sizeof(datagram->bytes) };
+		messages[i] =
+			(struct mmsghdr){ .msg_hdr = { .msg_name = &datagram->source,
+						       .msg_namelen = sizeof(datagram->source),
+						       .msg_iov = &datagram->vector,
+						       .msg_iovlen = 1,
+						       .msg_control = &datagram->control,
+						       .msg_controllen =
+							       sizeof(datagram->control) } };
+	}
+	return syscall(SYS_recvmmsg, fd, messages, DATAGRAMS_AT_ONCE, flags | MSG_DONTWAIT, NULL);
+}
+
+/* Leaves the value alone if the message has no such item. */
+static void read_control(struct msghdr *message, int level, int type, void *value, size_t size)
+{
+	for (struct cmsghdr *item = CMSG_FIRSTHDR(message); item;
+	     item = CMSG_NXTHDR(message, item)) {
+		if (item->cmsg_level == level && item->cmsg_type == type &&
+		    item->cmsg_len >= CMSG_LEN(size))
+			memcpy(value, CMSG_DATA(item), size);
+	}
+}
+
+/* Linux may have joined packets of one size, whose identifications then count up. */
+static void split(const struct datagram *datagram, struct mmsghdr *message)
+{
+	struct roce_arrival arrival = { .envelope = { .source = datagram->source.sin_addr,
+						      .destination = sockets.port->ipv4,
+						      .source_port = datagram->source.sin_port } };
+	int step = DATAGRAM_BYTES, ttl = 0;
+	size_t done = 0;
+
+	read_control(&message->msg_hdr, SOL_UDP, UDP_GRO, &step, sizeof(step));
+	read_control(&message->msg_hdr, SOL_IP, IP_TTL, &ttl, sizeof(ttl));
+	read_control(&message->msg_hdr, SOL_IP, IP_TOS, &arrival.envelope.tos, 1);
+	arrival.envelope.ttl = ttl;
+	do {
+		arrival.bytes = datagram->bytes + done;
+		arrival.size = MIN(message->msg_len - done, (size_t)step);
+		sockets.receiver->arrived(&arrival);
+		arrival.envelope.identification++;
+		done += arrival.size;
+	} while (done < message->msg_len);
+}
+
+static void shared_ready(struct watch *watch, uint32_t events)
+{
+	struct mmsghdr messages[DATAGRAMS_AT_ONCE];
+	const int count = receive(sockets.shared_fd, 0, messages);
+
+	(void)watch, (void)events;
+	for (int i = 0; i < count; i++) {
+		if (is_from_sibling(&datagrams[i]) &&
+		    messages[i].msg_len == sizeof(struct roll_call)) {
+			sockets.receiver->paused();
+			answer_roll_call(&datagrams[i]);
+		} else {
+			split(&datagrams[i], &messages[i]);
+		}
+	}
+	sockets.receiver->paused();
+}
+
+static void read_bounces(void)
+{
+	struct mmsghdr messages[DATAGRAMS_AT_ONCE];
+	const int count = receive(sockets.own_fd, MSG_ERRQUEUE, messages);
+
+	for (int i = 0; i < count; i++) {
+		struct sock_extended_err error = { 0 };
+
+		read_control(&messages[i].msg_hdr, SOL_IP, IP_RECVERR, &error, sizeof(error));
+		if (error.ee_errno == ECONNREFUSED)
+			sockets.receiver->bounced(datagrams[i].source.sin_addr, datagrams[i].bytes,
+						  messages[i].msg_len);
+	}
+}
+
+static void own_ready(struct watch *watch, uint32_t events)
+{
+	struct mmsghdr messages[DATAGRAMS_AT_ONCE];
+	struct roce_arrival arrival = { .passed_on = true };
+	int count;
+
+	(void)watch;
+	if (events & EPOLLERR)
+		read_bounces();
+	count = receive(sockets.own_fd, 0, messages);
+	for (int i = 0; i < count; i++) {
+		if (!is_from_sibling(&datagrams[i]) ||
+		    messages[i].msg_len < sizeof(arrival.envelope)) {
+			port_count(sockets.port, PORT_RCV_ERRORS);
+			continue;
+		}
+		memcpy(&arrival.envelope, datagrams[i].bytes, sizeof(arrival.envelope));
+		arrival.bytes = datagrams[i].bytes + sizeof(arrival.envelope);
+		arrival.size = messages[i].msg_len - sizeof(arrival.envelope);
+		sockets.receiver->arrived(&arrival);
+	}
+	sockets.receiver->paused();
+}
+
+struct roce_envelope roce_socket_envelope(void)
+{
+	return (struct roce_envelope){ .source = sockets.port->ipv4,
+				       .source_port = sockets.own_port };
+}
+
+int roce_socket_send(struct mmsghdr *messages, unsigned int count)
+{
+	const int saved_errno = errno;
+	int sent = syscall(SYS_sendmmsg, sockets.own_fd, messages, count, 0);
+
+	/* The error may be that of an earlier packet, to which ICMP has answered. */
+	if (sent < 0 && errno != EAGAIN)
+		sent = syscall(SYS_sendmmsg, sockets.own_fd, messages, count, 0);
+	if (sent < 0)
+		sent = -errno;
+	errno = saved_errno;
+	return sent;
+}
+
+static void set_option(int fd, int level, int name, int value)
+{
+	setsockopt(fd, level, name, &value, sizeof(value));
+}
+
+/* Returns the descriptor or -errno. */
+static int bound_socket(const struct fabric_port *port, uint16_t number, bool shared)
+{
+	const struct sockaddr_in address = local_address(port, htons(number));
+	const int fd =
+		descriptor_set_aside(syscall(SYS_socket, AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0));
+	int error;
+
+	if (fd < 0)
+		return -errno;
+	set_option(fd, SOL_SOCKET, SO_REUSEPORT, shared);
+	set_option(fd, SOL_SOCKET, SO_RCVBUF, SOCKET_BYTES);
+	set_option(fd, SOL_SOCKET, SO_SNDBUF, SOCKET_BYTES);
+	if (!syscall(SYS_bind, fd, &address, sizeof(address)))
+		return fd;
+	error = -errno;
+	syscall(SYS_close, fd);
+	return error;
+}
+
+/* Linux would let another fabric of the same user share the port, and take half of the packets. */
+static int check_port_is_free(const struct fabric_port *port)
+{
+	int fd;
+
+	for (int try = 1;
+	     (fd = bound_socket(port, ROCE_UDP_PORT, false)) == -EADDRINUSE && try < BIND_TRIES;
+	     try++)
+		syscall(SYS_nanosleep, &(struct timespec){ .tv_nsec = BIND_PAUSE_US * 1000L },
+			NULL);
+	if (fd < 0)
+		return fd;
+	syscall(SYS_close, fd);
+	return 0;
+}
+
+static int open_own(const struct fabric_port *port)
+{
+	const struct timeval patience = { .tv_usec = SEND_PATIENCE_US };
+	const int fd = bound_socket(port, 0, false);
+	struct sockaddr_in address = { 0 };
+
+	if (fd < 0)
+		return fd;
+	/*
+	 * The ICRC covers the IP identification. With "don't fragment", and as long as the socket
+	 * is not connected, Linux makes that 0, and counts up from there in a run of segments.
+	 */
+	set_option(fd, SOL_IP, IP_MTU_DISCOVER, IP_PMTUDISC_DO);
+	set_option(fd, SOL_IP, IP_RECVERR, 1);
+	/* A sender waits for a slow interface, but not for ever, since it holds a lane. */
+	setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof(patience));
+	getsockname(fd, (struct sockaddr *)&address, &(socklen_t){ sizeof(address) });
+	sockets.own_port = address.sin_port;
+	return fd;
+}
+
+static int open_shared(const struct fabric_port *port, unsigned int others)
+{
+	const int error = others ? 0 : check_port_is_free(port);
+	const int fd = error ?: bound_socket(port, ROCE_UDP_PORT, true);
+
+	if (fd < 0)
+		return fd;
+	set_option(fd, SOL_UDP, UDP_GRO, 1);
+	set_option(fd, SOL_IP, IP_RECVTOS, 1);
+	set_option(fd, SOL_IP, IP_RECVTTL, 1);
+	return fd;
+}
+
+static int join(struct fabric_port *port, const struct roce_receiver *receiver)
+{
+	static struct watch shared = { shared_ready }, own = { own_ready };
+	struct fabric_process *self = process_slot(process_self);
+	const unsigned int others = steering_count(port->host);
+	int error;
+
+	sockets.own_fd = open_own(port);
+	if (sockets.own_fd < 0)
+		return sockets.own_fd;
+	sockets.shared_fd = open_shared(port, others);
+	if (sockets.shared_fd < 0) {
+		syscall(SYS_close, sockets.own_fd);
+		return sockets.shared_fd;
+	}
+	sockets.receiver = receiver;
+	sockets.port = port;
+	error = watch_start(&own, sockets.own_fd, EPOLLIN)
+			?: watch_start(&shared, sockets.shared_fd, EPOLLIN);
+	if (error) {
+		roce_socket_close();
+		return error;
+	}
+	self->wire_port = sockets.own_port;
+	self->wire_place = others + 1;
+	/* The others may all have left since they were counted, and the program with them. */
+	fabric_host(port->host)->wire_program = 0;
+	steering_install(sockets.shared_fd, port);
+	return 0;
+}
+
+int roce_socket_open(struct fabric_port *port, const struct roce_receiver *receiver)
+{
+	char address[INET_ADDRSTRLEN];
+	int error = crc_load();
+
+	if (error || sockets.port)
+		return error;
+	fabric_lock_mutex();
+	error = sockets.port ? 0 : join(port, receiver);
+	fabric_unlock_mutex();
+	if (!error)
+		return 0;
+	return diag_refuse(
+		-error, RULE_SETUP, "--wire: cannot open UDP port %d of %s: %s; %s", ROCE_UDP_PORT,
+		inet_ntop(AF_INET, &port->ipv4, address, sizeof(address)), strerror(-error),
+		error == -EADDRINUSE ? "stop the other fabric, user or rdma_rxe module that has it"
+				     : "check `ip address` and `ulimit -n`");
+}
+
+void roce_socket_close(void)
+{
+	if (!sockets.port)
+		return;
+	sockets.port = NULL;
+	syscall(SYS_close, sockets.shared_fd);
+	syscall(SYS_close, sockets.own_fd);
+}
