@@ -16,6 +16,7 @@
 
 #include "simulator/fabric/process.h"
 #include "simulator/kernel/cm/connection.h"
+#include "simulator/kernel/cm/mad_link.h"
 #include "simulator/kernel/cm/multicast.h"
 #include "simulator/kernel/cm/shared.h"
 #include "simulator/kernel/kernel.h"
@@ -268,6 +269,7 @@ static void after_fork(void)
 	ids_after_fork();
 	multicast_after_fork();
 	local_link_after_fork();
+	mad_link_after_fork();
 }
 
 static __attribute__((constructor)) void set_up(void)
