@@ -6,6 +6,7 @@
 
 enum {
 	EXIT_USAGE = 2,
+	EXIT_FINDINGS = 3,
 	/* The next three are as in env(1). */
 	EXIT_CANNOT_START = 125,
 	EXIT_CANNOT_EXECUTE = 126,

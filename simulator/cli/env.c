@@ -5,6 +5,7 @@
 
 #include "simulator/cli/cli.h"
 #include "simulator/cli/environment.h"
+#include "simulator/cli/findings.h"
 
 static void print_variable(const char *name, const char *value)
 {
@@ -46,5 +47,7 @@ int command_env(struct invocation *invocation)
 		complain("%s", settings->error);
 		return EXIT_CANNOT_START;
 	}
-	return environment_export(settings, print_variable) ? EXIT_CANNOT_START : EXIT_SUCCESS;
+	if (report_begin(settings) || environment_export(settings, print_variable))
+		return EXIT_CANNOT_START;
+	return EXIT_SUCCESS;
 }

@@ -14,6 +14,7 @@
 
 #include "simulator/cli/cli.h"
 #include "simulator/cli/environment.h"
+#include "simulator/cli/findings.h"
 
 /* What the command would have inherited without us. */
 struct inheritance {
@@ -130,14 +131,17 @@ int command_run(struct invocation *invocation)
 	const struct fabric_host *host = settings_join(settings);
 	int status = W_EXITCODE(EXIT_CANNOT_START, 0);
 	char models[MODEL_LIST_MAX];
+	struct tally tally;
 
 	if (!host)
 		return EXIT_CANNOT_START;
 	format_host_models(host, models);
 	settings->text[SETTING_HCA] = models;
 	settings->models_required = false;
-	if (!environment_export(settings, set_variable))
+	if (!tally_begin(&tally, settings) && !report_begin(settings) &&
+	    !environment_export(settings, set_variable))
 		status = run_child(invocation->operands);
+	status = tally_end(&tally, settings, status);
 	settings->text[SETTING_HCA] = NULL;
 	fabric_leave();
 	fabric_sweep();

@@ -1,23 +1,27 @@
 // SPDX-License-Identifier: MIT
-/* Prints findings, and folds those that repeat. */
+/* The rules, and which findings get out: counts all of them, and folds those that repeat. */
 #include "simulator/diag/diag.h"
 
+#include <assert.h>
+#include <ctype.h>
 #include <errno.h>
 #include <pthread.h>
 #include <stdarg.h>
-#include <stdint.h>
 #include <stdio.h>
 #include <string.h>
 #include <time.h>
-#include <unistd.h>
+
+#include "simulator/diag/output.h"
+#include "simulator/diag/stack.h"
 
 enum {
-	MESSAGE_MAX = 900,
-	REMEMBERED = 64,
+	REMEMBERED = 1024,
 	/* A failing loop whose values change is not an exact repeat, but must not flood stderr. */
-	BURST_PER_RULE = 200,
+	BURST = 20,
 	BURST_SECONDS = 10,
 };
+
+static_assert(RULE_COUNT <= 64, "a set of rules is one word");
 
 static const struct {
 	const char *name;
@@ -56,18 +60,25 @@ static const struct {
 
 struct diag_options diag_options;
 
+/* Messages that differ only in their numbers. */
+struct shape {
+	uint64_t hash;
+	time_t burst_start;
+	unsigned int burst;
+};
+
 static pthread_mutex_t history_mutex = PTHREAD_MUTEX_INITIALIZER; /* guards history */
 static struct {
 	uint64_t recent[REMEMBERED];
-	struct {
-		time_t burst_start;
-		unsigned int burst;
-		unsigned long folded;
-	} rules[RULE_COUNT];
+	struct shape shapes[REMEMBERED];
+	unsigned long found[LEVEL_COUNT][RULE_COUNT];
+	unsigned long folded[LEVEL_COUNT][RULE_COUNT];
 } history;
 
 void diag_configure(const struct diag_options *options)
 {
+	if (options->check && !diag_options.check)
+		stacks_start();
 	diag_options = *options;
 }
 
@@ -85,61 +96,65 @@ const char *diag_rule_name(enum diag_rule rule)
 	return rules[rule].name;
 }
 
-static uint64_t fingerprint(const char *text)
+static uint64_t fingerprint(const char *text, bool with_numbers)
 {
 	uint64_t hash = 1;
 
-	while (*text)
-		hash = hash * 1000003 + (unsigned char)*text++;
+	while (*text) {
+		if (!with_numbers && isdigit((unsigned char)*text))
+			text += strspn(text, "0123456789abcdefx");
+		else
+			hash = hash * 1000003 + (unsigned char)*text++;
+	}
 	return hash;
 }
 
-static bool fold(enum diag_rule rule, const char *message)
+static bool is_repeat(const struct finding *finding)
 {
-	const uint64_t hash = fingerprint(message);
+	const uint64_t exact = fingerprint(finding->message, true) + (uintptr_t)finding->stack;
+	const uint64_t hash = fingerprint(finding->message, false);
+	struct shape *shape = &history.shapes[hash % REMEMBERED];
 	const time_t now = time(NULL);
-	bool folded;
+
+	if (history.recent[exact % REMEMBERED] == exact)
+		return true;
+	history.recent[exact % REMEMBERED] = exact;
+	if (shape->hash != hash || now - shape->burst_start >= BURST_SECONDS)
+		*shape = (struct shape){ .hash = hash, .burst_start = now };
+	return shape->burst++ >= BURST;
+}
+
+static void submit(const struct finding *finding)
+{
+	bool first, folded;
 
 	pthread_mutex_lock(&history_mutex);
-	if (now - history.rules[rule].burst_start >= BURST_SECONDS) {
-		history.rules[rule].burst_start = now;
-		history.rules[rule].burst = 0;
-	}
-	folded = history.recent[hash % REMEMBERED] == hash ||
-		 history.rules[rule].burst++ >= BURST_PER_RULE;
-	history.recent[hash % REMEMBERED] = hash;
-	history.rules[rule].folded += folded;
+	first = !history.found[finding->level][finding->rule]++;
+	folded = is_repeat(finding) && !first;
+	history.folded[finding->level][finding->rule] += folded;
 	pthread_mutex_unlock(&history_mutex);
-	return folded;
+	if (first && finding->level == LEVEL_ERROR)
+		diag_tally(diag_options.tally, finding->rule);
+	if (!folded)
+		output_finding(finding);
 }
 
-/* One write, so that lines of several processes do not mix, and no lock of stdio is needed. */
-static void print(enum diag_rule rule, const char *message)
-{
-	char line[MESSAGE_MAX + 100];
-	int length;
-
-	if (diag_options.quiet)
-		return;
-	length = snprintf(line, sizeof(line), "softhca: %s: %.32s[%d]: %s\n", rules[rule].name,
-			  program_invocation_short_name, getpid(), message);
-	(void)!write(STDERR_FILENO, line, length);
-}
-
-static __attribute__((format(printf, 3, 0))) void report(enum diag_rule rule, enum diag_level level,
+static __attribute__((format(printf, 4, 0))) void report(enum diag_rule rule, enum diag_level level,
+							 struct diag_origin origin,
 							 const char *format, va_list arguments)
 {
 	const int saved_errno = errno;
-	char message[MESSAGE_MAX];
+	char message[DIAG_MESSAGE_MAX];
 	int cancel_state;
 
-	if (level == LEVEL_NOTE && !diag_options.check)
+	if (diag_ignores(rule) || (level == LEVEL_NOTE && !diag_options.check))
 		return;
 	/* Callers hold locks that other processes need, and write() is a cancellation point. */
 	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
 	vsnprintf(message, sizeof(message), format, arguments);
-	if (!fold(rule, message))
-		print(rule, message);
+	if (!origin.label)
+		origin = (struct diag_origin){ "at", stack_capture() };
+	submit(&(struct finding){ rule, level, message, 1, origin.stack, origin.label });
 	pthread_setcancelstate(cancel_state, NULL);
 	errno = saved_errno;
 }
@@ -149,7 +164,16 @@ void diag_report(enum diag_rule rule, const char *format, ...)
 	va_list arguments;
 
 	va_start(arguments, format);
-	report(rule, rules[rule].level, format, arguments);
+	report(rule, rules[rule].level, (struct diag_origin){ 0 }, format, arguments);
+	va_end(arguments);
+}
+
+void diag_report_from(struct diag_origin origin, enum diag_rule rule, const char *format, ...)
+{
+	va_list arguments;
+
+	va_start(arguments, format);
+	report(rule, rules[rule].level, origin, format, arguments);
 	va_end(arguments);
 }
 
@@ -158,25 +182,35 @@ void diag_warn(enum diag_rule rule, const char *format, ...)
 	va_list arguments;
 
 	va_start(arguments, format);
-	report(rule, rules[rule].level == LEVEL_NOTE ? LEVEL_NOTE : LEVEL_WARNING, format,
-	       arguments);
+	report(rule, rules[rule].level == LEVEL_NOTE ? LEVEL_NOTE : LEVEL_WARNING,
+	       (struct diag_origin){ 0 }, format, arguments);
 	va_end(arguments);
+}
+
+static void output_folded(enum diag_rule rule, enum diag_level level)
+{
+	const unsigned long count = history.folded[level][rule];
+	char message[64];
+
+	if (!count)
+		return;
+	snprintf(message, sizeof(message), "%lu more like the above were folded", count);
+	output_finding(&(struct finding){
+		.rule = rule, .level = level, .message = message, .count = count });
+	history.folded[level][rule] = 0;
 }
 
 void diag_finish(void)
 {
 	const int saved_errno = errno;
-	char message[64];
 
 	pthread_mutex_lock(&history_mutex);
 	for (enum diag_rule rule = 0; rule < RULE_COUNT; rule++) {
-		if (!history.rules[rule].folded)
-			continue;
-		snprintf(message, sizeof(message), "%lu more like the above were folded",
-			 history.rules[rule].folded);
-		print(rule, message);
+		for (enum diag_level level = 0; level < LEVEL_COUNT; level++)
+			output_folded(rule, level);
 	}
-	memset(&history, 0, sizeof(history));
+	if (diag_options.check)
+		output_summary(history.found);
 	pthread_mutex_unlock(&history_mutex);
 	errno = saved_errno;
 }
@@ -185,4 +219,5 @@ void diag_after_fork(void)
 {
 	pthread_mutex_init(&history_mutex, NULL);
 	memset(&history, 0, sizeof(history));
+	stacks_after_fork();
 }

@@ -8,6 +8,7 @@
 #pragma once
 
 #include <stdbool.h>
+#include <stdint.h>
 
 #define likely(condition) __builtin_expect(!!(condition), 1)
 #define unlikely(condition) __builtin_expect(!!(condition), 0)
@@ -48,17 +49,43 @@ enum diag_rule {
 	RULE_COUNT
 };
 
-enum diag_level { LEVEL_NOTE, LEVEL_WARNING, LEVEL_ERROR };
+enum diag_level {
+	LEVEL_NOTE,
+	LEVEL_WARNING,
+	LEVEL_ERROR,
+	LEVEL_COUNT
+};
+
+enum {
+	DIAG_MESSAGE_MAX = 900
+};
+
+/* `softhca run --check` names a file here, which gets a byte for each rule that finds an error. */
+#define TALLY_VARIABLE "SOFTHCA_TALLY"
 
 struct diag_options {
 	bool quiet;
 	bool check;
+	unsigned int host;
+	uint64_t ignored;	    /* a bit for each rule */
+	const char *report, *tally; /* absolute paths that stay valid, or NULL */
 };
 
-/* Set once by diag_configure(), before any device exists. */
+/* Set by diag_configure(), before any device exists. */
 extern struct diag_options diag_options;
 
 void diag_configure(const struct diag_options *options);
+
+static inline bool diag_ignores(enum diag_rule rule)
+{
+	return diag_options.ignored >> rule & 1;
+}
+
+/* Whether to look for what only --check finds. */
+static inline bool diag_checks(enum diag_rule rule)
+{
+	return unlikely(diag_options.check) && !diag_ignores(rule);
+}
 
 /* Returns RULE_COUNT for an unknown name. */
 enum diag_rule diag_rule_by_name(const char *name);
@@ -68,6 +95,15 @@ const char *diag_rule_name(enum diag_rule rule);
 void diag_report(enum diag_rule rule, const char *format, ...)
 	__attribute__((cold, format(printf, 2, 3)));
 
+/* An earlier call that a finding is about. Without a label it stands for the present one. */
+struct diag_origin {
+	const char *label; /* such as "posted at" */
+	struct stack *stack;
+};
+
+void diag_report_from(struct diag_origin origin, enum diag_rule rule, const char *format, ...)
+	__attribute__((cold, format(printf, 3, 4)));
+
 /* Reports at no more than warning level: nothing has failed yet. */
 void diag_warn(enum diag_rule rule, const char *format, ...)
 	__attribute__((cold, format(printf, 2, 3)));
@@ -75,6 +111,9 @@ void diag_warn(enum diag_rule rule, const char *format, ...)
 /* Reports, and has the value -error, so that a refusal is one return statement. */
 #define diag_refuse(error, rule, ...) (diag_report(rule, __VA_ARGS__), -(error))
 
-/* Says how many repeats were folded. Called when the process is done with RDMA. */
+/* Notes in a tally, unless the path is NULL, that the rule has found an error. */
+void diag_tally(const char *path, enum diag_rule rule);
+
+/* At exit: says how many repeats were folded, and under --check prints the summary. */
 void diag_finish(void);
 void diag_after_fork(void);

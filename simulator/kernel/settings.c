@@ -32,11 +32,11 @@ static void *field(struct settings *settings, const struct setting *setting)
 	return (char *)settings + setting->offset;
 }
 
-static void append_name(char text[static MODEL_LIST_MAX], const char *separator, const char *name)
+static void append_name(char *text, size_t size, const char *separator, const char *name)
 {
 	const size_t used = strlen(text);
 
-	snprintf(text + used, MODEL_LIST_MAX - used, "%s%s", used ? separator : "", name);
+	snprintf(text + used, size - used, "%s%s", used ? separator : "", name);
 }
 
 void format_host_models(const struct fabric_host *host, char text[static MODEL_LIST_MAX])
@@ -45,7 +45,7 @@ void format_host_models(const struct fabric_host *host, char text[static MODEL_L
 	for (unsigned int i = 0; i < host->adapter_count; i++) {
 		const struct hca_model *model = hca_model(host->adapters[i].spec.model);
 
-		append_name(text, ",", model ? model->name : "unknown");
+		append_name(text, MODEL_LIST_MAX, ",", model ? model->name : "unknown");
 	}
 }
 
@@ -54,7 +54,16 @@ void format_known_models(char text[static MODEL_LIST_MAX])
 	text[0] = '\0';
 	for (unsigned int id = 0; id < HCA_MODELS; id++) {
 		if (hca_model(id))
-			append_name(text, ", ", hca_model(id)->name);
+			append_name(text, MODEL_LIST_MAX, ", ", hca_model(id)->name);
+	}
+}
+
+void format_rules(uint64_t rules, const char *separator, char text[static RULE_LIST_MAX])
+{
+	text[0] = '\0';
+	for (enum diag_rule rule = 0; rule < RULE_COUNT; rule++) {
+		if (rules >> rule & 1)
+			append_name(text, RULE_LIST_MAX, separator, diag_rule_name(rule));
 	}
 }
 
@@ -142,6 +151,51 @@ static int parse_models(struct settings *settings, const struct setting *setting
 	return 0;
 }
 
+/* The option may be repeated, and children get all its rules in one list. */
+static int parse_rules(struct settings *settings, const struct setting *setting, const char *text)
+{
+	uint64_t *rules = field(settings, setting);
+
+	do {
+		const size_t length = strcspn(text, ",");
+		char name[64], known[RULE_LIST_MAX];
+
+		snprintf(name, sizeof(name), "%.*s", (int)length, text);
+		if (diag_rule_by_name(name) == RULE_COUNT) {
+			format_rules(UINT64_MAX, ", ", known);
+			return refuse(settings, "\"%s\" is not a rule; the rules are %s", name,
+				      known);
+		}
+		*rules |= UINT64_C(1) << diag_rule_by_name(name);
+		text += length;
+	} while (*text++);
+	format_rules(*rules, ",", settings->ignored_names);
+	settings->text[setting - setting_table] = settings->ignored_names;
+	return 0;
+}
+
+/* The field has PATH_MAX bytes. The path is made absolute, since programs change directory. */
+static int parse_path(struct settings *settings, const struct setting *setting, const char *text)
+{
+	const bool relative = text[0] != '/';
+	char *path = field(settings, setting);
+	size_t used;
+
+	path[0] = '\0';
+	if (!*text)
+		return refuse(settings, "the file has no name; give one");
+	if (relative && !getcwd(path, PATH_MAX))
+		return refuse(settings,
+			      "cannot find the working directory: %s; give an absolute path",
+			      strerror(errno));
+	used = strlen(path);
+	if (used + strlen(text) + 1 >= PATH_MAX)
+		return refuse(settings, "the path \"%.80s...\" is too long", text);
+	snprintf(path + used, PATH_MAX - used, "%s%s", relative ? "/" : "", text);
+	settings->text[setting - setting_table] = path;
+	return 0;
+}
+
 #define FIELD(name) offsetof(struct settings, name)
 
 const struct setting setting_table[SETTING_COUNT] = {
@@ -168,10 +222,15 @@ const struct setting setting_table[SETTING_COUNT] = {
 	[SETTING_WIRE] = { "wire", "SOFTHCA_WIRE", "INTERFACE",
 			   "reach other machines through it, by RoCEv2 or iWARP", parse_wire,
 			   FIELD(wire) },
-	[SETTING_CHECK] = { "check", "SOFTHCA_CHECK", NULL, "turn all checks on", parse_flag,
+	[SETTING_CHECK] = { "check", "SOFTHCA_CHECK", NULL,
+			    "turn all checks on, and exit with 3 after an error", parse_flag,
 			    FIELD(check) },
 	[SETTING_QUIET] = { "quiet", "SOFTHCA_QUIET", NULL, "print no findings", parse_flag,
 			    FIELD(quiet) },
+	[SETTING_IGNORE] = { "ignore", "SOFTHCA_IGNORE", "RULE[,RULE...]", "switch these rules off",
+			     parse_rules, FIELD(ignored) },
+	[SETTING_REPORT] = { "report", "SOFTHCA_REPORT", "FILE",
+			     "write findings there too, as JSON Lines", parse_path, FIELD(report) },
 };
 
 void settings_init(struct settings *settings)
@@ -194,11 +253,11 @@ int settings_set(struct settings *settings, enum setting_id id, const char *text
 		snprintf(settings->error, sizeof(settings->error), "--%s: ", setting->option);
 	else
 		snprintf(settings->error, sizeof(settings->error), "%s: ", setting->variable);
+	settings->text[id] = text; /* unless the parser has a better spelling */
 	error = setting->parse(settings, setting, text);
 	if (error)
 		return error;
 	settings->error[0] = '\0';
-	settings->text[id] = text;
 	settings->origin[id] = origin;
 	if (id == SETTING_HCA)
 		settings->models_required = true;

@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include <limits.h>
 #include <net/if.h>
 #include <stddef.h>
 
@@ -21,6 +22,8 @@ enum setting_id {
 	SETTING_WIRE,
 	SETTING_CHECK,
 	SETTING_QUIET,
+	SETTING_IGNORE,
+	SETTING_REPORT,
 	SETTING_COUNT
 };
 
@@ -51,7 +54,8 @@ enum setting_origin {
 #define INHERITED_HCA_VARIABLE "SOFTHCA_INHERITED_HCA"
 
 enum {
-	SETTINGS_MESSAGE_MAX = 400,
+	SETTINGS_MESSAGE_MAX = 700,
+	RULE_LIST_MAX = 560,
 	MODEL_LIST_MAX = 80
 };
 
@@ -72,6 +76,9 @@ struct settings {
 	char wire[IF_NAMESIZE]; /* empty for none */
 	bool check;
 	bool quiet;
+	uint64_t ignored; /* a bit for each enum diag_rule */
+	char ignored_names[RULE_LIST_MAX];
+	char report[PATH_MAX]; /* absolute, or empty for none */
 
 	/* What a child's variable must hold, or NULL. The text is not copied. */
 	const char *text[SETTING_COUNT];
@@ -109,6 +116,9 @@ struct fabric_host *settings_join(struct settings *settings);
 
 /* Whether the environment selects the trap bus. It works before libc is set up. */
 bool environment_selects_trap_bus(void);
+
+/* Names the rules whose bits are set. */
+void format_rules(uint64_t rules, const char *separator, char text[static RULE_LIST_MAX]);
 
 /* "mlx4,cxgb3" */
 void format_host_models(const struct fabric_host *host, char text[static MODEL_LIST_MAX]);

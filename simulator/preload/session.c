@@ -3,6 +3,7 @@
 #include "simulator/preload/session.h"
 
 #include <errno.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -21,6 +22,22 @@ static const char *root;
 static atomic_bool near_tree;
 static _Thread_local bool starting;
 
+/* A process that gets no devices says why even if it is to be quiet. */
+static void configure_findings(bool joined)
+{
+	static char tally[PATH_MAX];
+
+	strncpy(tally, getenv(TALLY_VARIABLE) ?: "", sizeof(tally) - 1);
+	diag_configure(&(struct diag_options){
+		.quiet = settings.quiet && joined,
+		.check = settings.check && joined,
+		.host = settings.host,
+		.ignored = settings.ignored,
+		.report = settings.report[0] ? settings.report : NULL,
+		.tally = tally[0] ? tally : NULL,
+	});
+}
+
 static void join(void)
 {
 	struct fabric_host *joined;
@@ -35,11 +52,11 @@ static void join(void)
 		diag_report(RULE_SETUP, TRAP_BUS_REFUSAL);
 		return;
 	}
-	/* A process that gets no devices says why even if it is to be quiet. */
+	configure_findings(false);
 	joined = settings_join(&settings);
 	if (!joined)
 		return;
-	diag_configure(&(struct diag_options){ .quiet = settings.quiet, .check = settings.check });
+	configure_findings(true);
 	pthread_atfork(NULL, NULL, diag_after_fork);
 	/* Prepared last, since the kernel calls the bus with its own lock held. */
 	pthread_atfork(bus->before_fork, bus->after_fork_in_parent, bus->after_fork_in_child);
@@ -113,12 +130,19 @@ static __attribute__((constructor)) void note_working_directory(void)
 	errno = saved_errno;
 }
 
+static void finish_findings(int status, void *unused)
+{
+	(void)status, (void)unused;
+	diag_finish();
+}
+
 static __attribute__((destructor)) void finish(void)
 {
 	if (!host)
 		return;
 	starting = true;
-	diag_finish();
+	/* A handler added now runs after the destructors of libraries, which may still use RDMA. */
+	on_exit(finish_findings, NULL);
 	fabric_leave();
 	starting = false;
 }

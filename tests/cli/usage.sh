@@ -31,6 +31,10 @@ done
 for name in ../x 'a b' "$(printf 'n%.0s' {1..65})"; do
 	expect 2 'is not a fabric name' softhca run --fabric "$name" -- true
 done
+expect 2 '--ignore: "leek" is not a rule; the rules are unreachable-peer, .*leak, .*setup' \
+	softhca run --ignore limit,leek -- true
+expect 2 '--report: the file has no name' softhca run --report '' -- true
+expect 125 'cannot write /no/such/file' softhca run --private --report /no/such/file -- true
 expect 2 '--private and --fabric' softhca run --private --fabric x -- true
 expect 2 'no provider for cxgb3' softhca run --provider stock --hca cxgb3 -- true
 expect 2 'stock providers do not kick' softhca run --provider stock --bus kick -- true

@@ -1,0 +1,88 @@
+// SPDX-License-Identifier: MIT
+/* Prepares the files that findings go to, and turns an error-level finding into exit status 3. */
+#include "simulator/cli/findings.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "simulator/cli/cli.h"
+
+static int create(const char *path, int flags)
+{
+	const int fd = open(path, O_WRONLY | O_CREAT | O_CLOEXEC | flags, 0666);
+	const int error = errno;
+
+	if (fd >= 0)
+		return close(fd);
+	complain("cannot write %s: %s", path, strerror(error));
+	return -error;
+}
+
+int report_begin(const struct settings *settings)
+{
+	if (!settings->report[0])
+		return 0;
+	return create(settings->report,
+		      settings->origin[SETTING_REPORT] == FROM_OPTION ? O_TRUNC : 0);
+}
+
+int tally_begin(struct tally *tally, const struct settings *settings)
+{
+	const char *outer = getenv(TALLY_VARIABLE);
+	int fd;
+
+	*tally = (struct tally){ 0 };
+	if (!settings->check)
+		return 0;
+	tally->path = format_text("%s/tally-XXXXXX", fabric_directory());
+	tally->outer = outer ? format_text("%s", outer) : NULL;
+	fd = mkostemp(tally->path, O_CLOEXEC);
+	if (fd < 0) {
+		complain("cannot make %s: %s", tally->path, strerror(errno));
+		return -EIO;
+	}
+	close(fd);
+	return setenv(TALLY_VARIABLE, tally->path, true);
+}
+
+static uint64_t read_rules(const char *path)
+{
+	FILE *file = fopen(path, "re");
+	uint64_t rules = 0;
+
+	if (!file)
+		return 0;
+	for (int rule; (rule = fgetc(file)) != EOF;)
+		rules |= rule < RULE_COUNT ? UINT64_C(1) << rule : 0;
+	fclose(file);
+	return rules;
+}
+
+int tally_end(struct tally *tally, const struct settings *settings, int status)
+{
+	char names[RULE_LIST_MAX];
+	uint64_t rules;
+
+	if (!tally->path)
+		return status;
+	rules = read_rules(tally->path);
+	unlink(tally->path);
+	for (enum diag_rule rule = 0; tally->outer && rule < RULE_COUNT; rule++) {
+		if (rules >> rule & 1)
+			diag_tally(tally->outer, rule);
+	}
+	free(tally->path);
+	free(tally->outer);
+	if (status || !rules)
+		return status;
+	format_rules(rules, ", ", names);
+	if (!settings->quiet)
+		complain("exit status %d, for the errors that --check found: %s", EXIT_FINDINGS,
+			 names);
+	return W_EXITCODE(EXIT_FINDINGS, 0);
+}

@@ -1,0 +1,19 @@
+// SPDX-License-Identifier: MIT
+/* The command's part in findings: it starts the report, and learns whether a run found errors. */
+#pragma once
+
+#include "simulator/kernel/settings.h"
+
+/* The option empties the file. The variable, which an inner run inherits, adds to it. */
+int report_begin(const struct settings *settings);
+
+/* A file in the joined fabric's directory, which the run's processes learn from TALLY_VARIABLE. */
+struct tally {
+	char *path;  /* NULL without --check */
+	char *outer; /* the enclosing run's, or NULL */
+};
+
+int tally_begin(struct tally *tally, const struct settings *settings);
+
+/* Removes the file, and returns the wait status that the run is to end with. */
+int tally_end(struct tally *tally, const struct settings *settings, int status);
