@@ -20,6 +20,7 @@ static const struct difference {
 	  "InfiniHost has no XRC, windows or timestamps" },
 	{ "mthca*", "*", TRAIT_EXTENDED_CQ | TRAIT_EXTENDED_POST | TRAIT_REREGISTER | TRAIT_DOMAINS,
 	  "InfiniHost predates the extended verbs" },
+	{ "mthca*", "*", TRAIT_BLOCK_OWN_MULTICAST, "InfiniHost always loops multicast back" },
 
 	{ "cxgb3", "*",
 	  TRAIT_IB_TRANSPORT | TRAIT_UC | TRAIT_UD | TRAIT_IMMEDIATE | TRAIT_ATOMICS |

@@ -39,6 +39,7 @@ enum trait {
 	TRAIT_PROVIDER_FINDINGS = 1 << 24, /* what the provider itself refuses is explained */
 	TRAIT_LARGEST_WQE = 1 << 25,	   /* every granted capacity can be used in full */
 	TRAIT_POST_CHECKS_STATE = 1 << 26, /* a post in RESET is refused */
+	TRAIT_BLOCK_OWN_MULTICAST = 1 << 27,
 };
 
 struct end;

@@ -84,6 +84,39 @@ static void each_member_gets_one_copy(struct end *e)
 	leave(outsider, other);
 }
 
+static struct ibv_qp *create_blocking(struct ibv_pd *pd, struct ibv_qp_init_attr *attr)
+{
+	struct ibv_qp_init_attr_ex extended = {
+		.send_cq = attr->send_cq,
+		.recv_cq = attr->recv_cq,
+		.cap = attr->cap,
+		.qp_type = attr->qp_type,
+		.comp_mask = IBV_QP_INIT_ATTR_PD | IBV_QP_INIT_ATTR_CREATE_FLAGS,
+		.pd = pd,
+		.create_flags = IBV_QP_CREATE_BLOCK_SELF_MCAST_LB,
+	};
+
+	return ibv_create_qp_ex(pd->context, &extended);
+}
+
+/* The flag hides a queue pair's messages from itself alone, and nobody else's from it. */
+static void blocking_own_messages(struct end *e)
+{
+	const struct group group = group_numbered(e, 1);
+	struct link *blocking = LINK_OPEN(e, .create = create_blocking), *plain = open_alone(e);
+
+	join(blocking, group);
+	join(plain, group);
+	post_recv(blocking, 0, 0, LENGTH);
+	post_recv(plain, 0, 256, LENGTH);
+	send_to(blocking, group, 1);
+	receive_at(plain, 256, group, 1);
+	leave(plain, group);
+	send_to(plain, group, 2);
+	receive_at(blocking, 0, group, 2);
+	leave(blocking, group);
+}
+
 static void leaving_one_group_of_two(struct end *e)
 {
 	const struct group left = group_numbered(e, 1), kept = group_numbered(e, 2);
@@ -150,6 +183,7 @@ static void refusals(struct end *e)
 
 static const struct scenario scenarios[] = {
 	GROUP(3, each_member_gets_one_copy, UD),
+	SOLO(blocking_own_messages, .type = IBV_QPT_UD, .needs = TRAIT_BLOCK_OWN_MULTICAST),
 	PAIR(leaving_one_group_of_two, UD),
 	PAIR(killed_member, UD, .apart = LAYOUT_PROCESSES),
 	SOLO(attached_qp_is_busy, UD),
