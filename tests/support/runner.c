@@ -80,6 +80,8 @@ __attribute__((noreturn)) static void exec_end(const struct run *run, unsigned i
 	setenv("SOFTHCA_FABRIC", run->fabric, 1);
 	/* Outside the runner's own thread, cmocka has nowhere to jump to. */
 	setenv("CMOCKA_TEST_ABORT", "1", 1);
+	/* A sanitized `softhca run` turns the search off, for the sake of stock programs. */
+	setenv("LSAN_OPTIONS", "detect_leaks=1", 0);
 
 	add_words(&command, end_setting("PREFIX", index));
 	if (!harness_native()) {
