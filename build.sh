@@ -30,7 +30,7 @@ build=$(realpath -m "${BUILD_DIR:-$root/build}")
 cmake_options=()
 
 for_building=(gcc libc6-dev cmake ninja-build pkg-config libibverbs-dev libjansson-dev libisal-dev
-	libpcap-dev)
+	libpcap-dev libdw-dev)
 for_demo=(ibverbs-utils ibverbs-providers perftest iproute2)
 for_testing=("${for_demo[@]}" libcmocka-dev librdmacm-dev rdmacm-utils infiniband-diags jq g++ make
 	python3 clang libclang-rt-dev llvm valgrind python3-pyverbs openmpi-bin libopenmpi-dev ucx-utils
@@ -142,7 +142,7 @@ compat)
 	"$root/scripts/compat.sh" "$build" "$@"
 	;;
 interop)
-	build_tests
+	build_tests qemu-system-x86 busybox-static kmod xz-utils
 	SOFTHCA_COMMAND=$build/bin/softhca "$root/tests/wire/interop.sh" "$@"
 	;;
 package)
