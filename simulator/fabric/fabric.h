@@ -127,6 +127,7 @@ struct fabric_process {
 	char name[16];
 	struct remote_file space;
 	struct remote_file wake;
+	struct remote_file capture; /* with inode 0 unless it has --pcap */
 	/* Each row is guarded by its lane: first the outbound lanes, then the inbound ones. */
 	alignas(CACHE_LINE) struct traffic traffic[2 * LANES][HOST_MAX_PORTS];
 };
@@ -152,6 +153,7 @@ struct fabric {
 	_Atomic uint32_t group_count;
 	_Atomic uint32_t port_changes; /* grows after anything that changes how packets travel */
 	_Atomic uint32_t last_wired_host;
+	_Atomic bool has_captures; /* some process has, or had, --pcap */
 	_Atomic bool has_host[FABRIC_MAX_HOSTS + 1];
 	struct fabric_process processes[FABRIC_MAX_PROCESSES];
 	struct fabric_group groups[FABRIC_MAX_GROUPS];

@@ -216,11 +216,16 @@ static void *serve(void *argument)
 	return NULL;
 }
 
+bool service_is_caller(void)
+{
+	return pthread_equal(pthread_self(), service.thread);
+}
+
 void service_sync(void)
 {
 	uint64_t round;
 
-	if (pthread_equal(pthread_self(), service.thread))
+	if (service_is_caller())
 		return;
 	pthread_mutex_lock(&service.mutex);
 	round = service.rounds;

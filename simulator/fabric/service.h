@@ -50,6 +50,8 @@ void watch_stop(int fd);
 void service_pause(void);
 void service_resume(void);
 
+bool service_is_caller(void);
+
 /*
  * Waits for callbacks that have begun, so that a stopped timer or watch can be freed. The caller
  * holds no lock that a callback takes. On the service thread it returns at once.

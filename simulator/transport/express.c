@@ -20,7 +20,7 @@ void express_learn(struct qp *qp, const struct target *target, const struct fabr
 	if (own->type > IBV_QPT_UC || own->attr.path_mtu != peer->attr.path_mtu ||
 	    own->attr.path_mig_state == IBV_MIG_ARMED ||
 	    peer->attr.path_mig_state == IBV_MIG_ARMED || peer->responder.in_message ||
-	    !express_is_allowed())
+	    !express_is_allowed() || capture_is_on() || target->space->process->capture.inode)
 		return;
 	qp->express = (struct express){
 		.own_halts = own_space->file->halts,

@@ -8,7 +8,8 @@
 #include <errno.h>
 #include <stdlib.h>
 
-#include "simulator/transport/internal.h"
+#include "simulator/transport/capture.h"
+#include "simulator/transport/iwarp_stream.h"
 
 #define PEER_POLL (100 * MICROSECOND)
 #define PEER_PATIENCE (60 * SECOND)
@@ -26,11 +27,18 @@ void (*iwarp_connection_ended)(const struct fabric_adapter *adapter, uint32_t qp
 static pthread_mutex_t endings_mutex = PTHREAD_MUTEX_INITIALIZER;
 static STAILQ_HEAD(, ending) endings = STAILQ_HEAD_INITIALIZER(endings);
 
+static void mark_disconnected(struct qp *qp, bool orderly)
+{
+	if (qp->iwarp_connected && unlikely(fabric->has_captures))
+		capture_close(qp, orderly);
+	qp->iwarp_connected = false;
+}
+
 static void end_connection(struct qp *qp, bool orderly)
 {
 	struct ending *ending = qp->iwarp_connected ? malloc(sizeof(*ending)) : NULL;
 
-	qp->iwarp_connected = false;
+	mark_disconnected(qp, orderly);
 	if (!ending)
 		return;
 	*ending = (struct ending){ qp->context->adapter, qp->state->number, orderly, { 0 } };
@@ -65,11 +73,14 @@ void iwarp_finish(void)
 	pthread_mutex_init(&endings_mutex, NULL);
 	for (struct ending *ending; (ending = next_ending());)
 		free(ending);
+	streams_finish();
 }
 
 /* No request is under way, and none will reach the QP again. */
 static void ask_flush(struct qp *qp)
 {
+	if (qp->stream)
+		stream_leave(qp->stream);
 	if (qp->iwarp_flushed)
 		return;
 	qp->iwarp_flushed = true;
@@ -97,6 +108,10 @@ void iwarp_terminate(struct qp *qp, enum ibv_event_type event)
 	struct target peer;
 	struct reply reply;
 
+	if (qp->stream)
+		stream_terminate(qp->stream, TERMINATE_LOCAL_ERROR);
+	else if (unlikely(fabric->has_captures))
+		capture_terminate(qp);
 	qp->state->state = IBV_QPS_ERR;
 	async_raise(own_space, &qp->state->async, event);
 	if (!port || !target_lock(&peer, port_adapter(port), qp->state->attr.dest_qp_num, &reply))
@@ -106,6 +121,61 @@ void iwarp_terminate(struct qp *qp, enum ibv_event_type event)
 		target_fail(&peer);
 	}
 	lane_unlock(peer.space, peer.lane);
+}
+
+struct ddp_segment ddp_segment_of(const struct send_request *request, uint32_t msn)
+{
+	const struct request_header *header = &request->header;
+	const struct buffer sink =
+		request->list.count ? request->list.buffers[0] : (struct buffer){ 0 };
+
+	if (header->operation == OP_WRITE)
+		return (struct ddp_segment){ .opcode = RDMAP_WRITE,
+					     .stag = header->rkey,
+					     .offset = header->remote_address };
+	if (header->operation == OP_SEND)
+		return (struct ddp_segment){ .opcode = header->solicited ? RDMAP_SEND_SOLICITED
+									 : RDMAP_SEND,
+					     .msn = msn };
+	return (struct ddp_segment){ .opcode = RDMAP_READ_REQUEST,
+				     .last = true,
+				     .msn = msn,
+				     .read = { .sink = { sink.key, sink.address },
+					       .source = { header->rkey, header->remote_address },
+					       .length = sink.length } };
+}
+
+static enum terminate_cause access_cause(const struct target *target,
+					 const struct request_header *header)
+{
+	const bool is_read = header->operation == OP_READ;
+	const struct region *region = region_find(target->space, header->rkey);
+
+	if (!region)
+		return TERMINATE_BAD_STAG;
+	if (region->pd != target->qp->pd)
+		return TERMINATE_FOREIGN_STAG;
+	if (!(region->access & (is_read ? IBV_ACCESS_REMOTE_READ : IBV_ACCESS_REMOTE_WRITE)))
+		return TERMINATE_NO_RIGHT;
+	return is_read ? TERMINATE_SOURCE_BOUNDS : TERMINATE_SINK_BOUNDS;
+}
+
+enum terminate_cause iwarp_cause(const struct target *target, const struct request_header *header,
+				 const struct reply *reply)
+{
+	switch (reply->verdict) {
+	case NO_RECEIVE:
+		return TERMINATE_NO_BUFFER;
+	case ACCESS_VIOLATION:
+		return header->operation == OP_SEND ? TERMINATE_CANNOT_INVALIDATE
+						    : access_cause(target, header);
+	case INVALID_REQUEST:
+		if (reply->rule == RULE_LENGTH)
+			return TERMINATE_TOO_LONG;
+		return reply->rule == RULE_LIMIT ? TERMINATE_BAD_MSN : TERMINATE_MALFORMED;
+	default:
+		return TERMINATE_LOCAL_ERROR;
+	}
 }
 
 bool iwarp_may_send(struct qp *qp, const struct send_request *request)
@@ -199,6 +269,7 @@ static void connect_qp(struct qp *qp, const struct iwarp_connection *connection)
 	state->attr.max_rd_atomic = connection->ord;
 	state->attr.max_dest_rd_atomic = connection->ird;
 	state->responder = (struct responder){ 0 };
+	state->iwarp_capture = (struct iwarp_capture){ .flow = connection->flow };
 	state->state = IBV_QPS_RTS;
 	qp->psn = 0;
 	qp->was_initialised = qp->iwarp_connected = true;
@@ -211,19 +282,33 @@ int iwarp_connect(const struct iwarp_connection *connection)
 {
 	const struct fabric_adapter *adapter = port_adapter(connection->port);
 	struct qp *qp;
+	int error = 0;
 	bool idle;
 
 	space_halt();
 	qp = qp_find(adapter, connection->qpn);
 	idle = is_idle(qp);
-	if (idle)
+	if (idle && !connection->peer_port)
+		error = stream_open(qp, connection);
+	if (idle && !error)
 		connect_qp(qp, connection);
 	space_resume();
 	if (idle)
-		return 0;
+		return error;
 	return diag_refuse(EINVAL, RULE_CONNECTION,
 			   "%s has no idle QP %#x in this process; connect a new QP of that device",
 			   adapter->name, connection->qpn);
+}
+
+void iwarp_close(const struct fabric_adapter *adapter, uint32_t qpn)
+{
+	const struct qp *qp;
+
+	space_halt();
+	qp = qp_find(adapter, qpn);
+	if (qp && qp->stream)
+		stream_close(qp->stream);
+	space_resume();
 }
 
 void iwarp_disconnect(const struct fabric_adapter *adapter, uint32_t qpn, bool orderly)
@@ -238,7 +323,9 @@ void iwarp_disconnect(const struct fabric_adapter *adapter, uint32_t qpn, bool o
 				    "the connection of %s QP %#x was reset with requests waiting, "
 				    "because %s",
 				    adapter->name, qpn, qp->last_cause);
-		qp->iwarp_connected = false;
+		if (qp->stream && orderly)
+			stream_close(qp->stream);
+		mark_disconnected(qp, orderly);
 		qp->state->state =
 			orderly && qp->state->state != IBV_QPS_ERR ? IBV_QPS_INIT : IBV_QPS_ERR;
 		ask_flush(qp);
@@ -248,6 +335,8 @@ void iwarp_disconnect(const struct fabric_adapter *adapter, uint32_t qpn, bool o
 
 void iwarp_qp_destroyed(struct qp *qp)
 {
+	if (qp->stream)
+		stream_leave(qp->stream);
 	end_connection(qp, false);
 }
 
@@ -265,6 +354,8 @@ static int change_state(struct qp *qp, enum ibv_qp_state to)
 		qp->state->state = to;
 	} else if (to == IBV_QPS_SQD && from == IBV_QPS_RTS) {
 		qp->state->state = to;
+		if (qp->stream)
+			stream_close(qp->stream);
 		end_connection(qp, true);
 	} else if (to == IBV_QPS_ERR || (to == IBV_QPS_SQE && from == IBV_QPS_RTS)) {
 		qp->state->state = IBV_QPS_ERR;

@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "simulator/fabric/fabric.h"
+#include "simulator/wire/capture.h"
 
 struct iwarp_connection {
 	const struct fabric_port *port;
@@ -15,16 +15,24 @@ struct iwarp_connection {
 	uint8_t ord;
 	uint8_t ird;
 	bool active;
+	struct tcp_flow flow;
+	/* Only for a peer outside the fabric, which has no peer_port: */
+	int socket;    /* past MPA's request and reply */
+	uint32_t name; /* for iwarp_stream_ended() */
+	uint8_t rtr;   /* enum mpa_rtr: the message that has to come before any is sent, or 0 */
 };
 
 /*
  * Moves the QP to RTS. Gives -EINVAL, with a finding, unless it is an idle QP of that adapter.
- * Sends wait until the peer's QP has been connected too.
+ * Sends wait until the peer's QP has been connected too. On success the socket is the transport's.
  */
 int iwarp_connect(const struct iwarp_connection *connection);
 
 /* Whether iwarp_connect() would find the QP, and find it idle. */
 bool iwarp_qp_is_idle(const struct fabric_adapter *adapter, uint32_t qpn);
+
+/* For a peer outside the fabric: closes this direction, after what has been posted. */
+void iwarp_close(const struct fabric_adapter *adapter, uint32_t qpn);
 
 /* The connection is over: the QP is flushed, and is idle after an orderly close, else in error. */
 void iwarp_disconnect(const struct fabric_adapter *adapter, uint32_t qpn, bool orderly);
@@ -36,3 +44,6 @@ void iwarp_disconnect(const struct fabric_adapter *adapter, uint32_t qpn, bool o
  */
 extern void (*iwarp_connection_ended)(const struct fabric_adapter *adapter, uint32_t qpn,
 				      bool orderly);
+
+/* Called on the service thread when the peer has closed or reset a socket, or it has failed. */
+extern void (*iwarp_stream_ended)(uint32_t name, bool orderly);

@@ -130,6 +130,7 @@ struct qp {
 	LIST_ENTRY(qp) error_link;
 	bool iwarp_connected;
 	bool iwarp_flushed;
+	struct stream *stream; /* of an iWARP peer outside the fabric; changes under both lanes */
 	unsigned int groups;
 	unsigned int handles; /* the kernel's; an XRC target may have several */
 	struct holdings memory;

@@ -8,7 +8,7 @@
 #include <stdio.h>
 
 #include "simulator/fabric/address.h"
-#include "simulator/transport/internal.h"
+#include "simulator/transport/capture.h"
 
 #define CONTROLLED_QKEY 0x80000000U /* in a request: stands for the QP's own */
 
@@ -306,10 +306,15 @@ static void transmit(struct qp *qp, struct send_request *request, const struct d
 	if (datagram && (request->header.qkey & CONTROLLED_QKEY))
 		request->header.qkey = state->attr.qkey;
 	do {
+		const bool captured = unlikely(fabric->has_captures);
+		const bool shown = captured && capture_request(qp, request, &message);
+
 		if (datagram)
 			route_datagram(qp, request, &message, &reply);
 		else
 			route_connected(qp, &message, &reply);
+		if (captured)
+			capture_answer(qp, request, &message, &reply, shown);
 		if (unlikely(is_atomic(&request->header)) && reply.verdict == ACCEPTED &&
 		    dma_write(list, 0, &reply.original, sizeof(reply.original)) != DMA_DONE)
 			reply_refuse(

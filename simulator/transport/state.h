@@ -9,6 +9,7 @@
 #include <assert.h>
 
 #include "simulator/transport/adapter.h"
+#include "simulator/wire/capture.h"
 
 enum {
 	MAX_QPS = QPN_BLOCKS * QPN_BLOCK,
@@ -126,6 +127,12 @@ enum {
 	QPT_XRC_SRQ = 0x7f
 };
 
+/* What a capture shows of an iWARP connection within the fabric. Both ends advance the flow. */
+struct iwarp_capture {
+	struct tcp_flow flow;
+	uint32_t sends, reads;
+};
+
 struct qp_state {
 	alignas(CACHE_LINE) uint32_t number; /* 0 in a free entry */
 	uint8_t type;			     /* enum ibv_qp_type */
@@ -150,6 +157,7 @@ struct qp_state {
 	/* Guarded by the outbound lane. */
 	alignas(CACHE_LINE) uint32_t sends_done;
 	uint32_t sends_waiting; /* when the queue last stalled */
+	struct iwarp_capture iwarp_capture;
 };
 
 /* A finding that a peer has left for the owner to print. */

@@ -56,9 +56,13 @@ static void woken(void)
 int transport_start(unsigned int host, const struct transport_hooks *hooks)
 {
 	static const struct space_hooks space_hooks = { .woken = woken, .recover = cqs_recover };
+	int error;
 
 	kernel_hooks = hooks;
-	return space_start(host, &space_hooks);
+	error = space_start(host, &space_hooks);
+	if (!error)
+		capture_announce();
+	return error;
 }
 
 static void forget_objects(void)

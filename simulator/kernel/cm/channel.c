@@ -19,6 +19,7 @@
 #include "simulator/kernel/cm/mad_link.h"
 #include "simulator/kernel/cm/multicast.h"
 #include "simulator/kernel/cm/shared.h"
+#include "simulator/kernel/cm/tcp_link.h"
 #include "simulator/kernel/kernel.h"
 #include "simulator/memory/user.h"
 #include "simulator/transport/iwarp.h"
@@ -267,6 +268,7 @@ static void after_fork(void)
 	forks++;
 	pthread_mutex_init(&cm_mutex, NULL);
 	ids_after_fork();
+	tcp_link_after_fork();
 	multicast_after_fork();
 	local_link_after_fork();
 	mad_link_after_fork();
@@ -275,6 +277,7 @@ static void after_fork(void)
 static __attribute__((constructor)) void set_up(void)
 {
 	iwarp_connection_ended = mpa_qp_ended;
+	iwarp_stream_ended = mpa_stream_ended;
 	pthread_atfork(NULL, NULL, after_fork);
 }
 

@@ -16,11 +16,46 @@ enum {
 	ECE_VENDOR_MASK = 0xffffff,
 };
 
+static struct cm_request describe(const struct cm_id *id)
+{
+	return (struct cm_request){
+		.source = id->source,
+		.destination = id->destination,
+		.source_port = port_index(id->port),
+		.destination_port = id->peer_port ? port_index(id->peer_port) : 0,
+		.port_space = id->port_space,
+		.qp_type = id->qp_type,
+		.path = id->path,
+		.caller = id->active ? id->name : id->peer_name,
+		.theirs = id->theirs,
+	};
+}
+
+struct cm_message cm_refusal(const struct cm_message *request, enum reject_reason reason)
+{
+	const struct cm_request *asked = &request->request;
+
+	return (struct cm_message){ .type = MESSAGE_REJ,
+				    .reason = reason,
+				    .from = request->to,
+				    .to = request->from,
+				    .request = { .source = asked->destination,
+						 .destination = asked->source,
+						 .source_port = asked->destination_port,
+						 .destination_port = asked->source_port,
+						 .port_space = asked->port_space,
+						 .qp_type = asked->qp_type,
+						 .path = path_reversed(&asked->path),
+						 .caller = request->from,
+						 .theirs = request->offer } };
+}
+
 void peer_send(const struct cm_id *id, struct cm_message *message)
 {
 	message->from = id->name;
 	message->to = id->peer_name;
 	message->offer = id->ours;
+	message->request = describe(id);
 	id->peer.link->send(&id->peer, message);
 }
 
@@ -123,6 +158,7 @@ static void take_offer(struct cm_id *id, const struct rdma_ucm_conn_param *param
 		.retry_count = id->active ? retries(param->retry_count) : id->theirs.retry_count,
 		.rnr_retry_count = retries(param->rnr_retry_count),
 		.srq = !!param->srq,
+		.data_length = param->private_data_len,
 		.ece = { ece->vendor_id & ECE_VENDOR_MASK, ece->attr_mod },
 	};
 }
@@ -162,15 +198,7 @@ static void send_request(struct cm_id *id, struct cm_message *message)
 	message->type = id->protocol->request_type;
 	message->from = id->name;
 	message->offer = id->ours;
-	message->request = (struct cm_request){
-		.source = id->source,
-		.destination = id->destination,
-		.source_port = port_index(id->port),
-		.destination_port = id->peer_port ? port_index(id->peer_port) : 0,
-		.port_space = id->port_space,
-		.qp_type = id->qp_type,
-		.path = id->path,
-	};
+	message->request = describe(id);
 	id_set_state(id, CM_REQUEST_SENT);
 	id_set_deadline(id, id->protocol->request_timeout);
 	id->peer.link->request(&id->peer, message);
@@ -385,10 +413,8 @@ void cm_receive(const struct cm_peer *sender, const struct cm_message *message)
 
 	if (message->type == MESSAGE_REQ || message->type == MESSAGE_SIDR_REQ ||
 	    message->type == MESSAGE_MPA_REQUEST) {
-		const struct cm_message answer = { .type = MESSAGE_REJ,
-						   .reason = receive_request(sender, message),
-						   .from = message->to,
-						   .to = message->from };
+		const struct cm_message answer =
+			cm_refusal(message, receive_request(sender, message));
 
 		if (answer.reason)
 			sender->link->send(sender, &answer);

@@ -51,8 +51,12 @@ uint8_t ib_ack_timeout(const struct cm_id *id);
 
 uint32_t datagram_qkey(const struct cm_id *id);
 
-/* The transport's iwarp_connection_ended. */
+/* The transport's iwarp_connection_ended and iwarp_stream_ended. */
 void mpa_qp_ended(const struct fabric_adapter *adapter, uint32_t qpn, bool orderly);
+void mpa_stream_ended(uint32_t name, bool orderly);
+
+/* In a capture of a local connection: the TCP sequence number after the offer's frame. */
+uint32_t mpa_sequence_after(const struct qp_offer *offer);
 
 /* For the protocols: these address the message, and add the id's offer. */
 void peer_send(const struct cm_id *id, struct cm_message *message);

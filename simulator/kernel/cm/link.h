@@ -54,10 +54,14 @@ struct qp_offer {
 	uint8_t retry_count;
 	uint8_t rnr_retry_count;
 	uint8_t srq;
+	uint8_t data_length; /* of the request or reply that made the offer */
 	struct rdma_ucm_ece ece;
 };
 
-/* What only the first message of a connection has, all as its sender sees it. */
+/*
+ * The connection, as the message's sender sees it. Only a request takes this across a wire; in the
+ * other messages it is there for captures.
+ */
 struct cm_request {
 	union endpoint source;
 	union endpoint destination;
@@ -66,6 +70,8 @@ struct cm_request {
 	uint16_t port_space;
 	uint8_t qp_type;
 	struct ib_user_path_rec path;
+	uint32_t caller;	/* the name of the active id */
+	struct qp_offer theirs; /* once it is known */
 };
 
 struct cm_message {
@@ -112,6 +118,12 @@ void cm_receive(const struct cm_peer *sender, const struct cm_message *message);
 
 /* The link between the processes of a fabric. */
 extern const struct cm_link local_link;
+
+/* Shows a message of that link in the captures of its two processes. */
+void cm_capture(process_id addressee, const struct cm_message *message);
+
+/* Makes the refusal with which a request is answered before it has an id. */
+struct cm_message cm_refusal(const struct cm_message *request, enum reject_reason reason);
 
 /* Calls cm_receive() for all that has come. */
 void local_link_deliver(void);

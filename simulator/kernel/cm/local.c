@@ -86,18 +86,22 @@ static void local_request(struct cm_peer *peer, const struct cm_message *message
 	struct cm_message addressed = *message;
 
 	/* With nobody to answer for the other host, this process does. */
-	if (reason)
-		addressed = (struct cm_message){ .type = MESSAGE_REJ,
-						 .reason = reason,
-						 .to = message->from };
-	else
-		addressed.to = listener.name;
 	peer->process = reason ? process_self : listener.process;
+	/* TCP refuses a connection before anything is said on it. */
+	if (!reason || message->type != MESSAGE_MPA_REQUEST)
+		cm_capture(peer->process, message);
+	if (reason) {
+		addressed = cm_refusal(message, reason);
+		cm_capture(peer->process, &addressed);
+	} else {
+		addressed.to = listener.name;
+	}
 	post(peer->process, &addressed, listener.only_bound ? clock_now() + LISTEN_GRACE : 0);
 }
 
 static void local_send(const struct cm_peer *peer, const struct cm_message *message)
 {
+	cm_capture(peer->process, message);
 	post(peer->process, message, 0);
 }
 

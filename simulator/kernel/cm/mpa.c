@@ -7,7 +7,8 @@
 
 #include "simulator/hca/hca.h"
 #include "simulator/kernel/cm/connection.h"
-#include "simulator/transport/iwarp.h"
+#include "simulator/kernel/cm/tcp_link.h"
+#include "simulator/wire/mpa.h"
 
 #define MPA_TIMEOUT (60 * SECOND)
 
@@ -55,7 +56,7 @@ static int mpa_may_connect(const struct cm_id *id)
 	return check_offer(id, "rdma_connect");
 }
 
-/* MPA revision 1 does not carry the read depths, so the driver reports its own limit. */
+/* The T3's driver knows only MPA revision 1, without read depths, and reports its own limit. */
 static void report_depths(const struct cm_id *id, struct cm_event *event)
 {
 	event->reply.param.conn.responder_resources = max_read_depth(id);
@@ -75,9 +76,16 @@ static enum reject_reason mpa_requested(struct cm_id *id, struct cm_event *event
 	return 0;
 }
 
-static int connect_qp(struct cm_id *id)
+/* The SYN takes the first number. */
+uint32_t mpa_sequence_after(const struct qp_offer *offer)
 {
-	const int error = iwarp_connect(&(struct iwarp_connection){
+	return 1 + MPA_START_HEADER + offer->data_length;
+}
+
+/* The reply is this side's own, which has yet to be sent, or else NULL. */
+static int connect_qp(struct cm_id *id, struct cm_message *reply)
+{
+	struct iwarp_connection connection = {
 		.port = id->port,
 		.peer_port = id->peer_port,
 		.qpn = id->ours.qpn,
@@ -85,8 +93,18 @@ static int connect_qp(struct cm_id *id)
 		.ord = id->ours.initiator_depth,
 		.ird = id->ours.responder_resources,
 		.active = id->active,
-	});
+		.flow = { { id->source.ipv4, id->destination.ipv4 },
+			  { mpa_sequence_after(&id->ours), mpa_sequence_after(&id->theirs) } },
+	};
+	int error;
 
+	if (id->peer.link == &tcp_link) {
+		error = tcp_link_connect(id, reply, &connection);
+	} else {
+		error = iwarp_connect(&connection);
+		if (!error && reply)
+			peer_send(id, reply);
+	}
 	if (!error)
 		id_set_state(id, CM_ESTABLISHED);
 	return error;
@@ -114,14 +132,13 @@ static int mpa_accept(struct cm_id *id, struct cm_message *reply)
 	struct cm_event event = event_for(id, EVENT_ESTABLISHED, 0);
 	int error = check_offer(id, "rdma_accept");
 
+	reply->type = MESSAGE_MPA_REPLY;
 	if (!error)
-		error = connect_qp(id);
+		error = connect_qp(id, reply);
 	if (error) {
 		reset(id);
 		return error;
 	}
-	reply->type = MESSAGE_MPA_REPLY;
-	peer_send(id, reply);
 	report_depths(id, &event);
 	event_post(&event);
 	return 0;
@@ -155,7 +172,7 @@ static void receive_reply(struct cm_id *id, const struct cm_message *message)
 	int error;
 
 	id->theirs = message->offer;
-	error = connect_qp(id);
+	error = connect_qp(id, NULL);
 	if (error) {
 		reset(id);
 		event_raise(id, EVENT_CONNECT_ERROR, error);
@@ -236,6 +253,18 @@ void mpa_qp_ended(const struct fabric_adapter *adapter, uint32_t qpn, bool order
 		mpa_disconnect(id);
 	else if (id)
 		reset(id);
+	pthread_mutex_unlock(&cm_mutex);
+}
+
+void mpa_stream_ended(uint32_t name, bool orderly)
+{
+	struct cm_id *id;
+
+	pthread_mutex_lock(&cm_mutex);
+	id = id_by_name(name);
+	if (id && id->peer.link == &tcp_link && id->state >= CM_ESTABLISHED &&
+	    id->state != CM_CLOSED)
+		receive_when_connected(id, orderly ? MESSAGE_CLOSE : MESSAGE_RESET);
 	pthread_mutex_unlock(&cm_mutex);
 }
 

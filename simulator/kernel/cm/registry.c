@@ -9,6 +9,7 @@
 
 #include "simulator/fabric/process.h"
 #include "simulator/kernel/cm/shared.h"
+#include "simulator/kernel/cm/tcp_link.h"
 #include "simulator/kernel/kernel.h"
 
 enum {
@@ -164,7 +165,8 @@ static int choose_port(struct cm_id *id, uint32_t start)
 	for (uint32_t i = 0; i < EPHEMERAL_PORTS; i++) {
 		const uint32_t n = (start + i) % EPHEMERAL_PORTS;
 
-		if (!(taken[n / CHAR_BIT] & 1 << n % CHAR_BIT)) {
+		if (!(taken[n / CHAR_BIT] & 1 << n % CHAR_BIT) &&
+		    tcp_link_can_use(FIRST_EPHEMERAL_PORT + n)) {
 			endpoint_set_port(&id->source, FIRST_EPHEMERAL_PORT + n);
 			return 0;
 		}

@@ -13,6 +13,7 @@
 #include "simulator/kernel/cm/interface.h"
 #include "simulator/kernel/cm/mad_link.h"
 #include "simulator/kernel/cm/registry.h"
+#include "simulator/kernel/cm/tcp_link.h"
 #include "simulator/kernel/kernel.h"
 
 enum {
@@ -63,7 +64,7 @@ static const struct cm_link *wire_link(const struct fabric_port *port)
 {
 	if (!port || !port->on_wire)
 		return NULL;
-	return port->link == LINK_ROCE ? &mad_link : NULL;
+	return port->link == LINK_ROCE ? &mad_link : &tcp_link;
 }
 
 const struct cm_link *route_outside_link(const struct cm_id *listener)

@@ -1,0 +1,65 @@
+// SPDX-License-Identifier: MIT
+/* Makes and ends TCP sockets. */
+#include "simulator/wire/tcp.h"
+
+#include <errno.h>
+#include <netinet/tcp.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "simulator/fabric/fabric.h"
+
+static const int on = 1;
+
+void tcp_reset_on_close(int socket, bool resets)
+{
+	const struct linger linger = { .l_onoff = resets };
+
+	setsockopt(socket, SOL_SOCKET, SO_LINGER, &linger, sizeof(linger));
+}
+
+void tcp_reset(int socket)
+{
+	const struct sockaddr nowhere = { .sa_family = AF_UNSPEC };
+
+	syscall(SYS_connect, socket, &nowhere, sizeof(nowhere));
+}
+
+/* A socket that a listener accepts inherits these options. */
+int tcp_bind(const struct sockaddr_in *address)
+{
+	const int fd = socket(AF_INET, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+	int error;
+
+	if (fd < 0)
+		return -errno;
+	setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &on, sizeof(on));
+	setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof(on));
+	tcp_reset_on_close(fd, true);
+	if (!bind(fd, (const struct sockaddr *)address, sizeof(*address)))
+		return descriptor_set_aside(fd);
+	error = -errno;
+	close(fd);
+	return error;
+}
+
+int tcp_accept(int listener, struct sockaddr_in *peer)
+{
+	socklen_t size = sizeof(*peer);
+	const int fd =
+		accept4(listener, (struct sockaddr *)peer, &size, SOCK_NONBLOCK | SOCK_CLOEXEC);
+
+	return fd < 0 ? -errno : descriptor_set_aside(fd);
+}
+
+bool tcp_port_is_free(const struct sockaddr_in *address)
+{
+	const int fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
+	const bool taken = fd >= 0 &&
+			   bind(fd, (const struct sockaddr *)address, sizeof(*address)) &&
+			   errno == EADDRINUSE;
+
+	if (fd >= 0)
+		close(fd);
+	return !taken;
+}

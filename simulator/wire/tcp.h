@@ -1,0 +1,18 @@
+// SPDX-License-Identifier: MIT
+/* iWARP's TCP sockets. None blocks, and each is reset if it is closed without more ado. */
+#pragma once
+
+#include <netinet/in.h>
+#include <stdbool.h>
+
+/* These return a socket or -errno, without a finding. */
+int tcp_bind(const struct sockaddr_in *address);
+int tcp_accept(int listener, struct sockaddr_in *peer);
+
+/* Whether no socket has the port, even in TIME_WAIT. */
+bool tcp_port_is_free(const struct sockaddr_in *address);
+
+void tcp_reset_on_close(int socket, bool resets);
+
+/* Resets the connection now, and leaves the descriptor open. It is no cancellation point. */
+void tcp_reset(int socket);
