@@ -16,6 +16,8 @@ set_tests_properties(bus/decode bus/stores bus/stores/aarch64 PROPERTIES
 
 add_executable(bus-signals signals.c)
 target_link_libraries(bus-signals PRIVATE loopback PkgConfig::CMOCKA Threads::Threads)
+# Lazy binding saves the vector registers, for which a small alternate stack has no room.
+target_link_options(bus-signals PRIVATE LINKER:-z,now)
 softhca_add_matrix_test(bus/signals ONLY "^mlx4/(trap|stock)" LABELS bus
   COMMAND softhca run --private -- $<TARGET_FILE:bus-signals>)
 

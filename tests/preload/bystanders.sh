@@ -7,7 +7,7 @@ preload=$(dirname "$command_path")/../lib/softhca/libsofthca-preload.so
 
 observe() {
 	local status=0
-	echo input | "$@" 2>&1 || status=$?
+	"$@" <<<input 2>&1 || status=$?
 	echo "status $status"
 }
 
