@@ -1,20 +1,22 @@
 // SPDX-License-Identifier: MIT
 // Fuzzes the RDMA CM's commands on two channels of one host. Each starts out plausible, naming a
-// live id and a simulated address, and is then edited.
+// live id and a simulated address, and is then edited. A second host accepts iWARP requests.
 #include <arpa/inet.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <infiniband/ib.h>
+#include <poll.h>
 #include <rdma/rdma_user_cm.h>
 #include <unistd.h>
 
-#include "fuzz/fuzz.h"
-#include "fuzz/launch.h"
+#include "fuzz/peer.h"
 
 enum {
 	MAX_COMMANDS = 64,
 	MAX_IDS = 8,
 	CHANNELS = 2,
+	PATH_BOTH_WAYS =
+		1 << 0 | 1 << 1 | 1 << 3 | 1 << 5, /* GMP, primary, outbound and its reverse */
 	CONNECT_REQUEST = 4,
 	NUMBERS = 26
 };
@@ -48,6 +50,7 @@ static struct session {
 	} ids[MAX_IDS];
 	unsigned int id_count;
 	uint32_t group;
+	struct side t3; /* an iWARP connection needs a real QP */
 	union {
 		uint32_t number;
 		struct rdma_ucm_event_resp event;
@@ -59,17 +62,18 @@ static struct session {
 /* Returns the address's size. An AF_IB address needs the room of a sockaddr_storage. */
 static uint16_t take_address(struct input *in, void *to, size_t room)
 {
-	static const char *const texts[] = { "127.77.0.1",	  "0.0.0.0",	"127.0.0.1",
-					     "127.77.0.2",	  "127.78.0.1", "127.79.0.1",
-					     "224.0.1.1",	  "::",		"::1",
-					     "::ffff:127.77.0.1", "ff0e::1" };
+	static const char *const texts[] = { "127.77.0.1", "127.79.0.1",    PEER_ADDRESS,
+					     "0.0.0.0",	   "127.0.0.1",	    "127.77.0.2",
+					     "127.78.0.1", "127.83.0.1",    "224.0.1.1",
+					     "::",	   "::1",	    "::ffff:127.77.0.1",
+					     "fd77::1",	   "fd77:0:0:2::1", "ff0e::1" };
 	const uint32_t choice = take_below(in, COUNT_OF(texts) + 1);
-	struct sockaddr_in ipv4 = { AF_INET, htons(take_bool(in) ? 0 : 7000), { 0 }, { 0 } };
+	struct sockaddr_in ipv4 = { AF_INET, htons(take_bool(in) ? 0 : PEER_PORT), { 0 }, { 0 } };
 	struct sockaddr_in6 ipv6 = { .sin6_family = AF_INET6, .sin6_port = ipv4.sin_port };
 	struct sockaddr_ib ib = { .sib_family = AF_IB,
 				  .sib_pkey = 0xffff,
 				  .sib_sid_mask = ~0ULL,
-				  .sib_sid = htobe64((uint64_t)RDMA_PS_IB << 16 | 7000) };
+				  .sib_sid = htobe64((uint64_t)RDMA_PS_IB << 16 | PEER_PORT) };
 
 	if (choice == COUNT_OF(texts)) {
 		ib.sib_addr.sib_addr8[15] = take_bool(in);
@@ -89,9 +93,25 @@ static uint16_t take_address(struct input *in, void *to, size_t room)
 
 static struct rdma_ucm_conn_param take_parameters(struct input *in)
 {
-	return (struct rdma_ucm_conn_param){ .qp_num = 0x40,
+	return (struct rdma_ucm_conn_param){ .qp_num = session.t3.qp->qp_num,
 					     .valid = !take_rarely(in),
 					     .private_data_len = take_number(in) };
+}
+
+static void suggest_option(struct input *in, struct rdma_ucm_set_option *option,
+			   const struct id *id)
+{
+	const struct ib_path_rec_data path = { .flags = PATH_BOTH_WAYS };
+
+	*option = (struct rdma_ucm_set_option){ .id = id->number, .level = take_bool(in) };
+	option->optname = take_number(in);
+	if (option->level == RDMA_OPTION_IB) {
+		option->optlen = sizeof(path);
+		memcpy(session.option_value, &path, sizeof(path));
+	} else {
+		option->optlen = take_bool(in) ? sizeof(int) : 1;
+	}
+	take_edits(in, session.option_value, option->optlen);
 }
 
 static void suggest(struct input *in, uint32_t command, union payload *p, const struct id *id)
@@ -144,12 +164,7 @@ static void suggest(struct input *in, uint32_t command, union payload *p, const 
 		p->migrate.fd = session.channels[id->channel];
 		break;
 	case RDMA_USER_CM_CMD_SET_OPTION:
-		p->option =
-			(struct rdma_ucm_set_option){ .id = id->number, .level = take_bool(in) };
-		p->option.optname = take_number(in);
-		p->option.optlen =
-			take_rarely(in) ? sizeof(struct ib_path_rec_data) : take_number(in);
-		take_edits(in, session.option_value, sizeof(struct ib_path_rec_data));
+		suggest_option(in, &p->option, id);
 		break;
 	case RDMA_USER_CM_CMD_DESTROY_ID:
 	case RDMA_USER_CM_CMD_QUERY:
@@ -159,7 +174,7 @@ static void suggest(struct input *in, uint32_t command, union payload *p, const 
 		break;
 	default:
 		p->words[0] = id->number;
-		p->words[1] = 1;
+		p->words[1] = 1 + take_below(in, 4);
 		break;
 	}
 }
@@ -232,25 +247,47 @@ static void run_command(struct input *in, uint32_t command, unsigned int index)
 		CHECK(errno);
 }
 
-/* Takes two ids some way towards a connection, which few inputs would find by themselves. */
-static void start_connecting(unsigned int steps, uint8_t space)
+/*
+ * Takes two ids some way through the life of a connection, which few inputs would find by
+ * themselves. The choices of each command are those of suggest(), after the one of the channel.
+ */
+static void start_connecting(struct input *in)
 {
-	static const struct {
-		uint8_t command, id;
+	enum {
+		LISTENER,
+		ACTIVE,
+		PASSIVE
+	};
+	const uint8_t steps = take_below(in, 20), space = take_byte(in),
+		      address = take_below(in, 3);
+	const struct {
+		uint8_t command, id, choices[2];
 	} script[] = {
-		{ RDMA_USER_CM_CMD_CREATE_ID, 0 },     { RDMA_USER_CM_CMD_CREATE_ID, 1 },
-		{ RDMA_USER_CM_CMD_BIND, 0 },	       { RDMA_USER_CM_CMD_LISTEN, 0 },
-		{ RDMA_USER_CM_CMD_RESOLVE_ADDR, 1 },  { RDMA_USER_CM_CMD_GET_EVENT, 1 },
-		{ RDMA_USER_CM_CMD_RESOLVE_ROUTE, 1 }, { RDMA_USER_CM_CMD_GET_EVENT, 1 },
-		{ RDMA_USER_CM_CMD_CONNECT, 1 },       { RDMA_USER_CM_CMD_GET_EVENT, 0 },
-		{ RDMA_USER_CM_CMD_ACCEPT, 2 },	       { RDMA_USER_CM_CMD_GET_EVENT, 1 },
+		{ RDMA_USER_CM_CMD_CREATE_ID, LISTENER, { 0, space } },
+		{ RDMA_USER_CM_CMD_CREATE_ID, ACTIVE, { 0, space } },
+		{ RDMA_USER_CM_CMD_BIND, LISTENER, { 0, address } },
+		{ RDMA_USER_CM_CMD_LISTEN, LISTENER, { 0 } },
+		{ RDMA_USER_CM_CMD_RESOLVE_ADDR, ACTIVE, { 0, address } },
+		{ RDMA_USER_CM_CMD_GET_EVENT, ACTIVE, { 0 } },
+		{ RDMA_USER_CM_CMD_RESOLVE_ROUTE, ACTIVE, { 0 } },
+		{ RDMA_USER_CM_CMD_GET_EVENT, ACTIVE, { 0 } },
+		{ RDMA_USER_CM_CMD_CONNECT, ACTIVE, { 0 } },
+		{ RDMA_USER_CM_CMD_GET_EVENT, LISTENER, { 0 } },
+		{ RDMA_USER_CM_CMD_ACCEPT, PASSIVE, { 0 } },
+		{ RDMA_USER_CM_CMD_GET_EVENT, ACTIVE, { 0 } },
+		{ RDMA_USER_CM_CMD_ACCEPT, ACTIVE, { 0, 0xff } },
+		{ RDMA_USER_CM_CMD_GET_EVENT, PASSIVE, { 0 } },
+		{ RDMA_USER_CM_CMD_DISCONNECT, ACTIVE, { 0 } },
+		{ RDMA_USER_CM_CMD_GET_EVENT, PASSIVE, { 0 } },
+		{ RDMA_USER_CM_CMD_DISCONNECT, PASSIVE, { 0 } },
 	};
 
 	for (unsigned int i = 0; i < steps && i < COUNT_OF(script); i++) {
-		const uint8_t choices[] = { 0, i < 2 ? space : 0 };
-
-		run_command(&(struct input){ choices, sizeof(choices) }, script[i].command,
-			    script[i].id);
+		/* Messages arrive on another thread, so an event may be a moment in coming. */
+		if (script[i].command == RDMA_USER_CM_CMD_GET_EVENT)
+			poll(&(struct pollfd){ session.channels[0], POLLIN, 0 }, 1, 1);
+		run_command(&(struct input){ script[i].choices, sizeof(script[i].choices) },
+			    script[i].command, script[i].id);
 	}
 }
 
@@ -264,21 +301,20 @@ static int open_channel(void)
 
 void fuzz_setup(char *const *argv)
 {
-	launch("mlx4,mlx4-roce,cxgb3", argv);
-	/* One that stays open keeps the device running between inputs. */
-	open_channel();
+	rig_launch(argv, TAVOR);
+	peer_setup(argv);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	struct input in = { data, size };
-	const unsigned int steps = take_below(&in, 16);
 
 	memset(&session, 0, sizeof(session));
+	side_create(&session.t3, rig_adapter(CXGB3), 0, IBV_QPT_RC, &(struct input){ 0 });
 	for (int i = 0; i < CHANNELS; i++)
 		session.channels[i] = open_channel();
 
-	start_connecting(steps, take_byte(&in));
+	start_connecting(&in);
 	for (int i = 0; i < MAX_COMMANDS && in.size; i++) {
 		const uint32_t command = take_below(&in, NUMBERS);
 
@@ -286,5 +322,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	}
 	for (int i = 0; i < CHANNELS; i++)
 		close(session.channels[i]);
+	side_destroy(&session.t3);
+	rig_check_descriptors();
 	return 0;
 }

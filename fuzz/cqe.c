@@ -66,11 +66,21 @@ static void poll_extended(unsigned int index)
 	if (ibv_start_poll(cq, &(struct ibv_poll_cq_attr){ 0 }))
 		return;
 	do {
-		CHECK(ibv_wc_read_qp_num(cq) == side.qp->qp_num);
+		CHECK(ibv_wc_read_qp_num(cq) == side.qp->qp_num &&
+		      cq->status <= IBV_WC_GENERAL_ERR);
+		CHECK(cq->status || ibv_wc_read_sl(cq) < 16);
 		note_completed(cq->wr_id);
 	} while (!ibv_next_poll(cq));
 	ibv_end_poll(cq);
 	unpolled[index] = 0;
+}
+
+/* The T3's provider takes posts in any state, and its QPs connect only through the CM. */
+static void restart(void)
+{
+	side_move(&side, IBV_QPS_RESET);
+	if (side.adapter->model != CXGB3)
+		side_connect(&side, &side);
 }
 
 static void step(struct input *in, unsigned int id)
@@ -83,19 +93,19 @@ static void step(struct input *in, unsigned int id)
 		post_receive(in, id);
 	else if (action < 8)
 		forge_completion(in, &side, cq, unpolled[cq]++);
-	else if (action == 8 && side.adapter->model == MLX4)
+	else if (action == 8 && is_mlx4(side.adapter))
 		poll_extended(cq);
 	else if (action < 11)
 		poll_cq(in, cq);
 	else if (take_bool(in))
-		side_move(&side, IBV_QPS_RESET);
+		restart();
 	else
 		ibv_resize_cq(side.cqs[cq], take_byte(in));
 }
 
 void fuzz_setup(char *const *argv)
 {
-	rig_launch(argv);
+	rig_launch(argv, MLX4_ROCE);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
@@ -103,10 +113,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	static struct kick_hook sink = { swallow };
 	struct kick_hook *const sinks[2] = { &sink, &sink }, *hooks[2], *unused[2];
 	struct input in = { data, size };
-	struct adapter *adapter = rig_adapter(take_below(&in, MODELS));
+	struct adapter *adapter = take_adapter(&in);
 
-	side_create(&side, adapter, 0,
-		    adapter->model != CXGB3 && take_rarely(&in) ? IBV_QPT_UD : IBV_QPT_RC, &in);
+	side_create(&side, adapter, 0, take_type(&in, adapter), &in);
+	restart();
 	memset(outstanding, 0, sizeof(outstanding));
 	memset(unpolled, 0, sizeof(unpolled));
 	divert_doorbells(&side, sinks, hooks);

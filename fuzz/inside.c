@@ -15,7 +15,7 @@ static struct stretch slot_of(const struct work_queue *queue, uint32_t counter)
 static struct stretch receive_record(const struct side *side)
 {
 	const struct record *record = side->srq ? &to_srq(side->srq)->record
-				      : side->adapter->model == MLX4
+				      : is_mlx4(side->adapter)
 					      ? &to_mlx4_qp(side->qp)->record
 					      : &to_mthca_qp(side->qp)->recv.record;
 
@@ -51,7 +51,7 @@ void divert_doorbells(const struct side *side, struct kick_hook *const instead[2
 	struct ibv_context *context = side->adapter->context;
 	struct doorbell_page *pages[2] = { NULL, NULL };
 
-	if (side->adapter->model == MLX4) {
+	if (is_mlx4(side->adapter)) {
 		pages[0] = &to_mlx4_context(context)->uar;
 		pages[1] = &to_mlx4_context(context)->blueflame.page;
 	} else if (side->adapter->model == CXGB3) {
@@ -96,7 +96,8 @@ static void forge_mthca(struct input *in, const struct side *side, unsigned int 
 				      : qp->send.offset + (slot << qp->common.send.stride_shift)),
 		.is_send = index ? 0 : MTHCA_CQE_IS_SEND,
 	};
-	entry->opcode = take_rarely(in) ? MTHCA_CQE_SEND_ERROR - index : take_below(in, 32);
+	entry->opcode = take_bool(in) ? MTHCA_CQE_SEND_ERROR - index : take_below(in, 32);
+	entry->syndrome = take_byte(in);
 	take_edits(in, entry, sizeof(*entry));
 }
 
@@ -108,7 +109,7 @@ static void forge_cxgb3(struct input *in, const struct side *side, unsigned int 
 	struct cxgb3_completion *entry = &cq->ring[counter % cq->depth];
 	uint32_t header = side->qp->qp_num << CXGB3_CQE_QP_SHIFT | take_below(in, 32);
 
-	if (take_rarely(in))
+	if (take_bool(in))
 		header |= take_below(in, 32) << CXGB3_CQE_STATUS_SHIFT;
 	if (cxgb3_generation(counter, cq->depth))
 		header |= CXGB3_CQE_GENERATION;
@@ -120,7 +121,7 @@ static void forge_cxgb3(struct input *in, const struct side *side, unsigned int 
 
 void forge_completion(struct input *in, const struct side *side, unsigned int cq, uint32_t ahead)
 {
-	if (side->adapter->model == MLX4)
+	if (is_mlx4(side->adapter))
 		forge_mlx4(in, side, cq, ahead);
 	else if (side->adapter->model == CXGB3)
 		forge_cxgb3(in, side, cq, ahead);

@@ -39,7 +39,7 @@ void launch(const char *models, char *const *argv)
 	unsetenv("LD_PRELOAD");
 }
 
-void launch_second_host(const char *models, const char *argument)
+void launch_second_host(const char *argument)
 {
-	run_again("--host=2", models, (char *[]){ (char *)argument, NULL });
+	run_again("--host=2", getenv("SOFTHCA_HCA"), (char *[]){ (char *)argument, NULL });
 }

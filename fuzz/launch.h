@@ -6,5 +6,5 @@
 /* For LLVMFuzzerInitialize(). Returns in a process that has these adapters, in a private fabric. */
 void launch(const char *models, char *const *argv);
 
-/* Becomes this program on host 2 of the caller's fabric, where launch() returns at once. */
-_Noreturn void launch_second_host(const char *models, const char *argument);
+/* Becomes this program on a second host like the caller's, where launch() returns at once. */
+_Noreturn void launch_second_host(const char *argument);

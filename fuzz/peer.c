@@ -14,7 +14,6 @@
 #define PEER_ARGUMENT "--iwarp-peer"
 
 enum {
-	PORT = 7471,
 	TIMEOUT_MS = 60000
 };
 
@@ -31,8 +30,8 @@ static struct sockaddr *peer_address(void)
 {
 	static struct sockaddr_in address = { .sin_family = AF_INET };
 
-	address.sin_port = htons(PORT);
-	inet_pton(AF_INET, "127.77.0.2", &address.sin_addr);
+	address.sin_port = htons(PEER_PORT);
+	inet_pton(AF_INET, PEER_ADDRESS, &address.sin_addr);
 	return (struct sockaddr *)&address;
 }
 
@@ -54,7 +53,8 @@ static void accept_request(struct rdma_cm_id *id)
 	answer.qp_num = side->qp->qp_num;
 	answer.private_data = &welcome;
 	answer.private_data_len = sizeof(welcome);
-	CHECK(!rdma_accept(id, &answer));
+	/* It fails if the request has been withdrawn, and an event then says so. */
+	rdma_accept(id, &answer);
 }
 
 /* A byte on standard output says that it listens. */
@@ -95,7 +95,7 @@ void peer_setup(char *const *argv)
 	if (!fork()) {
 		prctl(PR_SET_PDEATHSIG, SIGTERM);
 		dup2(ends[1], STDOUT_FILENO);
-		launch_second_host("cxgb3", PEER_ARGUMENT);
+		launch_second_host(PEER_ARGUMENT);
 	}
 	close(ends[1]);
 	CHECK(read(ends[0], &ready, 1) == 1);

@@ -4,6 +4,12 @@
 
 #include "fuzz/rig.h"
 
+#define PEER_ADDRESS "127.83.0.2" /* port 1 of the fourth adapter */
+
+enum {
+	PEER_PORT = 7000
+};
+
 /* Starts the peer, which ends with this process. In the peer, it does not return. */
 void peer_setup(char *const *argv);
 

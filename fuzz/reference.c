@@ -1,13 +1,29 @@
 // SPDX-License-Identifier: MIT
-// The reference model of RC.
+// The reference model of RC and UC.
 #include "fuzz/reference.h"
 
 #include <errno.h>
 #include <sys/param.h>
 
+static void notify(struct expected_cq *cq, bool solicited)
+{
+	if (cq->arming >= (solicited ? ARMED_SOLICITED : ARMED_ANY))
+		cq->event_due = true;
+}
+
 static void expect(struct expected_cq *cq, struct ibv_wc wc, uint32_t frees)
 {
 	cq->entries[cq->written++ % MAX_PENDING] = (struct expected){ wc, frees };
+	notify(cq, wc.status != IBV_WC_SUCCESS);
+}
+
+void reference_arm(struct reference *own, unsigned int index, bool solicited_only)
+{
+	struct expected_cq *cq = &own->cqs[index];
+
+	cq->arming = solicited_only ? ARMED_SOLICITED : ARMED_ANY;
+	cq->events_allowed++;
+	cq->event_due = cq->event_seen = false;
 }
 
 struct ibv_wc reference_poll(struct reference *own, unsigned int index)
@@ -46,7 +62,7 @@ void reference_reset(struct reference *own)
 	own->cqs[0].outstanding = 0;
 	own->cqs[1].outstanding = own->receives_posted - own->receives_taken;
 	own->unsignaled = 0;
-	own->failed = false;
+	own->failed = own->sends_failed = false;
 }
 
 int reference_receive(struct reference *own, const struct ibv_recv_wr *wr)
@@ -107,6 +123,7 @@ static enum ibv_wc_status deliver(struct reference *peer, const struct ibv_send_
 		wc.status = IBV_WC_LOC_LEN_ERR;
 	}
 	expect(&peer->cqs[1], wc, 1);
+	notify(&peer->cqs[1], wr->send_flags & IBV_SEND_SOLICITED);
 	if (wc.status)
 		reference_fail(peer);
 	return wc.status ? IBV_WC_REM_INV_REQ_ERR : IBV_WC_SUCCESS;
@@ -126,6 +143,18 @@ static void run_atomic(struct reference *own, const struct ibv_send_wr *wr)
 	memcpy(target, &value, sizeof(value));
 }
 
+static bool allows(const struct reference *own, uint32_t key, uint64_t address, uint32_t length)
+{
+	const struct ibv_mr *mr = own->side->mr;
+
+	return key == mr->rkey && address - (uintptr_t)mr->addr <= REGION_SIZE - length;
+}
+
+static bool is_reliable(const struct reference *own)
+{
+	return own->side->qp->qp_type == IBV_QPT_RC;
+}
+
 static enum ibv_wc_status execute(struct reference *own, const struct ibv_send_wr *wr,
 				  uint32_t *length)
 {
@@ -133,7 +162,7 @@ static enum ibv_wc_status execute(struct reference *own, const struct ibv_send_w
 	struct reference *peer = own->peer;
 	uint8_t bytes[REGION_SIZE];
 
-	if (own->failed)
+	if (own->failed || own->sends_failed)
 		return IBV_WC_WR_FLUSH_ERR;
 	for (int i = 0; i < wr->num_sge; i++) {
 		const struct ibv_sge *sge = &wr->sg_list[i];
@@ -149,8 +178,11 @@ static enum ibv_wc_status execute(struct reference *own, const struct ibv_send_w
 	if (wr->opcode != IBV_WR_RDMA_WRITE && wr->opcode < IBV_WR_RDMA_READ)
 		return deliver(peer, wr, bytes, *length);
 
-	if (*length && (atomic ? wr->wr.atomic.rkey : wr->wr.rdma.rkey) != peer->side->mr->rkey) {
-		reference_fail(peer);
+	if (*length &&
+	    !(atomic ? allows(peer, wr->wr.atomic.rkey, wr->wr.atomic.remote_addr, *length)
+		     : allows(peer, wr->wr.rdma.rkey, wr->wr.rdma.remote_addr, *length))) {
+		if (is_reliable(peer))
+			reference_fail(peer);
 		return IBV_WC_REM_ACCESS_ERR;
 	}
 	if (atomic)
@@ -180,11 +212,15 @@ int reference_send(struct reference *own, const struct ibv_send_wr *wr)
 	own->cqs[0].outstanding++;
 	own->unsignaled++;
 	wc.status = execute(own, wr, &wc.byte_len);
+	/* Nothing tells a UC requester what became of its message. */
+	if (!is_reliable(own) && wc.status >= IBV_WC_REM_INV_REQ_ERR)
+		wc.status = IBV_WC_SUCCESS;
 	if (wc.status || (wr->send_flags & IBV_SEND_SIGNALED) || own->side->init.sq_sig_all) {
 		expect(&own->cqs[0], wc, own->unsignaled);
 		own->unsignaled = 0;
 	}
-	if (wc.status)
+	if (wc.status && is_reliable(own))
 		reference_fail(own);
+	own->sends_failed |= wc.status != IBV_WC_SUCCESS;
 	return 0;
 }

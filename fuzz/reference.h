@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: MIT
-// What the verbs contract says of two connected RC QPs without retries, in the simplest terms:
-// every request runs to its end as it is posted.
+// What the verbs contract says of two connected RC or UC QPs without retries, in the simplest
+// terms: every request runs to its end as it is posted.
 #pragma once
 
 #include "fuzz/rig.h"
@@ -18,12 +18,21 @@ struct expected_cq {
 	struct expected entries[MAX_PENDING];
 	uint32_t written, polled;
 	uint32_t outstanding; /* requests that hold a slot of the queue */
+
+	enum {
+		ARMED_NOT,
+		ARMED_SOLICITED,
+		ARMED_ANY
+	} arming;
+	uint32_t events_allowed;    /* one for each arming, less those that the caller has seen */
+	bool event_due, event_seen; /* since it was armed last */
 };
 
 struct reference {
 	const struct side *side;
 	struct reference *peer;
 	bool failed;
+	bool sends_failed; /* in SQE, where a UC QP still receives */
 	uint8_t memory[REGION_SIZE];
 	struct ibv_sge
 		undefined[MAX_SGES]; /* parts of it that the caller takes from the real one */
@@ -43,6 +52,7 @@ struct reference {
 int reference_send(struct reference *own, const struct ibv_send_wr *wr);
 int reference_receive(struct reference *own, const struct ibv_recv_wr *wr);
 
+void reference_arm(struct reference *own, unsigned int cq, bool solicited_only);
 void reference_fail(struct reference *own);
 void reference_reset(struct reference *own);
 

@@ -2,6 +2,8 @@
 // Makes adapters, queue pairs and requests through the public verbs API.
 #include "fuzz/rig.h"
 
+#include <dirent.h>
+#include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/param.h>
 #include <unistd.h>
@@ -11,8 +13,11 @@
 enum {
 	GUARD = 0xa5,
 	GUARD_SIZE = 64,
+	MAX_DESCRIPTORS = 128,
 	REMOTE_ACCESS = IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC,
 };
+
+static enum model absent;
 
 /* The first region is whole pages and the second is not, so that both paths of DMA are taken. */
 static struct ibv_mr *make_region(const struct adapter *adapter, unsigned int index)
@@ -30,31 +35,53 @@ static struct ibv_mr *make_region(const struct adapter *adapter, unsigned int in
 	return mr;
 }
 
-static void open_adapter(struct adapter *adapter)
+static void open_context(struct adapter *adapter)
 {
-	static const char *const names[] = { "mlx4_0", "mthca0", "mthca1", "cxgb3_0" };
 	struct ibv_device **devices = ibv_get_device_list(NULL);
-	struct ibv_port_attr port;
+	char name[16];
 
-	CHECK(devices);
+	CHECK(devices && adapter->model != absent);
+	snprintf(name, sizeof(name), "uverbs%d", adapter->model - (adapter->model > absent));
 	for (struct ibv_device **device = devices; *device; device++)
-		if (!strcmp((*device)->name, names[adapter->model]))
+		if (!strcmp((*device)->dev_name, name))
 			adapter->context = ibv_open_device(*device);
 	ibv_free_device_list(devices);
 	CHECK(adapter->context);
+}
+
+static void open_adapter(struct adapter *adapter)
+{
+	struct ibv_xrcd_init_attr xrcd = { IBV_XRCD_INIT_ATTR_FD | IBV_XRCD_INIT_ATTR_OFLAGS, -1,
+					   O_CREAT };
+	struct ibv_ah_attr *path = &adapter->path;
+	struct ibv_port_attr port;
+
+	open_context(adapter);
 	CHECK((adapter->pd = ibv_alloc_pd(adapter->context)));
+	CHECK((adapter->channel = ibv_create_comp_channel(adapter->context)));
+	CHECK(!fcntl(adapter->channel->fd, F_SETFL, O_NONBLOCK));
+	CHECK(!is_mlx4(adapter) || (adapter->xrcd = ibv_open_xrcd(adapter->context, &xrcd)));
 	for (unsigned int i = 0; i < COUNT_OF(adapter->regions); i++)
 		adapter->regions[i] = make_region(adapter, i);
 	if (adapter->model == CXGB3)
 		return;
 	CHECK(!ibv_query_port(adapter->context, 1, &port));
-	adapter->path = (struct ibv_ah_attr){ .dlid = port.lid, .port_num = 1 };
-	CHECK((adapter->ah = ibv_create_ah(adapter->pd, &adapter->path)));
+	*path = (struct ibv_ah_attr){ .dlid = port.lid, .port_num = 1, .grh.hop_limit = 1 };
+	path->is_global = adapter->model == MLX4_ROCE;
+	CHECK(!ibv_query_gid(adapter->context, 1, 0, &path->grh.dgid));
+	CHECK((adapter->ah = ibv_create_ah(adapter->pd, path)));
 }
 
-void rig_launch(char *const *argv)
+void rig_launch(char *const *argv, enum model omitted)
 {
-	launch("mlx4,mthca,mthca-tavor,cxgb3", argv);
+	static const char *const names[] = { "mlx4", "mlx4-roce", "mthca", "mthca-tavor", "cxgb3" };
+	char list[64], *end = list;
+
+	for (enum model model = 0; model < MODELS; model++)
+		if (model != omitted)
+			end = stpcpy(stpcpy(end, ","), names[model]);
+	launch(list + 1, argv);
+	absent = omitted;
 }
 
 struct adapter *rig_adapter(enum model model)
@@ -68,6 +95,13 @@ struct adapter *rig_adapter(enum model model)
 	return adapter;
 }
 
+struct adapter *take_adapter(struct input *in)
+{
+	const enum model model = take_below(in, MODELS - 1);
+
+	return rig_adapter(model + (model >= absent));
+}
+
 void rig_check_guards(const struct adapter *adapter)
 {
 	for (unsigned int i = 0; i < COUNT_OF(adapter->regions); i++) {
@@ -78,34 +112,79 @@ void rig_check_guards(const struct adapter *adapter)
 	}
 }
 
+void rig_check_descriptors(void)
+{
+	DIR *directory = opendir("/proc/self/fd");
+	int count = 0;
+
+	CHECK(directory);
+	while (readdir(directory))
+		count++;
+	closedir(directory);
+	CHECK(count < MAX_DESCRIPTORS);
+}
+
+enum ibv_qp_type take_type(struct input *in, const struct adapter *adapter)
+{
+	static const enum ibv_qp_type types[] = { IBV_QPT_RC, IBV_QPT_UC, IBV_QPT_UD,
+						  IBV_QPT_XRC_SEND };
+
+	return types[take_below(in, adapter->model == CXGB3 ? 1 : 3 + is_mlx4(adapter))];
+}
+
+static void create_srq(struct side *side, bool xrc)
+{
+	struct ibv_qp_cap *cap = &side->init.cap;
+	struct ibv_srq_init_attr_ex init = {
+		.attr = { cap->max_recv_wr, cap->max_recv_sge, 0 },
+		.comp_mask = IBV_SRQ_INIT_ATTR_PD,
+		.pd = side->adapter->pd,
+	};
+
+	if (xrc) {
+		init.comp_mask |=
+			IBV_SRQ_INIT_ATTR_TYPE | IBV_SRQ_INIT_ATTR_XRCD | IBV_SRQ_INIT_ATTR_CQ;
+		init.srq_type = IBV_SRQT_XRC;
+		init.xrcd = side->adapter->xrcd;
+		init.cq = side->cqs[1];
+	}
+	CHECK((side->srq = ibv_create_srq_ex(side->adapter->context, &init)));
+}
+
+static struct ibv_qp *create_xrc_responder(const struct adapter *adapter)
+{
+	return ibv_create_qp_ex(adapter->context,
+				&(struct ibv_qp_init_attr_ex){ .qp_type = IBV_QPT_XRC_RECV,
+							       .comp_mask = IBV_QP_INIT_ATTR_XRCD,
+							       .xrcd = adapter->xrcd });
+}
+
 void side_create(struct side *side, struct adapter *adapter, unsigned int index,
 		 enum ibv_qp_type type, struct input *in)
 {
+	const bool xrc = type == IBV_QPT_XRC_SEND;
 	struct ibv_qp_cap *cap = &side->init.cap;
+	struct ibv_srq_attr granted;
 
 	*side = (struct side){ .adapter = adapter, .mr = adapter->regions[index] };
 	for (unsigned int i = 0; i < COUNT_OF(side->cqs); i++)
-		CHECK((side->cqs[i] = ibv_create_cq(adapter->context, 63, NULL, NULL, 0)));
+		CHECK((side->cqs[i] =
+			       ibv_create_cq(adapter->context, 63, NULL, adapter->channel, 0)));
 	cap->max_send_wr = 1 + take_below(in, 7);
 	cap->max_recv_wr = 1 + take_below(in, 7);
 	cap->max_send_sge = 1 + take_below(in, MAX_SGES);
 	cap->max_recv_sge = 1 + take_below(in, MAX_SGES);
 	cap->max_inline_data = take_below(in, adapter->model == CXGB3 ? 65 : 256);
-	if (take_bool(in) && adapter->model != CXGB3) {
-		struct ibv_srq_init_attr shared = { .attr = { cap->max_recv_wr, cap->max_recv_sge,
-							      0 } };
-
-		CHECK((side->srq = ibv_create_srq(adapter->pd, &shared)));
-	}
+	if ((take_bool(in) && adapter->model != CXGB3) || xrc)
+		create_srq(side, xrc);
 	side->init.send_cq = side->cqs[0];
 	side->init.recv_cq = side->cqs[1];
-	side->init.srq = side->srq;
+	side->init.srq = xrc ? NULL : side->srq;
 	side->init.qp_type = type;
 	side->init.sq_sig_all = take_rarely(in);
 	CHECK((side->qp = ibv_create_qp(adapter->pd, &side->init)));
+	CHECK((side->responder = xrc ? create_xrc_responder(adapter) : side->qp));
 	if (side->srq) {
-		struct ibv_srq_attr granted;
-
 		CHECK(!ibv_query_srq(side->srq, &granted));
 		cap->max_recv_wr = granted.max_wr;
 		cap->max_recv_sge = granted.max_sge;
@@ -114,6 +193,7 @@ void side_create(struct side *side, struct adapter *adapter, unsigned int index,
 
 void side_destroy(struct side *side)
 {
+	CHECK(side->responder == side->qp || !ibv_destroy_qp(side->responder));
 	CHECK(!ibv_destroy_qp(side->qp));
 	CHECK(!side->srq || !ibv_destroy_srq(side->srq));
 	for (unsigned int i = 0; i < COUNT_OF(side->cqs); i++)
@@ -122,38 +202,65 @@ void side_destroy(struct side *side)
 
 void side_move(struct side *side, enum ibv_qp_state state)
 {
-	CHECK(!ibv_modify_qp(side->qp, &(struct ibv_qp_attr){ .qp_state = state }, IBV_QP_STATE));
+	struct ibv_qp_attr attr = { .qp_state = state };
+
+	CHECK(!ibv_modify_qp(side->qp, &attr, IBV_QP_STATE));
+	CHECK(side->responder == side->qp || !ibv_modify_qp(side->responder, &attr, IBV_QP_STATE));
 }
 
-void side_connect(struct side *side, const struct side *peer)
+int rig_attribute_mask(enum ibv_qp_type type, enum ibv_qp_state state)
 {
+	enum {
+		RC_TO_INIT = IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS,
+		UC_TO_RTR = IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN,
+		RC_TO_RTR = UC_TO_RTR | IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER,
+		RC_TO_RTS = IBV_QP_SQ_PSN | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY |
+			    IBV_QP_MAX_QP_RD_ATOMIC,
+	};
 	static const int masks[][3] = {
 		[IBV_QPT_RC] = { RC_TO_INIT, RC_TO_RTR, RC_TO_RTS },
 		[IBV_QPT_UC] = { RC_TO_INIT, UC_TO_RTR, IBV_QP_SQ_PSN },
 		[IBV_QPT_UD] = { IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_QKEY, 0, IBV_QP_SQ_PSN },
+		[IBV_QPT_XRC_SEND] = { RC_TO_INIT, UC_TO_RTR, RC_TO_RTS },
+		[IBV_QPT_XRC_RECV] = { RC_TO_INIT, RC_TO_RTR, IBV_QP_SQ_PSN | IBV_QP_TIMEOUT },
 	};
+
+	if (state < IBV_QPS_INIT || state > IBV_QPS_RTS)
+		return IBV_QP_STATE;
+	return IBV_QP_STATE | masks[type][state - IBV_QPS_INIT];
+}
+
+static void connect_qp(struct ibv_qp *qp, const struct ibv_ah_attr *path, uint32_t peer_qpn)
+{
 	struct ibv_qp_attr attr = {
 		.port_num = 1,
 		.qkey = RIG_QKEY,
 		.qp_access_flags = REMOTE_ACCESS,
-		.ah_attr = side->adapter->path,
+		.ah_attr = *path,
 		.path_mtu = IBV_MTU_256,
-		.dest_qp_num = peer->qp->qp_num,
-		.rq_psn = 0xfffff0,
-		.sq_psn = 0xfffff0,
+		.dest_qp_num = peer_qpn,
+		.rq_psn = RIG_PSN,
+		.sq_psn = RIG_PSN,
 		.max_rd_atomic = 4,
 		.max_dest_rd_atomic = 4,
 		.min_rnr_timer = 1,
 		.timeout = 1,
 	};
 
-	side->peer_qpn = peer->qp->qp_num;
+	for (attr.qp_state = IBV_QPS_INIT; attr.qp_state <= IBV_QPS_RTS; attr.qp_state++)
+		CHECK(!ibv_modify_qp(qp, &attr, rig_attribute_mask(qp->qp_type, attr.qp_state)));
+}
+
+void side_connect(struct side *side, const struct side *peer)
+{
+	side->peer_qpn = peer->responder->qp_num;
 	side->peer_rkey = peer->mr->rkey;
 	side->peer_address = (uintptr_t)peer->mr->addr;
-	for (attr.qp_state = IBV_QPS_INIT; attr.qp_state <= IBV_QPS_RTS; attr.qp_state++)
-		CHECK(!ibv_modify_qp(
-			side->qp, &attr,
-			IBV_QP_STATE | masks[side->qp->qp_type][attr.qp_state - IBV_QPS_INIT]));
+	connect_qp(side->qp, &side->adapter->path, side->peer_qpn);
+	if (side->responder != side->qp) {
+		CHECK(!ibv_get_srq_num(peer->srq, &side->peer_srqn));
+		connect_qp(side->responder, &side->adapter->path, peer->qp->qp_num);
+	}
 }
 
 /* Short enough that a whole list fits a region at any remote offset that a request may have. */
@@ -173,6 +280,7 @@ static void aim(struct input *in, const struct side *side, struct ibv_send_wr *w
 {
 	const uint64_t address = side->peer_address + take_below(in, REGION_SIZE - MAX_SGES * 255);
 
+	wr->qp_type.xrc.remote_srqn = side->peer_srqn;
 	if (side->qp->qp_type == IBV_QPT_UD) {
 		wr->wr.ud.ah = side->adapter->ah;
 		wr->wr.ud.remote_qpn = side->peer_qpn;

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-// Adapters and queue pairs for the targets that run on a host with one adapter of each model.
+// Adapters and queue pairs for the targets that run on a host with adapters of several models.
 // Any failure here is fatal.
 #pragma once
 
@@ -9,6 +9,7 @@
 
 enum model {
 	MLX4,
+	MLX4_ROCE,
 	ARBEL,
 	TAVOR,
 	CXGB3,
@@ -19,12 +20,7 @@ enum {
 	REGION_SIZE = 4096,
 	MAX_SGES = 4,
 	RIG_QKEY = 0x1234,
-
-	RC_TO_INIT = IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS,
-	UC_TO_RTR = IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN,
-	RC_TO_RTR = UC_TO_RTR | IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER,
-	RC_TO_RTS = IBV_QP_SQ_PSN | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY |
-		    IBV_QP_MAX_QP_RD_ATOMIC,
+	RIG_PSN = 0xfffff0, /* soon wraps */
 };
 
 /* Opened once, and kept for all inputs. */
@@ -34,14 +30,26 @@ struct adapter {
 	struct ibv_pd *pd;
 	struct ibv_ah_attr path; /* to itself */
 	struct ibv_ah *ah;
-	struct ibv_mr *regions[2]; /* one for each side, with every right */
+	struct ibv_xrcd *xrcd;		  /* NULL but on mlx4 */
+	struct ibv_comp_channel *channel; /* of all its CQs, and non-blocking */
+	struct ibv_mr *regions[2];	  /* one for each side, with every right */
 };
 
-void rig_launch(char *const *argv);
+/* A host has room for four adapters, so a target does without one model. */
+void rig_launch(char *const *argv, enum model omitted);
 struct adapter *rig_adapter(enum model model);
+struct adapter *take_adapter(struct input *in);
+
+static inline bool is_mlx4(const struct adapter *adapter)
+{
+	return adapter->model <= MLX4_ROCE;
+}
 
 /* Checks that the bytes on either side of the regions are untouched. */
 void rig_check_guards(const struct adapter *adapter);
+
+/* Checks that no descriptors have piled up over the inputs so far. */
+void rig_check_descriptors(void);
 
 struct side {
 	struct adapter *adapter;
@@ -49,19 +57,27 @@ struct side {
 	struct ibv_cq *cqs[2]; /* send, receive */
 	struct ibv_srq *srq;
 	struct ibv_qp *qp;
+	struct ibv_qp *responder;     /* the same, except that XRC has a QP for each direction */
 	struct ibv_qp_init_attr init; /* with the capacities granted */
 
 	/* Where its requests go. */
 	uint32_t peer_qpn;
+	uint32_t peer_srqn;
 	uint32_t peer_rkey;
 	uint64_t peer_address;
 };
+
+/* A type that the adapter has. */
+enum ibv_qp_type take_type(struct input *in, const struct adapter *adapter);
 
 /* The input chooses the capacities, and whether there is an SRQ. The index chooses the region. */
 void side_create(struct side *side, struct adapter *adapter, unsigned int index,
 		 enum ibv_qp_type type, struct input *in);
 void side_destroy(struct side *side);
 void side_move(struct side *side, enum ibv_qp_state state);
+
+/* What ibv_modify_qp() requires on the way from RESET up to RTS. */
+int rig_attribute_mask(enum ibv_qp_type type, enum ibv_qp_state state);
 
 /* From RESET to RTS, with no RNR retries and the shortest timeout. Not for iWARP. */
 void side_connect(struct side *side, const struct side *peer);

@@ -16,13 +16,14 @@ fi
 
 # The code that each target is aimed at, and over which its coverage is counted.
 declare -A aims=(
-	[cm]='simulator/kernel/cm/!(interface|netlink|mpa).c'
+	[cm]='simulator/kernel/cm/!(interface|netlink|mad*|*_link).c'
 	[cqe]='providers/*/poll.c providers/*/cq.h'
 	[decoder]='simulator/bus/@(decode_*|assembly).c'
 	[options]='simulator/kernel/settings.c'
-	[sequence]='simulator/transport/@(requester|responder|receive|error|cq).c providers/@(mlx4|mthca)/@(post|poll|cq).c'
-	[uverbs]='simulator/kernel/uverbs/*.c simulator/hca/*/driver.c'
-	[wqe]='simulator/hca/*/@(wqe|registers|queues|cqe).c simulator/hca/mellanox.[ch]'
+	[sequence]='simulator/transport/@(requester|responder|receive|express|error|cq).c providers/@(mlx4|mthca)/@(post|poll).c'
+	[uverbs]='simulator/kernel/uverbs/*.c simulator/hca/*/driver.c simulator/transport/modify.c'
+	[wqe]='simulator/hca/@(mlx4|mthca)/@(wqe|registers|cqe).c simulator/hca/mellanox.[ch]'
+	[wqe_t3]='simulator/hca/cxgb3/@(queues|model).c'
 )
 targets=("${@:2}")
 [ ${#targets[@]} -gt 0 ] || mapfile -t targets < <(printf '%s\n' "${!aims[@]}" | sort)

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: MIT
-// Runs a sequence of verbs on two connected RC QPs and on the reference model, and compares every
-// return value, completion and byte.
+// Runs a sequence of verbs on two connected QPs and on the reference model, and compares every
+// return value, completion, event and byte.
 #include <sched.h>
 #include <time.h>
 
@@ -34,13 +34,30 @@ static void await_failure(const struct side *side)
 	}
 }
 
-static void spoil_key(struct input *in, struct ibv_send_wr *wr)
+/* Mostly so that it ends just beyond the region, or just within it. */
+static void move_to_edge(struct input *in, const struct side *side, struct ibv_send_wr *wr)
+{
+	uint64_t address = side->peer_address + REGION_SIZE + take_number(in);
+
+	for (int i = 0; i < wr->num_sge; i++)
+		address -= wr->sg_list[i].length;
+	if (wr->opcode >= IBV_WR_ATOMIC_CMP_AND_SWP)
+		wr->wr.atomic.remote_addr = address & ~UINT64_C(7);
+	else
+		wr->wr.rdma.remote_addr = address;
+}
+
+static void spoil(struct input *in, const struct side *side, struct ibv_send_wr *wr)
 {
 	if (take_bool(in) && wr->num_sge)
 		wr->sg_list[take_below(in, wr->num_sge)].lkey ^= 1;
+	else if (wr->opcode == IBV_WR_RDMA_WRITE_WITH_IMM)
+		return; /* the contract leaves open whether a refused one takes its receive */
+	else if (take_bool(in))
+		move_to_edge(in, side, wr);
 	else if (wr->opcode >= IBV_WR_ATOMIC_CMP_AND_SWP)
 		wr->wr.atomic.rkey ^= 1;
-	else if (wr->opcode == IBV_WR_RDMA_WRITE || wr->opcode == IBV_WR_RDMA_READ)
+	else
 		wr->wr.rdma.rkey ^= 1;
 }
 
@@ -57,13 +74,15 @@ static void post_sends(struct input *in, unsigned int index)
 		struct ibv_send_wr *wr = &requests[i].wr;
 
 		take_request(in, &sides[index], &requests[i]);
+		if (sides[index].qp->qp_type == IBV_QPT_UC && wr->opcode >= IBV_WR_RDMA_READ)
+			wr->opcode = IBV_WR_SEND;
 		wr->wr_id = next_id++;
 		wr->next = i + 1 < count ? &requests[i + 1].wr : NULL;
 		if (fetches)
 			wr->send_flags = (wr->send_flags & ~IBV_SEND_INLINE) | IBV_SEND_FENCE;
 		fetches |= wr->opcode >= IBV_WR_RDMA_READ;
 		if (take_rarely(in))
-			spoil_key(in, wr);
+			spoil(in, &sides[index], wr);
 		if (!expected && (expected = reference_send(&references[index], wr)))
 			expected_bad = wr;
 	}
@@ -127,6 +146,33 @@ static void compare_memory(struct reference *reference)
 	CHECK(!memcmp(reference->memory, real, REGION_SIZE));
 }
 
+static void arm(unsigned int index, unsigned int cq, bool solicited_only)
+{
+	CHECK(!ibv_req_notify_cq(sides[index].cqs[cq], solicited_only));
+	reference_arm(&references[index], cq, solicited_only);
+}
+
+/* An adapter may also raise an armed CQ's event early, for completions that it already holds. */
+static void compare_events(struct expected_cq *model, struct ibv_comp_channel *channel)
+{
+	const time_t since = time(NULL);
+
+	for (;;) {
+		struct expected_cq *owner;
+		struct ibv_cq *cq;
+
+		if (!ibv_get_cq_event(channel, &cq, (void **)&owner)) {
+			CHECK(owner->events_allowed--);
+			owner->event_seen = true;
+			ibv_ack_cq_events(cq, 1);
+		} else if (model->event_due && !model->event_seen) {
+			give_way(since);
+		} else {
+			return;
+		}
+	}
+}
+
 static void reconnect(void)
 {
 	for (int i = 0; i < 2; i++) {
@@ -138,7 +184,7 @@ static void reconnect(void)
 
 static void step(struct input *in)
 {
-	const uint32_t action = take_below(in, 16), index = take_bool(in), cq = take_bool(in);
+	const uint32_t action = take_below(in, 17), index = take_bool(in), cq = take_bool(in);
 
 	if (action < 5) {
 		post_sends(in, index);
@@ -151,27 +197,36 @@ static void step(struct input *in)
 		CHECK(!ibv_resize_cq(sides[index].cqs[cq], 63 << take_below(in, 3)));
 	} else if (action == 14) {
 		reconnect();
+	} else if (action == 15) {
+		arm(index, cq, take_bool(in));
 	} else {
 		side_move(&sides[index], IBV_QPS_ERR);
 		reference_fail(&references[index]);
 	}
-	for (int i = 0; i < 2; i++)
+	for (int i = 0; i < 2; i++) {
 		compare_memory(&references[i]);
+		for (int j = 0; j < 2; j++)
+			if (references[i].cqs[j].events_allowed || references[i].cqs[j].event_due)
+				compare_events(&references[i].cqs[j], sides[i].adapter->channel);
+	}
 }
 
 void fuzz_setup(char *const *argv)
 {
-	rig_launch(argv);
+	rig_launch(argv, CXGB3);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	struct input in = { data, size };
-	struct adapter *adapter = rig_adapter(take_below(&in, CXGB3));
+	struct adapter *adapter = take_adapter(&in);
+	const enum ibv_qp_type type = take_rarely(&in) ? IBV_QPT_UC : IBV_QPT_RC;
 
 	for (unsigned int i = 0; i < 2; i++) {
-		side_create(&sides[i], adapter, i, IBV_QPT_RC, &in);
+		side_create(&sides[i], adapter, i, type, &in);
 		references[i] = (struct reference){ .side = &sides[i], .peer = &references[!i] };
+		for (unsigned int cq = 0; cq < 2; cq++)
+			sides[i].cqs[cq]->cq_context = &references[i].cqs[cq];
 		/* Zeros at the start give compare-and-swap something to match. */
 		for (size_t at = 64; at < REGION_SIZE; at++)
 			references[i].memory[at] = at % 251 + i;

@@ -12,7 +12,6 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "fuzz/fuzz.h"
 #include "fuzz/rig.h"
 
 enum {
@@ -27,46 +26,103 @@ enum {
 #define SIZE(name) sizeof(struct name)
 #define EXTENDED IB_USER_VERBS_CMD_FLAG_EXTENDED
 
-/* The response sizes are those of Linux's structures. */
+/* What a command makes or names. */
+enum object {
+	NONE,
+	PD,
+	MR,
+	MW,
+	CQ,
+	QP,
+	SRQ,
+	XRCD,
+	DESCRIPTOR,
+	OBJECTS
+};
+
+#define NAMES(object, structure, field)                   \
+	{                                                 \
+		object, offsetof(struct structure, field) \
+	}
+#define ABOUT(object, structure, field)         \
+	SIZE(structure),                        \
+	{                                       \
+		NAMES(object, structure, field) \
+	}
+
+/* The response sizes are those of Linux's structures. The first four begin nearly every input. */
 static const struct kind {
 	uint32_t number;
-	uint16_t in, out;
+	enum object makes;
+	uint16_t out, in;
+	struct {
+		enum object object;
+		uint8_t offset;
+	} handles[4];
 } kinds[] = {
-	{ IB_USER_VERBS_CMD_GET_CONTEXT, SIZE(ib_uverbs_get_context), 8 },
-	{ IB_USER_VERBS_CMD_ALLOC_PD, SIZE(ib_uverbs_alloc_pd), 4 },
-	{ IB_USER_VERBS_CMD_REG_MR, SIZE(ib_uverbs_reg_mr), 12 },
-	{ IB_USER_VERBS_CMD_CREATE_CQ, SIZE(ib_uverbs_create_cq), 8 },
-	{ IB_USER_VERBS_CMD_CREATE_QP, SIZE(ib_uverbs_create_qp), 32 },
-	{ IB_USER_VERBS_CMD_MODIFY_QP, SIZE(ib_uverbs_modify_qp), 0 },
-	{ IB_USER_VERBS_CMD_QUERY_QP, SIZE(ib_uverbs_query_qp), 128 },
-	{ IB_USER_VERBS_CMD_DESTROY_QP, SIZE(ib_uverbs_destroy_qp), 4 },
-	{ IB_USER_VERBS_CMD_QUERY_DEVICE, SIZE(ib_uverbs_query_device), 176 },
-	{ IB_USER_VERBS_CMD_QUERY_PORT, SIZE(ib_uverbs_query_port), 40 },
-	{ IB_USER_VERBS_CMD_DEALLOC_PD, SIZE(ib_uverbs_dealloc_pd), 0 },
-	{ IB_USER_VERBS_CMD_REREG_MR, SIZE(ib_uverbs_rereg_mr), 8 },
-	{ IB_USER_VERBS_CMD_DEREG_MR, SIZE(ib_uverbs_dereg_mr), 0 },
-	{ IB_USER_VERBS_CMD_ALLOC_MW, SIZE(ib_uverbs_alloc_mw), 8 },
-	{ IB_USER_VERBS_CMD_DEALLOC_MW, SIZE(ib_uverbs_dealloc_mw), 0 },
-	{ IB_USER_VERBS_CMD_CREATE_COMP_CHANNEL, SIZE(ib_uverbs_create_comp_channel), 4 },
-	{ IB_USER_VERBS_CMD_RESIZE_CQ, SIZE(ib_uverbs_resize_cq), 8 },
-	{ IB_USER_VERBS_CMD_REQ_NOTIFY_CQ, SIZE(ib_uverbs_req_notify_cq), 0 },
-	{ IB_USER_VERBS_CMD_DESTROY_CQ, SIZE(ib_uverbs_destroy_cq), 8 },
-	{ IB_USER_VERBS_CMD_ATTACH_MCAST, SIZE(ib_uverbs_attach_mcast), 0 },
-	{ IB_USER_VERBS_CMD_DETACH_MCAST, SIZE(ib_uverbs_detach_mcast), 0 },
-	{ IB_USER_VERBS_CMD_CREATE_SRQ, SIZE(ib_uverbs_create_srq), 16 },
-	{ IB_USER_VERBS_CMD_MODIFY_SRQ, SIZE(ib_uverbs_modify_srq), 0 },
-	{ IB_USER_VERBS_CMD_QUERY_SRQ, SIZE(ib_uverbs_query_srq), 16 },
-	{ IB_USER_VERBS_CMD_DESTROY_SRQ, SIZE(ib_uverbs_destroy_srq), 4 },
-	{ IB_USER_VERBS_CMD_OPEN_XRCD, SIZE(ib_uverbs_open_xrcd), 4 },
-	{ IB_USER_VERBS_CMD_CLOSE_XRCD, SIZE(ib_uverbs_close_xrcd), 0 },
-	{ IB_USER_VERBS_CMD_CREATE_XSRQ, SIZE(ib_uverbs_create_xsrq), 16 },
-	{ IB_USER_VERBS_CMD_OPEN_QP, SIZE(ib_uverbs_open_qp), 32 },
-	{ IB_USER_VERBS_CMD_CREATE_AH, SIZE(ib_uverbs_create_ah), 4 },
-	{ EXTENDED | IB_USER_VERBS_EX_CMD_QUERY_DEVICE, SIZE(ib_uverbs_ex_query_device), PART_MAX },
-	{ EXTENDED | IB_USER_VERBS_EX_CMD_CREATE_CQ, SIZE(ib_uverbs_ex_create_cq), 16 },
-	{ EXTENDED | IB_USER_VERBS_EX_CMD_CREATE_QP, SIZE(ib_uverbs_ex_create_qp), 40 },
-	{ EXTENDED | IB_USER_VERBS_EX_CMD_MODIFY_QP, SIZE(ib_uverbs_ex_modify_qp), 8 },
-	{ EXTENDED | IB_USER_VERBS_EX_CMD_MODIFY_CQ, SIZE(ib_uverbs_ex_modify_cq), 0 },
+	{ IB_USER_VERBS_CMD_GET_CONTEXT, DESCRIPTOR, 8, .in = SIZE(ib_uverbs_get_context) },
+	{ IB_USER_VERBS_CMD_ALLOC_PD, PD, 4, .in = SIZE(ib_uverbs_alloc_pd) },
+	{ IB_USER_VERBS_CMD_REG_MR, MR, 12, ABOUT(PD, ib_uverbs_reg_mr, pd_handle) },
+	{ IB_USER_VERBS_CMD_CREATE_CQ, CQ, 8, .in = SIZE(ib_uverbs_create_cq) },
+	{ IB_USER_VERBS_CMD_CREATE_QP,
+	  QP,
+	  32,
+	  SIZE(ib_uverbs_create_qp),
+	  { NAMES(PD, ib_uverbs_create_qp, pd_handle),
+	    NAMES(CQ, ib_uverbs_create_qp, send_cq_handle),
+	    NAMES(CQ, ib_uverbs_create_qp, recv_cq_handle),
+	    NAMES(SRQ, ib_uverbs_create_qp, srq_handle) } },
+	{ IB_USER_VERBS_CMD_MODIFY_QP, NONE, 0, ABOUT(QP, ib_uverbs_modify_qp, qp_handle) },
+	{ IB_USER_VERBS_CMD_QUERY_QP, NONE, 128, ABOUT(QP, ib_uverbs_query_qp, qp_handle) },
+	{ IB_USER_VERBS_CMD_DESTROY_QP, NONE, 4, ABOUT(QP, ib_uverbs_destroy_qp, qp_handle) },
+	{ IB_USER_VERBS_CMD_QUERY_DEVICE, NONE, 176, .in = SIZE(ib_uverbs_query_device) },
+	{ IB_USER_VERBS_CMD_QUERY_PORT, NONE, 40, .in = SIZE(ib_uverbs_query_port) },
+	{ IB_USER_VERBS_CMD_DEALLOC_PD, NONE, 0, ABOUT(PD, ib_uverbs_dealloc_pd, pd_handle) },
+	{ IB_USER_VERBS_CMD_REREG_MR,
+	  NONE,
+	  8,
+	  SIZE(ib_uverbs_rereg_mr),
+	  { NAMES(MR, ib_uverbs_rereg_mr, mr_handle), NAMES(PD, ib_uverbs_rereg_mr, pd_handle) } },
+	{ IB_USER_VERBS_CMD_DEREG_MR, NONE, 0, ABOUT(MR, ib_uverbs_dereg_mr, mr_handle) },
+	{ IB_USER_VERBS_CMD_ALLOC_MW, MW, 8, ABOUT(PD, ib_uverbs_alloc_mw, pd_handle) },
+	{ IB_USER_VERBS_CMD_DEALLOC_MW, NONE, 0, ABOUT(MW, ib_uverbs_dealloc_mw, mw_handle) },
+	{ IB_USER_VERBS_CMD_CREATE_COMP_CHANNEL, DESCRIPTOR, 4,
+	  .in = SIZE(ib_uverbs_create_comp_channel) },
+	{ IB_USER_VERBS_CMD_RESIZE_CQ, NONE, 8, ABOUT(CQ, ib_uverbs_resize_cq, cq_handle) },
+	{ IB_USER_VERBS_CMD_REQ_NOTIFY_CQ, NONE, 0, ABOUT(CQ, ib_uverbs_req_notify_cq, cq_handle) },
+	{ IB_USER_VERBS_CMD_DESTROY_CQ, NONE, 8, ABOUT(CQ, ib_uverbs_destroy_cq, cq_handle) },
+	{ IB_USER_VERBS_CMD_ATTACH_MCAST, NONE, 0, ABOUT(QP, ib_uverbs_attach_mcast, qp_handle) },
+	{ IB_USER_VERBS_CMD_DETACH_MCAST, NONE, 0, ABOUT(QP, ib_uverbs_detach_mcast, qp_handle) },
+	{ IB_USER_VERBS_CMD_CREATE_SRQ, SRQ, 16, ABOUT(PD, ib_uverbs_create_srq, pd_handle) },
+	{ IB_USER_VERBS_CMD_MODIFY_SRQ, NONE, 0, ABOUT(SRQ, ib_uverbs_modify_srq, srq_handle) },
+	{ IB_USER_VERBS_CMD_QUERY_SRQ, NONE, 16, ABOUT(SRQ, ib_uverbs_query_srq, srq_handle) },
+	{ IB_USER_VERBS_CMD_DESTROY_SRQ, NONE, 4, ABOUT(SRQ, ib_uverbs_destroy_srq, srq_handle) },
+	{ IB_USER_VERBS_CMD_OPEN_XRCD, XRCD, 4, .in = SIZE(ib_uverbs_open_xrcd) },
+	{ IB_USER_VERBS_CMD_CLOSE_XRCD, NONE, 0, ABOUT(XRCD, ib_uverbs_close_xrcd, xrcd_handle) },
+	{ IB_USER_VERBS_CMD_CREATE_XSRQ,
+	  SRQ,
+	  16,
+	  SIZE(ib_uverbs_create_xsrq),
+	  { NAMES(PD, ib_uverbs_create_xsrq, pd_handle),
+	    NAMES(XRCD, ib_uverbs_create_xsrq, xrcd_handle),
+	    NAMES(CQ, ib_uverbs_create_xsrq, cq_handle) } },
+	{ IB_USER_VERBS_CMD_OPEN_QP, QP, 32, ABOUT(XRCD, ib_uverbs_open_qp, pd_handle) },
+	{ IB_USER_VERBS_CMD_CREATE_AH, NONE, 4, ABOUT(PD, ib_uverbs_create_ah, pd_handle) },
+	{ EXTENDED | IB_USER_VERBS_EX_CMD_QUERY_DEVICE, NONE, PART_MAX,
+	  .in = SIZE(ib_uverbs_ex_query_device) },
+	{ EXTENDED | IB_USER_VERBS_EX_CMD_CREATE_CQ, CQ, 16, .in = SIZE(ib_uverbs_ex_create_cq) },
+	{ EXTENDED | IB_USER_VERBS_EX_CMD_CREATE_QP,
+	  QP,
+	  40,
+	  SIZE(ib_uverbs_ex_create_qp),
+	  { NAMES(PD, ib_uverbs_ex_create_qp, pd_handle),
+	    NAMES(CQ, ib_uverbs_ex_create_qp, send_cq_handle),
+	    NAMES(CQ, ib_uverbs_ex_create_qp, recv_cq_handle),
+	    NAMES(SRQ, ib_uverbs_ex_create_qp, srq_handle) } },
+	{ EXTENDED | IB_USER_VERBS_EX_CMD_MODIFY_QP, NONE, 8,
+	  ABOUT(QP, ib_uverbs_ex_modify_qp, base.qp_handle) },
+	{ EXTENDED | IB_USER_VERBS_EX_CMD_MODIFY_CQ, NONE, 0,
+	  ABOUT(CQ, ib_uverbs_ex_modify_cq, cq_handle) },
 };
 
 struct command {
@@ -85,6 +141,10 @@ struct command {
 		struct ib_uverbs_create_cq cq;
 		struct ib_uverbs_ex_create_cq cq_ex;
 		struct ib_uverbs_resize_cq resize;
+		struct ib_uverbs_create_xsrq xsrq;
+		struct ib_uverbs_modify_srq modify_srq;
+		struct ib_uverbs_alloc_mw window;
+		struct ib_uverbs_dereg_mr dereg_mr;
 		struct ib_uverbs_create_qp qp;
 		struct ib_uverbs_ex_create_qp qp_ex;
 		struct ib_uverbs_modify_qp modify;
@@ -95,73 +155,84 @@ struct command {
 };
 
 static struct session {
-	enum model model;
+	const struct adapter *adapter;
 	int fd;
 	uint8_t *arena;
 	uint32_t response[2 * PART_MAX / 4];
-	uint32_t pd, cq, qp, qpn, key; /* the latest of each */
+	uint32_t handles[OBJECTS], qpn, key; /* the latest of each */
+	enum ibv_qp_type qp_type;
 	int descriptors[MAX_COMMANDS];
 	unsigned int descriptor_count;
 } session;
 
 static void suggest_transition(struct input *in, struct ib_uverbs_modify_qp *modify)
 {
-	static const uint32_t masks[] = { [IBV_QPS_INIT] = RC_TO_INIT,
-					  [IBV_QPS_RTR] = RC_TO_RTR,
-					  [IBV_QPS_RTS] = RC_TO_RTS,
-					  [IBV_QPS_UNKNOWN] = 0 };
+	const struct ibv_ah_attr *path = &session.adapter->path;
 
-	modify->qp_handle = session.qp;
-	modify->qp_state = take_below(in, COUNT_OF(masks));
-	modify->attr_mask = IBV_QP_STATE | masks[modify->qp_state];
+	modify->qp_state = take_below(in, IBV_QPS_UNKNOWN + 1);
+	modify->attr_mask = rig_attribute_mask(session.qp_type, modify->qp_state);
 	while (take_bool(in))
 		modify->attr_mask ^= 1U << take_below(in, 32);
 	modify->port_num = modify->alt_port_num = 1;
-	modify->dest = (struct ib_uverbs_qp_dest){ .port_num = 1, .dlid = 1 };
+	modify->dest = (struct ib_uverbs_qp_dest){ .port_num = 1,
+						   .dlid = path->dlid,
+						   .is_global = path->is_global };
+	memcpy(modify->dest.dgid, &path->grh.dgid, sizeof(modify->dest.dgid));
 	modify->alt_dest = modify->dest;
 	modify->path_mtu = IBV_MTU_1024;
 }
 
+/* The plain command is the extended one behind the address of a response. */
 static void suggest_qp(struct input *in, struct command *c)
 {
-	const struct ib_uverbs_ex_create_qp qp = {
-		.pd_handle = session.pd,
-		.send_cq_handle = session.cq,
-		.recv_cq_handle = session.cq,
-		.max_send_wr = 4,
-		.max_recv_wr = 4,
-		.max_send_sge = 1,
-		.max_recv_sge = 1,
-		.qp_type = IBV_QPT_RC + take_below(in, 9),
-	};
+	uint8_t *start = c->bytes + (c->number & EXTENDED ? 0 : sizeof(c->response));
+	struct ib_uverbs_ex_create_qp qp;
 
-	memcpy(c->bytes + (c->number == IB_USER_VERBS_CMD_CREATE_QP ? sizeof(c->response) : 0), &qp,
-	       sizeof(qp));
-	if (session.model == MLX4)
-		c->driver.bytes[16] = c->driver.bytes[17] = 6;
+	memcpy(&qp, start, sizeof(qp));
+	qp.max_send_wr = qp.max_recv_wr = 4;
+	qp.max_send_sge = qp.max_recv_sge = 1;
+	qp.qp_type = session.qp_type = IBV_QPT_RC + take_below(in, 9);
+	qp.is_srq = take_bool(in);
+	if (qp.qp_type == IBV_QPT_XRC_RECV)
+		qp.pd_handle = session.handles[XRCD];
+	memcpy(start, &qp, sizeof(qp));
+	if (is_mlx4(session.adapter))
+		c->driver.bytes[16] = c->driver.bytes[17] = 6; /* the ring's size and stride */
 }
 
-static void suggest(struct input *in, struct command *c)
+static void suggest_cq(struct input *in, struct command *c)
 {
-	const bool extended = c->number & EXTENDED;
+	const int channel = take_bool(in) ? (int)session.handles[DESCRIPTOR] : -1;
 
-	if (session.model == ARBEL || session.model == TAVOR)
+	if (c->number & EXTENDED)
+		c->cq_ex = (struct ib_uverbs_ex_create_cq){ .cqe = 15, .comp_channel = channel };
+	else
+		c->cq = (struct ib_uverbs_create_cq){ .cqe = 15, .comp_channel = channel };
+}
+
+static void suggest(struct input *in, const struct kind *kind, struct command *c)
+{
+	for (size_t i = 0; i < COUNT_OF(kind->handles) && kind->handles[i].object; i++)
+		memcpy(c->bytes + kind->handles[i].offset,
+		       &session.handles[kind->handles[i].object], sizeof(uint32_t));
+	if (session.adapter->model == ARBEL || session.adapter->model == TAVOR)
 		c->driver.words[0] = session.key;
 	switch (c->number & IB_USER_VERBS_CMD_COMMAND_MASK) {
 	case IB_USER_VERBS_CMD_REG_MR:
 		c->reg_mr.length = SLICE;
-		c->reg_mr.pd_handle = session.pd;
+		break;
+	case IB_USER_VERBS_CMD_REREG_MR:
+		c->rereg_mr.length = SLICE;
+		c->rereg_mr.flags = take_below(in, 8);
+		break;
+	case IB_USER_VERBS_CMD_ALLOC_MW:
+		c->window.mw_type = IBV_MW_TYPE_1 + take_bool(in);
 		break;
 	case IB_USER_VERBS_CMD_CREATE_CQ:
-		if (extended)
-			c->cq_ex = (struct ib_uverbs_ex_create_cq){ .cqe = 15, .comp_channel = -1 };
-		else
-			c->cq = (struct ib_uverbs_create_cq){ .cqe = 15, .comp_channel = -1 };
-		if (session.descriptor_count && take_bool(in))
-			c->cq.comp_channel = session.descriptors[session.descriptor_count - 1];
+		suggest_cq(in, c);
 		break;
 	case IB_USER_VERBS_CMD_RESIZE_CQ:
-		c->resize = (struct ib_uverbs_resize_cq){ .cq_handle = session.cq, .cqe = 31 };
+		c->resize.cqe = 31;
 		break;
 	case IB_USER_VERBS_CMD_CREATE_QP:
 		suggest_qp(in, c);
@@ -177,11 +248,17 @@ static void suggest(struct input *in, struct command *c)
 		c->xrcd.fd = take_bool(in) ? session.fd : -1;
 		c->xrcd.oflags = O_CREAT;
 		break;
+	case IB_USER_VERBS_CMD_CREATE_XSRQ:
+		c->xsrq.srq_type = IBV_SRQT_XRC;
+		c->xsrq.max_wr = c->xsrq.max_sge = 3;
+		break;
+	case IB_USER_VERBS_CMD_MODIFY_SRQ:
+		c->modify_srq.attr_mask = IBV_SRQ_LIMIT;
+		break;
 	case IB_USER_VERBS_CMD_ATTACH_MCAST:
 	case IB_USER_VERBS_CMD_DETACH_MCAST:
-		c->group = (struct ib_uverbs_attach_mcast){ .gid = { 0xff },
-							    .qp_handle = session.qp,
-							    .mlid = 0xc001 };
+		c->group.gid[0] = 0xff;
+		c->group.mlid = 0xc001;
 		break;
 	default:
 		break;
@@ -200,11 +277,11 @@ static void confine_addresses(struct command *c)
 {
 	/* Which 64-bit words of each adapter's own data can be addresses. */
 	static const uint8_t address_words[MODELS] = {
-		[MLX4] = 3, [ARBEL] = 6, [TAVOR] = 6, [CXGB3] = 1
+		[MLX4_ROCE] = 3, [ARBEL] = 6, [TAVOR] = 6, [CXGB3] = 1
 	};
 
 	for (unsigned int i = 0; i < 3; i++)
-		if (address_words[session.model] >> i & 1)
+		if (address_words[session.adapter->model] >> i & 1)
 			c->driver.addresses[i] = confine(c->driver.addresses[i]);
 	if (c->number == IB_USER_VERBS_CMD_REG_MR)
 		c->reg_mr.start = confine(c->reg_mr.start);
@@ -247,6 +324,17 @@ static struct ib_uverbs_attr input_attribute(uint16_t id, const void *bytes, siz
 	return attribute;
 }
 
+static bool call_ioctl(struct input *in, struct ib_uverbs_ioctl_hdr header,
+		       const struct ib_uverbs_attr *attributes, size_t size)
+{
+	uint64_t call[64] = { 0 };
+
+	if (take_rarely(in))
+		take_edits(in, &header, sizeof(header));
+	memcpy(mempcpy(call, &header, sizeof(header)), attributes, size);
+	return !ioctl(session.fd, RDMA_VERBS_IOCTL, call);
+}
+
 static bool send_by_ioctl(struct input *in, const struct command *c, uint64_t response)
 {
 	struct ib_uverbs_attr attributes[] = {
@@ -259,41 +347,42 @@ static bool send_by_ioctl(struct input *in, const struct command *c, uint64_t re
 	};
 	struct ib_uverbs_ioctl_hdr header = { .length = sizeof(header) + sizeof(attributes),
 					      .num_attrs = COUNT_OF(attributes) };
-	uint64_t call[64] = { 0 };
 
-	if (take_rarely(in))
-		take_edits(in, &header, sizeof(header));
-	memcpy(mempcpy(call, &header, sizeof(header)), attributes, sizeof(attributes));
-	return !ioctl(session.fd, RDMA_VERBS_IOCTL, call);
+	return call_ioctl(in, header, attributes, sizeof(attributes));
 }
 
-static void remember(uint32_t number)
+/* The one native method that is served. */
+static bool deregister_by_ioctl(struct input *in, const struct command *c)
 {
-	const uint32_t *response = session.response;
+	const struct ib_uverbs_attr handle = { .attr_id = take_rarely(in),
+					       .data = c->dereg_mr.mr_handle };
+	const struct ib_uverbs_ioctl_hdr header = { .length = sizeof(header) + sizeof(handle),
+						    .object_id = UVERBS_OBJECT_MR,
+						    .method_id = UVERBS_METHOD_MR_DESTROY,
+						    .num_attrs = 1 };
 
-	switch (number & IB_USER_VERBS_CMD_COMMAND_MASK) {
-	case IB_USER_VERBS_CMD_GET_CONTEXT:
-	case IB_USER_VERBS_CMD_CREATE_COMP_CHANNEL:
-		session.descriptors[session.descriptor_count++] = response[0];
-		break;
-	case IB_USER_VERBS_CMD_ALLOC_PD:
-	case IB_USER_VERBS_CMD_OPEN_XRCD:
-		session.pd = response[0];
-		break;
-	case IB_USER_VERBS_CMD_REG_MR:
-		session.key = response[1];
-		break;
-	case IB_USER_VERBS_CMD_CREATE_CQ:
-		session.cq = response[0];
-		break;
-	case IB_USER_VERBS_CMD_CREATE_QP:
-	case IB_USER_VERBS_CMD_OPEN_QP:
-		session.qp = response[0];
-		session.qpn = response[1];
-		break;
-	default:
-		break;
-	}
+	return call_ioctl(in, header, &handle, sizeof(handle));
+}
+
+static bool send_command(struct input *in, const struct command *c, bool by_ioctl,
+			 uint64_t response)
+{
+	if (!by_ioctl)
+		return send_by_write(in, c, response);
+	if (c->number == IB_USER_VERBS_CMD_DEREG_MR && take_bool(in))
+		return deregister_by_ioctl(in, c);
+	return send_by_ioctl(in, c, response);
+}
+
+static void remember(enum object made)
+{
+	session.handles[made] = session.response[0];
+	if (made == DESCRIPTOR)
+		session.descriptors[session.descriptor_count++] = session.response[0];
+	else if (made == MR)
+		session.key = session.response[1];
+	else if (made == QP)
+		session.qpn = session.response[1];
 }
 
 static void run_command(struct input *in, const struct kind *kind)
@@ -303,7 +392,7 @@ static void run_command(struct input *in, const struct kind *kind)
 	const uint64_t response = take_rarely(in) ? UINT64_C(1) << 63 : (uintptr_t)session.response;
 	const bool by_ioctl = take_bool(in);
 
-	suggest(in, &c);
+	suggest(in, kind, &c);
 	take_edits(in, c.bytes, c.in);
 	take_edits(in, &c.driver, c.driver_in);
 	confine_addresses(&c);
@@ -318,27 +407,26 @@ static void run_command(struct input *in, const struct kind *kind)
 		c.response = response;
 
 	errno = 0;
-	if (by_ioctl ? send_by_ioctl(in, &c, response) : send_by_write(in, &c, response))
-		remember(c.number);
+	if (send_command(in, &c, by_ioctl, response))
+		remember(kind->makes);
 	else
 		CHECK(errno);
 }
 
 void fuzz_setup(char *const *argv)
 {
-	rig_launch(argv);
+	rig_launch(argv, MLX4);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
 	struct input in = { data, size }, nothing = { 0 };
-	enum model model = take_below(&in, MODELS);
+	const struct adapter *adapter = take_adapter(&in);
 	char path[128];
 
 	/* Opening it through the library keeps the device running between inputs. */
-	snprintf(path, sizeof(path), "/dev/infiniband/%s",
-		 rig_adapter(model)->context->device->dev_name);
-	session = (struct session){ .model = model, .fd = open(path, O_RDWR | O_CLOEXEC) };
+	snprintf(path, sizeof(path), "/dev/infiniband/%s", adapter->context->device->dev_name);
+	session = (struct session){ .adapter = adapter, .fd = open(path, O_RDWR | O_CLOEXEC) };
 	/* A range that starts in the arena and runs past its end meets the slice that is left. */
 	session.arena =
 		mmap(NULL, ARENA_SIZE + SLICE, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -354,5 +442,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	while (session.descriptor_count)
 		close(session.descriptors[--session.descriptor_count]);
 	munmap(session.arena, ARENA_SIZE + SLICE);
+	rig_check_descriptors();
 	return 0;
 }
