@@ -178,8 +178,10 @@ static enum ibv_wc_status execute(struct reference *own, const struct ibv_send_w
 	if (wr->opcode != IBV_WR_RDMA_WRITE && wr->opcode < IBV_WR_RDMA_READ)
 		return deliver(peer, wr, bytes, *length);
 
-	if (*length &&
-	    !(atomic ? allows(peer, wr->wr.atomic.rkey, wr->wr.atomic.remote_addr, *length)
+	/* The key and address of an empty access are not looked at. */
+	if (!*length)
+		return IBV_WC_SUCCESS;
+	if (!(atomic ? allows(peer, wr->wr.atomic.rkey, wr->wr.atomic.remote_addr, *length)
 		     : allows(peer, wr->wr.rdma.rkey, wr->wr.rdma.remote_addr, *length))) {
 		if (is_reliable(peer))
 			reference_fail(peer);
