@@ -34,6 +34,8 @@ add_compile_options(-Wall -Wextra -Wshadow -Wmissing-prototypes -Wstrict-prototy
 if(SANITIZE)
   add_compile_options(-fsanitize=${SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
   add_link_options(-fsanitize=${SANITIZE})
+  # GCC warns that its ThreadSanitizer ignores fences, which can only cause false reports.
+  add_compile_options($<$<C_COMPILER_ID:GNU>:-Wno-tsan>)
 endif()
 
 add_subdirectory(doorbell)
@@ -41,6 +43,11 @@ add_subdirectory(providers)
 if(WITH_SIMULATOR)
   add_subdirectory(simulator)
   add_subdirectory(completion)
+  if(SANITIZE MATCHES "address" AND CMAKE_C_COMPILER_ID STREQUAL "GNU")
+    execute_process(COMMAND ${CMAKE_C_COMPILER} -print-file-name=libasan.so
+      OUTPUT_VARIABLE asan_runtime OUTPUT_STRIP_TRAILING_WHITESPACE)
+    target_compile_definitions(softhca PRIVATE ASAN_RUNTIME="${asan_runtime}")
+  endif()
 endif()
 add_subdirectory(man)
 if(BUILD_TESTING)

@@ -19,6 +19,23 @@
 /* The dynamic linker and libibverbs split their lists at the first three, and expand the last. */
 #define UNCARRIABLE " :;$"
 
+/*
+ * If softhca itself is built with GCC's AddressSanitizer, programs without it need the runtime in
+ * front of libc. Their leaks are not ours; a test turns the search back on.
+ */
+#ifdef ASAN_RUNTIME
+#include <sanitizer/asan_interface.h>
+#define OUR_ASAN_OPTIONS "verify_asan_link_order=0:detect_leaks=0"
+
+__attribute__((visibility("default"))) const char *__asan_default_options(void)
+{
+	return "verify_asan_link_order=0";
+}
+#else
+#define ASAN_RUNTIME ""
+#define OUR_ASAN_OPTIONS "verify_asan_link_order=0"
+#endif
+
 static bool resolve(const char *directory, const char *relative, char resolved[static PATH_MAX])
 {
 	char *path = format_text("%s/%s", directory, relative);
@@ -103,10 +120,13 @@ static char *users_entries(const char *variable, const char *separators, const c
 static void export_preload(const struct installation *installation, variable_sink sink)
 {
 	char *preload = format_text("%s/" PRELOAD_NAME, installation->libraries);
-	char *list = append(users_entries("LD_PRELOAD", " :", PRELOAD_NAME), ":", preload);
+	char *users = users_entries("LD_PRELOAD", " :", PRELOAD_NAME);
+	char *list = format_text("%s", strstr(users, ASAN_RUNTIME) ? "" : ASAN_RUNTIME);
 
+	list = append(append(list, ":", users), ":", preload);
 	sink("LD_PRELOAD", list);
 	free(list);
+	free(users);
 	free(preload);
 }
 
@@ -161,7 +181,7 @@ static void export_tool_options(const struct installation *installation, variabl
 				     "--suppressions=%s/valgrind.supp",
 				     installation->libraries);
 
-	export_options("ASAN_OPTIONS", ":", "verify_asan_link_order=0", sink);
+	export_options("ASAN_OPTIONS", ":", OUR_ASAN_OPTIONS, sink);
 	export_options("VALGRIND_OPTS", " ", valgrind, sink);
 	free(valgrind);
 }
