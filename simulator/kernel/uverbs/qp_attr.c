@@ -111,6 +111,10 @@ int command_query_qp(const struct call *call)
 			"XRC_RECV QP %#x has ended with its creator's handle; keep that open",
 			object->qpn);
 	}
+	/* iWARP has one idle state, which Linux's drivers call INIT. */
+	if (call->file->context.device.adapter->spec.link == LINK_IWARP &&
+	    attr.qp_state == IBV_QPS_RESET)
+		attr.qp_state = attr.cur_qp_state = IBV_QPS_INIT;
 	COPY_ATTRIBUTES(response, &attr);
 	response->dest = path_for_response(&attr.ah_attr);
 	response->alt_dest = path_for_response(&attr.alt_ah_attr);
