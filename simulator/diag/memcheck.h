@@ -31,3 +31,21 @@ static inline int sparse_protection(void)
 {
 	return under_valgrind() ? PROT_WRITE : PROT_READ | PROT_WRITE;
 }
+
+/*
+ * For a heap block that a forked child must forget but cannot safely take apart. It stays
+ * reachable, so that no leak checker blames the child for it or for what it points to.
+ */
+static inline void abandon(const void *block)
+{
+	static struct abandoned {
+		const void *block;
+		struct abandoned *next;
+	} *volatile list;
+	struct abandoned *entry = block ? malloc(sizeof(*entry)) : NULL;
+
+	if (!entry)
+		return;
+	*entry = (struct abandoned){ block, list };
+	list = entry;
+}
