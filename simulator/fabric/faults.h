@@ -1,0 +1,140 @@
+// SPDX-License-Identifier: MIT
+/*
+ * Injected faults. The table says what is wrong where; each layer asks it at the place where
+ * hardware would fail, and draws the consequences itself.
+ */
+#pragma once
+
+#include "simulator/fabric/fabric.h"
+
+enum {
+	FAULT_LIST_MAX = 2048,
+	FAULT_ERROR_MAX = 850,
+	PATH_MAX_FAULTS = 16
+};
+
+/* fault_syntax.c. Each returns 0, or -EINVAL with the word at fault and the valid ones in error. */
+
+int fault_parse(const char *text, struct fault_spec *spec, char error[static FAULT_ERROR_MAX]);
+/* Parses the first of a list that white space separates, and moves past it. The end is -ENOENT. */
+int fault_parse_next(const char **list, struct fault_spec *spec,
+		     char error[static FAULT_ERROR_MAX]);
+/* Whether the host, if it exists yet, has what the fault names. */
+int fault_check_host(const struct fault_spec *spec, unsigned int host,
+		     char error[static FAULT_ERROR_MAX]);
+
+/* faults.c: changing the table */
+
+struct fault_origin {
+	unsigned int host; /* unless the fault names one */
+	pid_t owner;
+	uint64_t seed;
+	uint64_t time; /* from which after= counts */
+};
+
+/* With the fabric's mutex held. Returns NULL, with the reason in error, if the table is full. */
+struct fault *fault_add(const struct fault_spec *spec, const struct fault_origin *origin,
+			char error[static FAULT_ERROR_MAX]);
+
+/*
+ * With the fabric's mutex held. Begins and ends what is due, brings the ports into line, and wakes
+ * every process if anything has changed. It finishes whatever a killed caller left half done.
+ */
+void faults_settle(void);
+
+/* The same without the mutex. The second does nothing unless a fault's time has come. */
+void faults_settle_now(void);
+void faults_catch_up(void);
+
+/* fault_query.c: asking the table, without a lock */
+
+/* NOLINTBEGIN(bugprone-macro-parentheses): it declares the name */
+#define FOR_EACH_FAULT(entry)                              \
+	for (struct fault *entry = fabric->faults.entries; \
+	     entry < fabric->faults.entries + fabric->faults.count; entry++)
+/* NOLINTEND(bugprone-macro-parentheses) */
+
+static inline bool fault_is_active(const struct fault *fault, enum fault_kind kind)
+{
+	return fault->state == FAULT_ACTIVE && fault->spec.kind == kind;
+}
+
+static inline bool faults_are_on_path(void)
+{
+	return atomic_load_explicit(&fabric->faults.on_path, memory_order_relaxed);
+}
+
+/* Whether nth= counts the messages before the fault begins, rather than its own occasions. */
+bool fault_awaits_messages(const struct fault *fault);
+
+bool fault_covers_adapter(const struct fault *fault, const struct fabric_adapter *adapter);
+bool fault_covers_port(const struct fault *fault, const struct fabric_port *port);
+
+/* This process. The fabric has a copy while the process has a device open. */
+extern struct fault_subject own_subject;
+void fault_subject_publish(void);
+
+/* Whether a fault that concerns programs rather than links is aimed at a process of that host. */
+bool fault_is_aimed_at(const struct fault *fault, unsigned int host,
+		       const struct fault_subject *subject);
+
+/* A number in [0, 1) that depends on nothing but the seed, the fault's text and the key. */
+double fault_draw(const struct fault *fault, uint64_t key);
+uint64_t fault_mix(uint64_t key, uint64_t value);
+
+/* Counts an occasion, and says whether the fault takes it. Key 0 stands for the occasion's number.
+ */
+bool fault_strikes(struct fault *fault, uint64_t key);
+void fault_fire(struct fault *fault);
+
+/* Returns the errno with which verb-fail makes this call fail, after a finding, or 0. */
+int fault_fails_verb(const char *verb, unsigned int host, const struct fabric_adapter *adapter);
+
+/* The active faults between two ports. NULL is an end outside the fabric, or a group. */
+struct path_faults {
+	struct fault *partition;
+	unsigned int count;
+	struct fault *faults[PATH_MAX_FAULTS]; /* drop, delay and rate */
+};
+
+void path_faults_find(struct path_faults *path, const struct fabric_port *source,
+		      const struct fabric_port *destination);
+/* Returns the fault that takes one packet on its way to the port, which counts it, or NULL. */
+const struct fault *path_loses(const struct path_faults *path, struct fabric_port *destination,
+			       uint64_t key);
+/* The same draw for a packet whose own turn is yet to come. It counts nothing. */
+bool path_would_carry(const struct path_faults *path, uint64_t key);
+/* The time that one packet spends under way. */
+uint64_t path_delay(const struct path_faults *path, uint64_t key);
+/* Queues bytes that are ready at that time for the links. Returns when the last of them has left.
+ */
+uint64_t path_serialise(const struct path_faults *path, const struct fabric_port *source,
+			uint64_t ready, uint64_t bytes);
+/* Counts a new message for the faults that wait for their nth. */
+void path_count_message(const struct fabric_port *source, const struct fabric_port *destination);
+
+/* All that can keep a lone packet from arriving: a link that is down, a partition, or drop. */
+bool fault_loses_packet(const struct fabric_port *source, struct fabric_port *destination);
+
+/* fault_owner.c: whose they are, and how long they last */
+
+/* Names the run whose faults SOFTHCA_FAULT repeats, so that its children share them. */
+#define FAULT_OWNER_VARIABLE "SOFTHCA_FAULT_OWNER"
+
+/*
+ * Called once after joining the fabric, with a list that may be empty. Without a seed, one is
+ * chosen. Failures have been reported.
+ */
+int faults_join(const char *list, bool may_be_inherited, unsigned int host, const uint64_t *seed);
+
+/* Parses, checks and adds one fault. Returns its handle, or -errno with the reason in error. */
+int fault_inject(const char *text, unsigned int host, pid_t owner,
+		 char error[static FAULT_ERROR_MAX]);
+/* These two give -ENOENT for a handle whose fault has left the table. */
+int64_t fault_times_fired(int handle);
+int fault_remove(int handle);
+
+/* Withdraws this process's faults, and reports those that never fired. */
+void faults_leave(bool program_failed);
+/* After fabric_leave(): if that was the fabric's end, reports on the faults that were left. */
+void faults_report_rest(void);

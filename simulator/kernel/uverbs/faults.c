@@ -1,0 +1,163 @@
+// SPDX-License-Identifier: MIT
+/* Refuses commands as a kernel does that is short of something, or has lost its adapter. */
+#include "simulator/kernel/uverbs/faults.h"
+
+#include <inttypes.h>
+#include <unistd.h>
+
+#include "simulator/transport/faults.h"
+
+typedef int command_function(const struct call *call);
+
+/* A driver lets go of things without its adapter, and keeps the others here in software. */
+static bool needs_adapter(const struct call *call, command_function *run)
+{
+	static command_function *const independent[] = {
+		command_query_device,	command_query_device_ex, command_alloc_pd,
+		command_create_channel, command_req_notify_cq,	 command_dealloc_pd,
+		command_dereg_mr,	command_dealloc_mw,	 command_destroy_cq,
+		command_destroy_qp,	command_destroy_srq,	 command_detach_mcast,
+		command_close_xrcd,
+	};
+	const struct ib_uverbs_modify_qp *change = call->in;
+
+	if (run == command_modify_qp || run == command_modify_qp_ex)
+		return !(change->attr_mask & IBV_QP_STATE) ||
+		       (change->qp_state != IBV_QPS_ERR && change->qp_state != IBV_QPS_RESET);
+	for (size_t i = 0; i < ARRAY_SIZE(independent); i++) {
+		if (run == independent[i])
+			return false;
+	}
+	return true;
+}
+
+static struct fault *tightest_memlock(unsigned int host)
+{
+	struct fault *tightest = NULL;
+
+	FOR_EACH_FAULT(fault) {
+		if (fault_is_active(fault, FAULT_MEMLOCK) &&
+		    fault_is_aimed_at(fault, host, &own_subject) &&
+		    (!tightest || fault->spec.bytes < tightest->spec.bytes))
+			tightest = fault;
+	}
+	return tightest;
+}
+
+static uint64_t whole_pages(uint64_t address, uint64_t length)
+{
+	const uint64_t page = getpagesize();
+
+	return length ? (address % page + length + page - 1) / page * page : 0;
+}
+
+static uint64_t pinned_by(const struct object *object)
+{
+	if (!object)
+		return 0;
+	switch (object->kind) {
+	case OBJECT_MR:
+		return whole_pages(object->region->address, object->region->length);
+	case OBJECT_CQ:
+		return whole_pages(0, object->cq->memory.buffer.charge);
+	case OBJECT_SRQ:
+		return whole_pages(0, object->srq->memory.buffer.charge);
+	case OBJECT_QP:
+		return object->qp ? whole_pages(0, object->qp->memory.buffer.charge) : 0;
+	default:
+		return 0;
+	}
+}
+
+/* As in Linux, a page counts once for each object that has it. */
+static uint64_t pinned_by_process(void)
+{
+	uint64_t bytes = 0;
+
+	for (const struct device_context *device = NULL; (device = faults_next_context(device));) {
+		const struct uverbs_file *file =
+			container_of(device, struct uverbs_file, context.device);
+
+		for (uint32_t handle = 0; handle < file->handles.issued; handle++)
+			bytes += pinned_by(file->objects[handle]);
+	}
+	return bytes;
+}
+
+static int check_memlock(const struct call *call, struct fault *limit, uint64_t others,
+			 uint64_t wanted)
+{
+	if (!wanted || others + wanted <= limit->spec.bytes)
+		return 0;
+	fault_fire(limit);
+	/* With a limit of 0, Linux refuses before it counts. */
+	return diag_refuse(limit->spec.bytes ? ENOMEM : EPERM, RULE_FAULT,
+			   "%s() failed to pin %" PRIu64 " bytes beside %" PRIu64
+			   ", as %s allows %" PRIu64 " in all",
+			   call->name, wanted, others, limit->spec.text, limit->spec.bytes);
+}
+
+static int check_registration(const struct call *call, command_function *run, struct fault *limit)
+{
+	const struct ib_uverbs_reg_mr *first = call->in;
+	const struct ib_uverbs_rereg_mr *again = call->in;
+	const struct object *old;
+
+	if (run == command_reg_mr)
+		return check_memlock(call, limit, pinned_by_process(),
+				     whole_pages(first->start, first->length));
+	if (run != command_rereg_mr || !(again->flags & IBV_REREG_MR_CHANGE_TRANSLATION))
+		return 0;
+	old = object_find(call, OBJECT_MR, again->mr_handle);
+	return old ? check_memlock(call, limit, pinned_by_process() - pinned_by(old),
+				   whole_pages(again->start, again->length))
+		   : -EINVAL;
+}
+
+/* Only the model knows how large a ring is, so the queue is made first and taken apart again. */
+static int check_queue(const struct call *call, command_function *run, struct fault *limit)
+{
+	static command_function *const makers[] = { command_create_cq,	command_create_cq_ex,
+						    command_create_qp,	command_create_qp_ex,
+						    command_create_srq, command_create_xsrq };
+	const uint32_t *handle = call->out; /* with which each of their responses starts */
+
+	for (size_t i = 0; i < ARRAY_SIZE(makers); i++) {
+		const struct object *object =
+			run == makers[i] ? call->file->objects[*handle] : NULL;
+		const uint64_t wanted = pinned_by(object);
+		const int error =
+			wanted ? check_memlock(call, limit, pinned_by_process() - wanted, wanted)
+			       : 0;
+
+		if (error) {
+			object_destroy(call, object->kind, *handle, NULL);
+			return error;
+		}
+	}
+	return 0;
+}
+
+int run_past_faults(const struct call *call, command_function *run)
+{
+	const struct device_context *device = &call->file->context.device;
+	struct fault *limit;
+	int error;
+
+	if (likely(!fabric->faults.count))
+		return run(call);
+	faults_attend();
+	if (call->file->has_context && context_has_failed(device) && needs_adapter(call, run))
+		return diag_refuse(
+			EIO, RULE_FAULT,
+			"%s() failed, as device-fatal has struck %s; close it and open it "
+			"again",
+			call->name, call_device(call));
+	error = -fault_fails_verb(call->name, device->adapter->host, device->adapter);
+	if (error)
+		return error;
+	limit = tightest_memlock(device->adapter->host);
+	if (!limit)
+		return run(call);
+	return check_registration(call, run, limit) ?: run(call) ?: check_queue(call, run, limit);
+}

@@ -1,0 +1,15 @@
+// SPDX-License-Identifier: MIT
+/* What the transport adds to the timeline. */
+#pragma once
+
+#include "simulator/diag/trace.h"
+#include "simulator/transport/internal.h"
+
+/* With the outbound lane held: routes the message, and notes that if there is a trace. */
+void route_traced(struct qp *qp, const struct send_request *request, struct message *message,
+		  struct reply *reply);
+
+/* These are called only while tracing. */
+void trace_completion(const struct space *space, const struct cq_state *cq,
+		      const struct completion *completion);
+void trace_async_event(const struct space *space, enum ibv_event_type type);
