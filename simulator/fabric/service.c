@@ -2,6 +2,7 @@
 /* The service thread's loop: an epoll set, and a heap of timers behind one timerfd. */
 #include "simulator/fabric/service.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <semaphore.h>
@@ -9,6 +10,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/epoll.h>
+#include <sys/syscall.h>
 #include <sys/timerfd.h>
 #include <unistd.h>
 
@@ -182,6 +184,32 @@ void service_resume(void)
 	pthread_mutex_unlock(&service.running);
 }
 
+/* Linux's struct sched_attr, whose header clashes with libc's. */
+struct scheduling {
+	uint32_t size;
+	uint32_t policy;
+	uint64_t flags;
+	int32_t nice;
+	uint32_t priority;
+	uint64_t runtime, deadline, period;
+};
+static_assert(sizeof(struct scheduling) == 48, "SCHED_ATTR_SIZE_VER0");
+
+/*
+ * Programs spin on every CPU while they wait for what this thread delivers. Since Linux 6.12 it
+ * preempts them on waking only if its time slice is the shorter. Older kernels ignore the request.
+ */
+static void shorten_time_slice(void)
+{
+	struct scheduling scheduling = { 0 };
+
+	if (syscall(SYS_sched_getattr, 0, &scheduling, sizeof(scheduling), 0) ||
+	    scheduling.policy != SCHED_OTHER)
+		return;
+	scheduling.runtime = 100 * MICROSECOND;
+	syscall(SYS_sched_setattr, 0, &scheduling, 0);
+}
+
 static void *serve(void *argument)
 {
 	struct start *start = argument;
@@ -191,6 +219,7 @@ static void *serve(void *argument)
 	sem_post(&start->done);
 	if (error)
 		return NULL;
+	shorten_time_slice();
 	while (!service.stopping) {
 		/* One event a round, since its callback may free the watch of another. */
 		struct epoll_event event;
