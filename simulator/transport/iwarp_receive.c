@@ -250,7 +250,7 @@ static void take_terminate(struct stream *stream, const struct ddp_segment *segm
 	char peer[INET_ADDRSTRLEN];
 
 	diag_report(meaning->rule,
-		    "%s ended the connection of %s QP %#x with TERMINATE %#06x, over %s; see what "
+		    "%s ended the connection of %s QP %#x with TERMINATE 0x%04x, over %s; see what "
 		    "the peer has logged",
 		    peer_name(stream, peer), qp->context->adapter->name, qp->state->number,
 		    segment->cause, meaning->text);

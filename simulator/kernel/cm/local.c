@@ -9,12 +9,6 @@
 
 #define RETRY_DELAY (20 * MILLISECOND)
 
-/*
- * Some servers announce their port between binding and listening. On hardware they win the race,
- * because their client takes so much longer to resolve a route and make a QP.
- */
-#define LISTEN_GRACE (200 * MILLISECOND)
-
 /* A letter that is not due yet, for which the shared file had no room, or that follows one. */
 struct held_letter {
 	STAILQ_ENTRY(held_letter) link;

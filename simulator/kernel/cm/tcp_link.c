@@ -20,7 +20,7 @@
 #include "simulator/wire/tcp.h"
 
 #define REQUEST_PATIENCE (10 * SECOND)
-#define SWEEP_PERIOD (100 * MILLISECOND)
+#define SWEEP_PERIOD (20 * MILLISECOND)
 
 enum {
 	/* Accepted connections that have not made their request. Others wait in Linux's backlog. */
@@ -33,6 +33,7 @@ enum stage {
 	LISTENING,
 	RESTING, /* a listener that accepts nothing until the next sweep */
 	CONNECTING,
+	REFUSED, /* and without a socket until the next sweep */
 	AWAITING_REPLY,
 	AWAITING_REQUEST,
 	AWAITING_PROGRAM,
@@ -44,7 +45,7 @@ struct call {
 	enum stage stage;
 	int socket;
 	uint32_t name;	   /* of its id; on the passive side, of the listener's */
-	uint64_t deadline; /* for the request */
+	uint64_t deadline; /* for their request, or for their listening */
 	uint8_t type_of_service;
 	struct tcp_flow flow;
 	struct mpa_start ours, theirs;
@@ -102,9 +103,9 @@ static void enter(struct call *call, enum stage stage)
 
 	silent += (stage == AWAITING_REQUEST) - (call->stage == AWAITING_REQUEST);
 	call->stage = stage;
-	if (epoll_ctl(epoll_fd, EPOLL_CTL_MOD, call->socket, &event))
+	if (stage != REFUSED && epoll_ctl(epoll_fd, EPOLL_CTL_MOD, call->socket, &event))
 		epoll_ctl(epoll_fd, EPOLL_CTL_ADD, call->socket, &event);
-	if ((stage == RESTING || stage == AWAITING_REQUEST) && !sweeping) {
+	if ((stage == RESTING || stage == REFUSED || stage == AWAITING_REQUEST) && !sweeping) {
 		sweeping = true;
 		timer_start(&sweeper, SWEEP_PERIOD);
 	}
@@ -228,6 +229,7 @@ static int link_prepare(struct cm_id *id)
 		return error ?: -ENOMEM;
 	call->flow.ends[TCP_THEIRS] = id->destination.ipv4;
 	call->type_of_service = id->type_of_service;
+	call->deadline = clock_now() + LISTEN_GRACE;
 	error = dial(call);
 	if (!error) {
 		id->peer.connection = call->number;
@@ -254,25 +256,41 @@ static void link_request(struct cm_peer *peer, const struct cm_message *message)
 					 .data = call->data };
 }
 
+static void give_up(struct call *call, int error)
+{
+	if (error == ECONNREFUSED && capture_is_on())
+		capture_tcp_refusal(&own_capture, &call->flow, TCP_OURS);
+	diag_warn(RULE_CONNECTION, "cannot connect to %s: %s", PEER_TEXT(call),
+		  error == ECONNREFUSED ? "nobody listens on that port; start the server first"
+					: strerror(error));
+	fail(call, error == ECONNREFUSED || error == ECONNRESET ? MESSAGE_RESET : MESSAGE_TIMEOUT);
+}
+
 static void connected(struct call *call)
 {
 	socklen_t size = sizeof(int);
 	int error = 0;
 
 	getsockopt(call->socket, SOL_SOCKET, SO_ERROR, &error, &size);
-	if (!error) {
+	if (error == ECONNREFUSED && clock_now() < call->deadline) {
+		close_socket(call);
+		enter(call, REFUSED);
+	} else if (error) {
+		give_up(call, error);
+	} else {
 		if (capture_is_on())
 			capture_tcp_handshake(&own_capture, &call->flow, TCP_OURS);
 		send_start(call);
 		enter(call, AWAITING_REPLY);
-		return;
 	}
-	if (error == ECONNREFUSED && capture_is_on())
-		capture_tcp_refusal(&own_capture, &call->flow, TCP_OURS);
-	diag_warn(RULE_CONNECTION, "%s %s: %s; start the server first, and check the firewall",
-		  error == ECONNREFUSED ? "nobody listens on" : "cannot reach", PEER_TEXT(call),
-		  strerror(error));
-	fail(call, error == ECONNREFUSED || error == ECONNRESET ? MESSAGE_RESET : MESSAGE_TIMEOUT);
+}
+
+static void dial_again(struct call *call)
+{
+	const int error = dial(call);
+
+	if (error)
+		give_up(call, -error);
 }
 
 /* A peer that knows only revision 1 closes the connection on any other, without a reply. */
@@ -480,6 +498,8 @@ static void sweep(struct timer *timer)
 		next = LIST_NEXT(call, link);
 		if (call->stage == RESTING)
 			enter(call, LISTENING);
+		else if (call->stage == REFUSED)
+			dial_again(call);
 		else if (call->stage == AWAITING_REQUEST && call->deadline <= now)
 			refuse_start(call, "it has made no MPA request in 10 s", false);
 	}
