@@ -98,10 +98,10 @@ void cq_lock(struct cq *cq)
 void cq_unlock(struct cq *cq)
 {
 	fabric_unlock(&cq->state->lock);
-	lane_unlock(own_space, cq->state->number % LANES);
+	cq_let_go(cq);
 }
 
-struct cq *cq_lock_by_number(const struct device_context *context, uint32_t number)
+struct cq *cq_hold_by_number(const struct device_context *context, uint32_t number)
 {
 	struct cq *cq;
 
@@ -110,16 +110,28 @@ struct cq *cq_lock_by_number(const struct device_context *context, uint32_t numb
 		return NULL;
 	lane_lock(own_space, number % LANES);
 	cq = number < MAX_CQS ? own_cqs[number] : NULL;
-	if (cq && cq->context == context && cq->state->entries) {
-		lock(own_space, cq->state);
+	if (cq && cq->context == context && cq->has_ring)
 		return cq;
-	}
 	lane_unlock(own_space, number % LANES);
 	diag_report(
 		RULE_BAD_DOORBELL,
 		"a doorbell of %s names CQ %#x, which its context does not have; was it destroyed?",
 		context->adapter->name, number);
 	return NULL;
+}
+
+void cq_let_go(const struct cq *cq)
+{
+	lane_unlock(own_space, cq->state->number % LANES);
+}
+
+struct cq *cq_lock_by_number(const struct device_context *context, uint32_t number)
+{
+	struct cq *cq = cq_hold_by_number(context, number);
+
+	if (cq)
+		lock(own_space, cq->state);
+	return cq;
 }
 
 void cq_raise_event(const struct space *space, struct cq_state *cq)

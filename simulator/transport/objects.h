@@ -30,6 +30,7 @@ struct cq {
 	struct device_context *context;
 	struct holdings memory;
 	uint64_t user_counter; /* the model's: an address from the create command */
+	_Atomic bool has_ring; /* releases what the model has set up to doorbells */
 };
 
 struct srq {
@@ -41,7 +42,7 @@ struct srq {
 };
 
 /* Set by the model, and its own to use under the QP's outbound lane. */
-struct send_queue {
+struct work_ring {
 	uint8_t *ring;
 	uint8_t *record;
 	uint8_t *table;
@@ -110,7 +111,10 @@ struct qp {
 	struct cq *send_cq;
 	struct cq *receive_cq;
 	struct srq *srq;
-	struct send_queue sq;
+	struct work_ring sq;
+	/* For receive doorbells, which must not read the line of state->queue that senders write.
+	 */
+	struct work_ring rq;
 	bool signal_all;
 	bool blocks_own_multicast;
 	bool was_initialised; /* until then the send ring may hold anything */
@@ -166,6 +170,10 @@ void cq_free(struct cq *cq);
 struct cq *cq_lock_by_number(const struct device_context *context, uint32_t number);
 void cq_lock(struct cq *cq);
 void cq_unlock(struct cq *cq);
+
+/* The same with the lane alone, which leaves the lock's cache line with whoever writes CQEs. */
+struct cq *cq_hold_by_number(const struct device_context *context, uint32_t number);
+void cq_let_go(const struct cq *cq);
 
 /*
  * With the CQ locked. Raises the event at once if one of the last `unseen` CQEs qualifies, those

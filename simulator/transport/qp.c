@@ -77,8 +77,9 @@ void qp_reset(struct qp *qp)
 	state->queue.cursor.both = 0;
 	state->queue.posted_seen = 0;
 	state->queue.rung = 0;
-	state->queue.rung_slot = 0;
+
 	qp->sq.rung = qp->sq.rung_slot = 0;
+	qp->rq.rung = qp->rq.rung_slot = 0;
 	qp->stall = (struct stall){ 0 };
 	qp->psn = 0;
 	qp->remote = NULL;

@@ -90,7 +90,6 @@ struct receive_queue {
 
 	/* For a model whose receives are announced by doorbell. Zeroed at a reset. */
 	alignas(CACHE_LINE) _Atomic uint32_t rung;
-	uint32_t rung_slot;
 };
 
 struct srq_state {

@@ -64,7 +64,7 @@ static bool blueflame_matches(struct hca_context *context, const uint8_t *bytes,
 		       size = wqe_bytes(bytes);
 	struct qp *qp =
 		qp_lock_by_number(&context->device, word_at(bytes, 1) >> MLX4_WQE_QPN_SHIFT);
-	const struct send_queue *queue;
+	const struct work_ring *queue;
 	bool matches;
 
 	if (!qp)

@@ -70,7 +70,7 @@ static void decode_window_operation(struct mlx_segments *segments, struct send_r
 
 bool mlx4_read_send(const struct qp *qp, uint32_t n, struct send_request *request)
 {
-	const struct send_queue *queue = &qp->sq;
+	const struct work_ring *queue = &qp->sq;
 	const uint8_t *wqe =
 		queue->ring + ((size_t)(n & (queue->slots - 1)) << queue->stride_shift);
 	const struct mlx4_control_segment *control = (const struct mlx4_control_segment *)wqe;

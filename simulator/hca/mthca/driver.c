@@ -224,7 +224,7 @@ static int create_qp(struct qp *qp, struct ibv_qp_cap *cap, const struct driver_
 	if (error)
 		return error;
 
-	qp->sq = (struct send_queue){
+	qp->sq = (struct work_ring){
 		.ring = ring_at(own_space, memory->buffer.ref + geometry.send_offset),
 		.record =
 			is_memfree(qp->context) ? ring_at(own_space, memory->records[0].ref) : NULL,
@@ -241,6 +241,11 @@ static int create_qp(struct qp *qp, struct ibv_qp_cap *cap, const struct driver_
 		queue->max_sge = cap->max_recv_sge;
 		queue->slots = geometry.receive_slots;
 	}
+	if (queue->table)
+		qp->rq = (struct work_ring){ .ring = ring_at(own_space, queue->ring),
+					     .table = ring_at(own_space, queue->table),
+					     .slots = queue->slots,
+					     .stride_shift = queue->stride_shift };
 	return 0;
 }
 

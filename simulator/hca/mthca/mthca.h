@@ -21,10 +21,11 @@ struct mthca_send_note {
 	bool chained; /* Tavor: announced by the same doorbell as the WQE before it */
 };
 
-/* What a Tavor keeps in place of a consumer record. Guarded by the CQ's lock. */
+/* What a Tavor keeps in place of a consumer record. */
 struct tavor_cq {
-	uint32_t consumed;
-	/* From the count of CQEs to their place, which a resize keeps only modulo the old size. */
+	_Atomic uint32_t consumed; /* releases the entries that the provider has handed back */
+	/* From the count of CQEs to their place, which a resize keeps only modulo the old size.
+	 * Guarded by the CQ's lock. */
 	alignas(CACHE_LINE) uint32_t skew;
 };
 

@@ -25,7 +25,7 @@ static void report_misplaced(const struct qp *qp, const char *queue, struct door
 }
 
 /* Notes the next WQE, and returns its header, whose link describes the one after it. */
-static const struct mthca_wqe_header *note_send(struct send_queue *queue,
+static const struct mthca_wqe_header *note_send(struct work_ring *queue,
 						struct mthca_send_note note)
 {
 	const uint32_t slot = queue->rung_slot;
@@ -39,7 +39,7 @@ static const struct mthca_wqe_header *note_send(struct send_queue *queue,
 /* How many WQEs the doorbell may announce, or 0 if it is not for the queue's next one. */
 static uint32_t check_send_doorbell(const struct qp *qp, struct doorbell bell)
 {
-	const struct send_queue *queue = &qp->sq;
+	const struct work_ring *queue = &qp->sq;
 	const uint32_t room = queue->slots - (queue->rung - qp->state->sends_done);
 	const uint32_t count = bell.first >> MTHCA_ARBEL_COUNT_SHIFT;
 
@@ -94,39 +94,40 @@ static uint32_t receive_count(struct doorbell bell)
 	return (bell.second - 1) % MTHCA_TAVOR_MAX_RECEIVES + 1;
 }
 
-static void note_receives(struct receive_queue *queue, struct doorbell bell)
+static void note_receives(struct qp *qp, struct doorbell bell)
 {
-	const uint8_t *ring = ring_at(own_space, queue->ring);
-	uint8_t *sizes = ring_at(own_space, queue->table);
+	struct work_ring *queue = &qp->rq;
 	uint32_t link = bell.first;
 
 	for (uint32_t left = receive_count(bell); left; left--) {
-		sizes[queue->rung_slot] = link & MTHCA_LOW_BITS;
-		link = mlx_load(&header_at(ring, queue->rung_slot, queue->stride_shift)->next_size);
-		queue->rung_slot = mthca_next_slot(queue->rung_slot, queue->slots);
+		const uint32_t slot = queue->rung_slot;
+
+		/* Sizes seldom change, and a store would take the line from the sender's cache. */
+		if (queue->table[slot] != (link & MTHCA_LOW_BITS))
+			queue->table[slot] = link & MTHCA_LOW_BITS;
+		link = mlx_load(&header_at(queue->ring, slot, queue->stride_shift)->next_size);
+		queue->rung_slot = mthca_next_slot(slot, queue->slots);
 	}
+	queue->rung += receive_count(bell);
 	/* Releases the sizes to peers, which hold another lane. */
-	atomic_store_explicit(&queue->rung,
-			      atomic_load_explicit(&queue->rung, memory_order_relaxed) +
-				      receive_count(bell),
-			      memory_order_release);
+	atomic_store_explicit(&qp->state->queue.rung, queue->rung, memory_order_release);
 }
 
 static void receive_doorbell(struct hca_context *context, struct doorbell bell)
 {
 	struct qp *qp = qp_lock_by_number(&context->device, bell.second >> MTHCA_NUMBER_SHIFT);
-	struct receive_queue *queue;
+	const struct work_ring *queue;
 
 	if (unlikely(!qp))
 		return;
-	queue = &qp->state->queue;
+	queue = &qp->rq;
 	if (unlikely(receive_count(bell) > queue->slots ||
 		     (bell.first & ~MTHCA_LOW_BITS) != queue->rung_slot << queue->stride_shift))
 		report_misplaced(qp, "receive", bell, queue->rung_slot,
-				 queue->rung -
-					 __atomic_load_n(&queue->cursor.taken, __ATOMIC_RELAXED));
+				 queue->rung - __atomic_load_n(&qp->state->queue.cursor.taken,
+							       __ATOMIC_RELAXED));
 	else
-		note_receives(queue, bell);
+		note_receives(qp, bell);
 	if (unlikely(qp->state->state == IBV_QPS_ERR))
 		qp_run(qp);
 	qp_unlock(qp);
@@ -142,6 +143,19 @@ static void srq_doorbell(struct hca_context *context, struct doorbell bell)
 	atomic_fetch_add_explicit(&srq->state->queue.rung, receive_count(bell),
 				  memory_order_release);
 	srq_unlock(srq);
+}
+
+/* Every poll rings this. As on hardware, a wrong count shows only later, as an overrun. */
+static void tavor_consume(struct hca_context *context, struct doorbell bell)
+{
+	struct cq *cq = cq_hold_by_number(&context->device, bell.first & MLX_NUMBER_MASK);
+	struct tavor_cq *tavor;
+
+	if (unlikely(!cq))
+		return;
+	tavor = ring_at(own_space, cq->memory.records[0].ref);
+	tavor->consumed += bell.second + 1;
+	cq_let_go(cq);
 }
 
 static void tavor_cq_doorbell(struct hca_context *context, struct doorbell bell)
@@ -197,6 +211,9 @@ static void doorbell(struct hca_context *context, uint32_t offset, const uint8_t
 		receive_doorbell(context, bell);
 	else if (offset == MTHCA_REG_RECEIVE)
 		srq_doorbell(context, bell);
+	else if (tavor && bell.first >> MTHCA_TAVOR_CQ_COMMAND_SHIFT == MTHCA_TAVOR_CQ_CONSUME &&
+		 !diag_options.check)
+		tavor_consume(context, bell);
 	else if (tavor)
 		tavor_cq_doorbell(context, bell);
 	else

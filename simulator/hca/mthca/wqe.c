@@ -49,7 +49,7 @@ static void decode_datagram(const struct qp *qp, struct mlx_segments *segments,
 
 bool mthca_read_send(const struct qp *qp, uint32_t n, struct send_request *request)
 {
-	const struct send_queue *queue = &qp->sq;
+	const struct work_ring *queue = &qp->sq;
 	const uint32_t behind = queue->rung - n;
 	const struct mthca_wqe_header *header;
 	struct mlx_segments segments;

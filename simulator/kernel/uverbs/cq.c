@@ -42,6 +42,7 @@ static int create(const struct call *call, const struct ib_uverbs_ex_create_cq *
 		cq_end(call->file, object);
 		return object_discard(call, object, error);
 	}
+	object->cq->has_ring = true;
 	response->cq_handle = object->handle;
 	response->cqe = object->cq->state->capacity;
 	return 0;
