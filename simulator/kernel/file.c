@@ -18,7 +18,7 @@ enum {
 static pthread_mutex_t table_mutex = PTHREAD_MUTEX_INITIALIZER;
 static struct kernel_file *_Atomic table[MAX_DESCRIPTORS];
 static atomic_uint table_end;
-static pid_t table_pid;
+static _Atomic pid_t table_pid;
 
 /* Past the wrappers, which would ask us. */
 static ino_t inode_of(int fd)
