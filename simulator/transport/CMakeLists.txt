@@ -1,4 +1,4 @@
 target_sources(softhca-core PRIVATE cq.c error.c express.c grh.c inspect.c iwarp.c modify.c multicast.c
   numbers.c qp.c receive.c requester.c responder.c retry.c route.c srq.c transport.c)
-target_sources(softhca-core PRIVATE roce_port.c roce_requester.c roce_responder.c)
+target_sources(softhca-core PRIVATE roce_groups.c roce_port.c roce_requester.c roce_responder.c)
 target_sources(softhca-core PRIVATE capture.c iwarp_receive.c iwarp_send.c iwarp_stream.c)

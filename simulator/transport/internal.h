@@ -219,6 +219,10 @@ void roce_send_datagram(struct qp *qp, const struct send_request *request,
 			const struct message *message, struct reply *reply);
 void roce_finish(void);
 
+/* roce_groups.c: with no lane held, before a QP joins a group and after it has left some. */
+int roce_join(const struct qp *qp, const union ibv_gid *gid);
+void roce_leave_unused(void);
+
 /* grh.c */
 void grh_encode(uint8_t bytes[GRH_BYTES], const union ibv_gid *sgid,
 		const struct ibv_global_route *route, bool over_udp, const struct message *message);
@@ -227,6 +231,9 @@ void grh_build(uint8_t bytes[GRH_BYTES], const struct fabric_port *source,
 
 /* multicast.c */
 bool is_multicast(const struct fabric_port *port, const struct ibv_ah_attr *path);
+/* Lists this process's QPs in a group of an Ethernet port, and returns how many there are. */
+unsigned int group_own_members(const struct fabric_port *port, const union ibv_gid *gid,
+			       uint32_t qpns[GROUP_MAX_MEMBERS]);
 void multicast_deliver(const struct fabric_port *source, const struct ibv_ah_attr *path,
 		       const struct message *message, struct reply *reply);
 

@@ -130,9 +130,14 @@ int group_attach(struct qp *qp, const union ibv_gid *gid, uint16_t lid)
 			"GID, and on InfiniBand a LID from 0xc000 to 0xfffe",
 			qp_type_name(qp->state->type), qp->state->number,
 			inet_ntop(AF_INET6, gid, name, sizeof(name)), lid);
+	error = roce_join(qp, gid);
+	if (error)
+		return error;
 	fabric_lock_mutex();
 	error = join(qp, gid, group_lid(qp, lid));
 	fabric_unlock_mutex();
+	if (error)
+		roce_leave_unused();
 	return error;
 }
 
@@ -155,6 +160,7 @@ int group_detach(struct qp *qp, const union ibv_gid *gid, uint16_t lid)
 	fabric_lock_mutex();
 	left = leave(qp, find_group(gid, group_lid(qp, lid)));
 	fabric_unlock_mutex();
+	roce_leave_unused();
 	if (left)
 		return 0;
 	return diag_refuse(EINVAL, RULE_BAD_COMMAND,
@@ -171,6 +177,22 @@ void group_detach_all(struct qp *qp)
 	for (uint32_t i = 0; i < fabric->group_count; i++)
 		leave(qp, &fabric->groups[i]);
 	fabric_unlock_mutex();
+	roce_leave_unused();
+}
+
+unsigned int group_own_members(const struct fabric_port *port, const union ibv_gid *gid,
+			       uint32_t qpns[GROUP_MAX_MEMBERS])
+{
+	const struct fabric_group *group = find_group(gid, 0);
+	unsigned int count = 0;
+
+	for (unsigned int i = 0; group && i < GROUP_MAX_MEMBERS; i++) {
+		const struct group_member *member = &group->members[i];
+
+		if (member->owner == process_self && member->port == port_index(port))
+			qpns[count++] = member->qpn;
+	}
+	return count;
 }
 
 void multicast_deliver(const struct fabric_port *source, const struct ibv_ah_attr *path,

@@ -20,8 +20,9 @@ struct roce_flow {
 	uint32_t window;       /* how far `next` may run ahead; 0 until the first packet */
 	uint32_t growth;       /* packets acknowledged since the window last changed */
 	bool has_lost;
-	bool recovering; /* it has gone back, and nothing has been acknowledged since */
-	bool timing;	 /* the QP's timer runs for the next probe */
+	bool recovering;    /* it has gone back, and nothing has been acknowledged since */
+	bool timing;	    /* the QP's timer runs for the next probe */
+	bool peer_is_armed; /* its latest packet said so, while this QP was armed too */
 	uint8_t probes;
 	uint32_t refused_psn; /* 1 + a PSN that the peer wants, and that we have never had */
 	int send_error;

@@ -51,6 +51,11 @@ static inline uint16_t pkey_of(const struct qp *qp)
 	return qp->state->attr.pkey_index ? 0 : DEFAULT_PKEY;
 }
 
+static inline bool is_armed(const struct qp *qp)
+{
+	return qp->state->attr.path_mig_state != IBV_MIG_MIGRATED;
+}
+
 /* A limited member of the default partition may talk to us, who are full members. */
 static inline bool pkey_is_ours(uint16_t pkey)
 {
@@ -65,6 +70,9 @@ struct roce_batch *roce_begin(unsigned int lane, const struct ibv_ah_attr *path)
 /* Commits the packet and counts it, unless the link is down. */
 void roce_emit(unsigned int lane, struct fabric_port *port, struct roce_batch *batch,
 	       const struct roce_packet *packet);
+
+/* roce_groups.c */
+void roce_groups_finish(void);
 
 /* roce_requester.c: with the outbound lane held. qp_run() follows the last packet at hand. */
 void roce_take_response(struct qp *qp, const struct roce_input *input);

@@ -10,6 +10,7 @@
 
 enum {
 	MANAGEMENT_QP = 1,
+	MULTICAST_QP = 0xffffff,
 	MAD_HEADERS = ROCE_BTH_BYTES + 8,
 	PARTING_ACKS = 2
 };
@@ -39,8 +40,7 @@ bool roce_leads_outside(const struct fabric_port *source, const struct ibv_ah_at
 	return source->on_wire && source->link == LINK_ROCE &&
 	       path->grh.sgid_index == ROCE_GID_IPV4_V2 &&
 	       !memcmp(&path->grh.dgid, &mapped, sizeof(mapped)) && address.s_addr &&
-	       ntohl(address.s_addr) >> IN_CLASSA_NSHIFT != IN_LOOPBACKNET &&
-	       !IN_MULTICAST(ntohl(address.s_addr)) && !port_by_ip(&mapped);
+	       ntohl(address.s_addr) >> IN_CLASSA_NSHIFT != IN_LOOPBACKNET && !port_by_ip(&mapped);
 }
 
 struct roce_batch *roce_begin(unsigned int lane, const struct ibv_ah_attr *path)
@@ -64,7 +64,9 @@ void roce_emit(unsigned int lane, struct fabric_port *port, struct roce_batch *b
 		return;
 	}
 	roce_batch_commit(batch, packet);
-	traffic_count(traffic_of(lane, port), true, packet->length, 1, false);
+	/* The copies for the fabric's own members have counted it. */
+	if (!IN_MULTICAST(ntohl(batch->envelope.destination.s_addr)))
+		traffic_count(traffic_of(lane, port), true, packet->length, 1, false);
 }
 
 static void end_visit(void)
@@ -77,7 +79,7 @@ static void end_visit(void)
 	if (visit.inbound) {
 		roce_answer(qp, &visit.answers);
 		lane_unlock(own_space, LANES + qp->state->lane);
-	} else {
+	} else if (qp->state->state >= IBV_QPS_RTS) {
 		qp_run(qp);
 	}
 	lane_unlock(own_space, qp->state->lane);
@@ -105,13 +107,34 @@ static struct qp *begin_visit(const struct roce_input *input, uint32_t index)
 	return qp;
 }
 
+static bool comes_by(const struct roce_input *input, const struct ibv_ah_attr *path)
+{
+	return path_address(path).s_addr == input->envelope.source.s_addr;
+}
+
+/* A peer says "migrated" until it is armed too, so only a change back to that counts. */
+static bool has_migrated(const struct qp *qp, const struct roce_input *input)
+{
+	const struct ibv_qp_attr *attr = &qp->state->attr;
+
+	return attr->path_mig_state == IBV_MIG_ARMED && qp->roce.peer_is_armed &&
+	       !input->packet.armed && comes_by(input, &attr->alt_ah_attr) &&
+	       attr->alt_port_num == input->port->number &&
+	       roce_leads_outside(input->port, &attr->alt_ah_attr);
+}
+
+static void follow_migration(struct qp *qp, const struct roce_input *input)
+{
+	if (unlikely(has_migrated(qp, input)))
+		qp_migrate(qp);
+	qp->roce.peer_is_armed = input->packet.armed && is_armed(qp);
+}
+
 /* A connected QP hears only the address that its own path leads to. */
 static bool is_from_peer(const struct qp *qp, const struct roce_input *input)
 {
-	const struct in_addr peer = path_address(&qp->state->attr.ah_attr);
-
-	return qp->state->type == IBV_QPT_UD ||
-	       (qp->remote && peer.s_addr == input->envelope.source.s_addr);
+	return qp->state->type == IBV_QPT_UD || has_migrated(qp, input) ||
+	       (qp->remote && comes_by(input, &qp->state->attr.ah_attr));
 }
 
 static bool deliver(const struct roce_input *input, uint32_t index)
@@ -124,10 +147,32 @@ static bool deliver(const struct roce_input *input, uint32_t index)
 		return false;
 	traffic_count(traffic_of(qp->state->lane, input->port), false, input->packet.length, 1,
 		      false);
+	follow_migration(qp, input);
 	if (visit.inbound)
 		roce_take_request(qp, input, &visit.answers);
 	else
 		roce_take_response(qp, input);
+	return true;
+}
+
+static bool deliver_to_group(struct roce_input *input)
+{
+	const struct in6_addr source = ipv4_mapped(input->envelope.source);
+	const struct in6_addr group = ipv4_mapped(input->envelope.destination);
+	uint32_t qpns[GROUP_MAX_MEMBERS], index;
+	union ibv_gid gid;
+
+	if (input->packet.qpn != MULTICAST_QP || !(input->traits & ROCE_HAS_DETH))
+		return false;
+	/* A sender on the fabric has given the members their copies itself. */
+	if (port_by_ip(&source))
+		return true;
+	memcpy(&gid, &group, sizeof(gid));
+	for (unsigned int i = group_own_members(input->port, &gid, qpns); i-- > 0;) {
+		input->packet.qpn = qpns[i];
+		qp_number_owner(port_adapter(input->port), qpns[i], &index);
+		deliver(input, index);
+	}
 	return true;
 }
 
@@ -147,6 +192,8 @@ static bool dispatch(const struct roce_arrival *arrival, struct roce_input *inpu
 	    !roce_verify(arrival->bytes, arrival->size, &input->envelope))
 		return false;
 	input->traits = roce_traits(input->packet.opcode);
+	if (IN_MULTICAST(ntohl(input->envelope.destination.s_addr)))
+		return deliver_to_group(input);
 	if (is_mad(&input->packet) && roce_mad_received) {
 		end_visit();
 		roce_mad_received(input->envelope.source, input->packet.payload);
@@ -188,6 +235,7 @@ int roce_open(void)
 
 void roce_finish(void)
 {
+	roce_groups_finish();
 	roce_socket_close();
 	visit.qp = NULL;
 }

@@ -72,6 +72,7 @@ static struct roce_packet packet_of(const struct qp *qp, const struct request_he
 	const uint32_t offset = n << shift, left = length - offset;
 	const bool last = left <= 1U << shift;
 	struct roce_packet packet = { .opcode = service_of(qp->state->type),
+				      .armed = is_armed(qp),
 				      .pkey = pkey_of(qp),
 				      .qpn = qp->state->attr.dest_qp_num,
 				      .psn = psn & PSN_MASK,
@@ -377,6 +378,7 @@ void roce_path_changed(struct qp *qp)
 	static const struct remote_ops ops = { .run = run, .is_busy = is_busy };
 
 	qp->remote = roce_leads_outside(qp_port(qp), &qp->state->attr.ah_attr) ? &ops : NULL;
+	qp->roce.peer_is_armed = false;
 	if (!qp->remote)
 		qp->roce = (struct roce_flow){ 0 };
 }

@@ -19,6 +19,7 @@ static struct roce_packet answer_of(const struct qp *qp, enum roce_kind kind, ui
 				    uint8_t syndrome)
 {
 	return (struct roce_packet){ .opcode = service_of(qp->state->type) | kind,
+				     .armed = is_armed(qp),
 				     .pkey = pkey_of(qp),
 				     .qpn = qp->state->attr.dest_qp_num,
 				     .psn = psn & PSN_MASK,

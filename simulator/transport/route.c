@@ -278,6 +278,8 @@ void route_datagram(struct qp *qp, const struct send_request *request, struct me
 		message->grh = grh;
 	}
 	if (is_multicast(source, path)) {
+		if (source->up && roce_leads_outside(source, path))
+			roce_send_datagram(qp, request, message, reply);
 		if (link_carries(source, source, reply))
 			multicast_deliver(source, path, message, reply);
 	} else if (unlikely(source->on_wire) && roce_leads_outside(source, path)) {

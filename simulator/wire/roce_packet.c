@@ -127,7 +127,9 @@ uint8_t *roce_encode(uint8_t *bytes, const struct roce_packet *packet)
 	const unsigned int traits = roce_traits(packet->opcode), pad = padding(packet->length);
 
 	put(&bytes, packet->opcode, 1);
-	put(&bytes, (packet->solicited ? BTH_SOLICITED : 0) | BTH_MIGRATED | pad << BTH_PAD_SHIFT,
+	put(&bytes,
+	    (packet->solicited ? BTH_SOLICITED : 0) | (packet->armed ? 0 : BTH_MIGRATED) |
+		    pad << BTH_PAD_SHIFT,
 	    1);
 	put(&bytes, packet->pkey, 2);
 	put(&bytes, 0, 1);
@@ -217,6 +219,7 @@ bool roce_parse(const uint8_t *bytes, size_t size, struct roce_packet *packet)
 		return false;
 	packet->length = size - overhead;
 	packet->solicited = flags & BTH_SOLICITED;
+	packet->armed = !(flags & BTH_MIGRATED);
 	packet->pkey = take(&bytes, 2);
 	bytes++;
 	packet->qpn = take(&bytes, 3);

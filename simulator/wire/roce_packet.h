@@ -93,6 +93,7 @@ enum roce_syndrome {
 struct roce_packet {
 	uint8_t opcode;
 	bool solicited;
+	bool armed; /* for a path migration; MigReq is its opposite */
 	bool ack_request;
 	uint8_t syndrome; /* AETH */
 	uint16_t pkey;

@@ -57,17 +57,15 @@ static struct {
 static struct datagram datagrams[DATAGRAMS_AT_ONCE];
 static uint64_t last_roll_call;
 
-static struct sockaddr_in local_address(const struct fabric_port *port, __be16 number)
+static struct sockaddr_in endpoint(struct in_addr address, __be16 port)
 {
-	return (struct sockaddr_in){ .sin_family = AF_INET,
-				     .sin_port = number,
-				     .sin_addr = port->ipv4 };
+	return (struct sockaddr_in){ .sin_family = AF_INET, .sin_port = port, .sin_addr = address };
 }
 
 /* Only this user's processes can send from the shared port, which is how they know each other. */
 static void tell(__be16 port, struct iovec *parts, size_t count)
 {
-	struct sockaddr_in address = local_address(sockets.port, port);
+	struct sockaddr_in address = endpoint(sockets.port->ipv4, port);
 	const struct msghdr message = { .msg_name = &address,
 					.msg_namelen = sizeof(address),
 					.msg_iov = parts,
@@ -151,10 +149,11 @@ static void read_control(struct msghdr *message, int level, int type, void *valu
 }
 
 /* Linux may have joined packets of one size, whose identifications then count up. */
-static void split(const struct datagram *datagram, struct mmsghdr *message)
+static void split(const struct datagram *datagram, struct mmsghdr *message,
+		  struct in_addr destination)
 {
 	struct roce_arrival arrival = { .envelope = { .source = datagram->source.sin_addr,
-						      .destination = sockets.port->ipv4,
+						      .destination = destination,
 						      .source_port = datagram->source.sin_port } };
 	int step = DATAGRAM_BYTES, ttl = 0;
 	size_t done = 0;
@@ -184,9 +183,21 @@ static void shared_ready(struct watch *watch, uint32_t events)
 			sockets.receiver->paused();
 			answer_roll_call(&datagrams[i]);
 		} else {
-			split(&datagrams[i], &messages[i]);
+			split(&datagrams[i], &messages[i], sockets.port->ipv4);
 		}
 	}
+	sockets.receiver->paused();
+}
+
+static void group_ready(struct watch *watch, uint32_t events)
+{
+	const struct roce_group *group = container_of(watch, struct roce_group, watch);
+	struct mmsghdr messages[DATAGRAMS_AT_ONCE];
+	const int count = receive(group->fd, 0, messages);
+
+	(void)events;
+	for (int i = 0; i < count; i++)
+		split(&datagrams[i], &messages[i], group->address);
 	sockets.receiver->paused();
 }
 
@@ -255,9 +266,9 @@ static void set_option(int fd, int level, int name, int value)
 }
 
 /* Returns the descriptor or -errno. */
-static int bound_socket(const struct fabric_port *port, uint16_t number, bool shared)
+static int bound_socket(struct in_addr ipv4, uint16_t number, bool shared)
 {
-	const struct sockaddr_in address = local_address(port, htons(number));
+	const struct sockaddr_in address = endpoint(ipv4, htons(number));
 	const int fd =
 		descriptor_set_aside(syscall(SYS_socket, AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0));
 	int error;
@@ -267,6 +278,9 @@ static int bound_socket(const struct fabric_port *port, uint16_t number, bool sh
 	set_option(fd, SOL_SOCKET, SO_REUSEPORT, shared);
 	set_option(fd, SOL_SOCKET, SO_RCVBUF, SOCKET_BYTES);
 	set_option(fd, SOL_SOCKET, SO_SNDBUF, SOCKET_BYTES);
+	set_option(fd, SOL_UDP, UDP_GRO, shared);
+	set_option(fd, SOL_IP, IP_RECVTOS, shared);
+	set_option(fd, SOL_IP, IP_RECVTTL, shared);
 	if (!syscall(SYS_bind, fd, &address, sizeof(address)))
 		return fd;
 	error = -errno;
@@ -279,8 +293,8 @@ static int check_port_is_free(const struct fabric_port *port)
 {
 	int fd;
 
-	for (int try = 1;
-	     (fd = bound_socket(port, ROCE_UDP_PORT, false)) == -EADDRINUSE && try < BIND_TRIES;
+	for (int try = 1; (fd = bound_socket(port->ipv4, ROCE_UDP_PORT, false)) == -EADDRINUSE &&
+			  try < BIND_TRIES;
 	     try++)
 		syscall(SYS_nanosleep, &(struct timespec){ .tv_nsec = BIND_PAUSE_US * 1000L },
 			NULL);
@@ -293,7 +307,7 @@ static int check_port_is_free(const struct fabric_port *port)
 static int open_own(const struct fabric_port *port)
 {
 	const struct timeval patience = { .tv_usec = SEND_PATIENCE_US };
-	const int fd = bound_socket(port, 0, false);
+	const int fd = bound_socket(port->ipv4, 0, false);
 	struct sockaddr_in address = { 0 };
 
 	if (fd < 0)
@@ -304,6 +318,7 @@ static int open_own(const struct fabric_port *port)
 	 */
 	set_option(fd, SOL_IP, IP_MTU_DISCOVER, IP_PMTUDISC_DO);
 	set_option(fd, SOL_IP, IP_RECVERR, 1);
+	set_option(fd, SOL_IP, IP_MULTICAST_LOOP, 0);
 	/* A sender waits for a slow interface, but not for ever, since it holds a lane. */
 	setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof(patience));
 	getsockname(fd, (struct sockaddr *)&address, &(socklen_t){ sizeof(address) });
@@ -314,14 +329,7 @@ static int open_own(const struct fabric_port *port)
 static int open_shared(const struct fabric_port *port, unsigned int others)
 {
 	const int error = others ? 0 : check_port_is_free(port);
-	const int fd = error ?: bound_socket(port, ROCE_UDP_PORT, true);
-
-	if (fd < 0)
-		return fd;
-	set_option(fd, SOL_UDP, UDP_GRO, 1);
-	set_option(fd, SOL_IP, IP_RECVTOS, 1);
-	set_option(fd, SOL_IP, IP_RECVTTL, 1);
-	return fd;
+	return error ?: bound_socket(port->ipv4, ROCE_UDP_PORT, true);
 }
 
 static int join(struct fabric_port *port, const struct roce_receiver *receiver)
@@ -381,4 +389,32 @@ void roce_socket_close(void)
 	sockets.port = NULL;
 	syscall(SYS_close, sockets.shared_fd);
 	syscall(SYS_close, sockets.own_fd);
+}
+
+int roce_group_open(struct roce_group *group)
+{
+	const struct ip_mreq request = { group->address, sockets.port->ipv4 };
+	char address[INET_ADDRSTRLEN];
+	int error;
+
+	group->watch.ready = group_ready;
+	error = group->fd = bound_socket(group->address, ROCE_UDP_PORT, true);
+	if (group->fd >= 0) {
+		set_option(group->fd, SOL_IP, IP_MULTICAST_ALL, 0);
+		error = setsockopt(group->fd, SOL_IP, IP_ADD_MEMBERSHIP, &request, sizeof(request))
+				? -errno
+				: watch_start(&group->watch, group->fd, EPOLLIN);
+		if (!error)
+			return 0;
+		roce_group_close(group);
+	}
+	return diag_refuse(
+		-error, RULE_SETUP,
+		"--wire: cannot join %s: %s; each group takes a descriptor, so see `ulimit -n`",
+		inet_ntop(AF_INET, &group->address, address, sizeof(address)), strerror(-error));
+}
+
+void roce_group_close(const struct roce_group *group)
+{
+	syscall(SYS_close, group->fd);
 }

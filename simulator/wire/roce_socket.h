@@ -8,6 +8,7 @@
 #include <sys/socket.h>
 
 #include "simulator/fabric/fabric.h"
+#include "simulator/fabric/service.h"
 #include "simulator/wire/roce_packet.h"
 
 /* The bytes of one packet, not yet checked in any way. */
@@ -31,6 +32,17 @@ struct roce_receiver {
 int roce_socket_open(struct fabric_port *port, const struct roce_receiver *receiver);
 /* Once the service thread has stopped, or in a forked child. */
 void roce_socket_close(void);
+
+/* Takes the packets for a multicast address to the same receiver. */
+struct roce_group {
+	struct in_addr address;
+	struct watch watch;
+	int fd;
+};
+
+int roce_group_open(struct roce_group *group);
+/* The watch has been stopped, or has gone with the service thread. */
+void roce_group_close(const struct roce_group *group);
 
 /* Asks Linux to bring the packets for this process's QPs straight to it. Holds no lane. */
 void roce_socket_steer(void);
