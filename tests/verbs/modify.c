@@ -169,7 +169,11 @@ static void bad_value(struct end *e)
 	put_in_state(link, step - 1);
 	spoil(e, &attr);
 	assert_int_equal(ibv_modify_qp(link->qp, &attr, mask), EINVAL);
-	expect_finding("bad-qp-attr", NULL);
+	/* The stock libmlx4 queries the port first, and that is the command which is refused. */
+	if (e->scenario->arg <= PORT_BEYOND && !has(e, TRAIT_PROVIDER_FINDINGS))
+		expect_finding(NULL, "port");
+	else
+		expect_finding("bad-qp-attr", NULL);
 	assert_int_equal(link_state(link), step - 1);
 	for (enum ibv_qp_state state = step; state <= IBV_QPS_RTS; state++)
 		link_move(link, state);

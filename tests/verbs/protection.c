@@ -79,7 +79,9 @@ static void expect_flushed_witness(struct link *link)
 static void local(struct end *e)
 {
 	struct link *link = LINK_OPEN(e);
-	struct forbidden place = forbid(e, message_length(e), IBV_ACCESS_REMOTE_READ);
+	/* On iWARP a read's sink needs remote write access too. */
+	const unsigned access = has(e, TRAIT_IB_TRANSPORT) ? 0 : IBV_ACCESS_LOCAL_WRITE;
+	struct forbidden place = forbid(e, message_length(e), access | IBV_ACCESS_REMOTE_READ);
 	struct ibv_send_wr wr = link_request(link, e->scenario->opcode, 1, &place.sge, 1);
 
 	link_prove(link);
@@ -99,7 +101,6 @@ static void local(struct end *e)
 		if (e->scenario->type == IBV_QPT_RC)
 			expect_flushed_witness(link);
 	}
-	/* That a read's sink needs remote write access is a rule of iWARP's own. */
 	conclude(e, &place,
 		 e->scenario->arg == NO_RIGHT && !has(e, TRAIT_IB_TRANSPORT) ? "unsupported"
 									     : "protection");

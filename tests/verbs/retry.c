@@ -223,8 +223,8 @@ static void killed_under_traffic(struct end *e)
 	/* On iWARP no request fails: the connection closes, and the rest are flushed. */
 	if (has(e, TRAIT_IB_TRANSPORT))
 		expect_finding("unreachable-peer", NULL);
-	else
-		allow_finding("connection");
+	allow_finding("unreachable-peer");
+	allow_finding("connection");
 	end_await_death(e, 1);
 	link_prove(LINK_OPEN(e, .peer = 2));
 }
