@@ -44,6 +44,7 @@
  *	HARNESS_PREFIX_n	a command before the `softhca run` of end n, such as
  *				"ip netns exec b env SOFTHCA_FABRIC=b SOFTHCA_WIRE=veth1"
  *	HARNESS_ADDRESS_n	the IPv4 address of end n, if it is not that of its simulated host
+ *	HARNESS_SEPARATE	if set, those prefixes leave the ends nothing in common but a wire
  *	HARNESS_PATIENCE	a factor on every deadline
  *	HARNESS_VERBOSE		if set, shows the output of scenarios that pass
  *	HARNESS_NATIVE		if set, uses the machine's own adapter and expects no findings

@@ -113,6 +113,9 @@ struct ibv_wc next_wc(struct ibv_cq *cq)
 	while (!(count = ibv_poll_cq(cq, 1, &wc)))
 		keep_waiting(&wait, "a completion");
 	assert_int_equal(count, 1);
+	/* A NAK does not say which rule was broken. The responder's own finding does. */
+	if (wc.status == IBV_WC_REM_INV_REQ_ERR && traits_lacking(TRAIT_SHARED_FABRIC))
+		allow_finding("bad-request");
 	return wc;
 }
 

@@ -52,6 +52,8 @@ const char *traits_lacking(trait_set traits)
 	const char *model = harness_native() ? "native" : setting("SOFTHCA_HCA", "mlx4");
 	const char *provider = harness_native() ? "stock" : setting("SOFTHCA_PROVIDER", "own");
 
+	if ((traits & TRAIT_SHARED_FABRIC) && setting("HARNESS_SEPARATE", NULL))
+		return "the ends share no fabric";
 	for (size_t i = 0; i < COUNT_OF(differences); i++) {
 		const struct difference *row = &differences[i];
 

@@ -40,6 +40,9 @@ enum trait {
 	TRAIT_LARGEST_WQE = 1 << 25,	   /* every granted capacity can be used in full */
 	TRAIT_POST_CHECKS_STATE = 1 << 26, /* a post in RESET is refused */
 	TRAIT_BLOCK_OWN_MULTICAST = 1 << 27,
+
+	/* Known from the environment. */
+	TRAIT_SHARED_FABRIC = 1 << 30, /* each end's adapter can see into the others */
 };
 
 struct end;

@@ -44,7 +44,7 @@ static void unready(struct end *e)
 		link_move(link, state);
 	end_sync(e);
 	if (e->active)
-		time_out(link, names[state]);
+		time_out(link, has(e, TRAIT_SHARED_FABRIC) ? names[state] : "is silent");
 }
 
 static void destroyed(struct end *e)
