@@ -9,8 +9,6 @@
 
 enum {
 	FIRST_SUBNET = 77,
-	/* A port's LID keeps its value modulo this when the subnet manager changes it. */
-	LID_PERIOD = (FABRIC_MAX_HOSTS + 1) * HOST_MAX_PORTS,
 };
 
 #define LINK_LOCAL_PREFIX UINT64_C(0xfe80000000000000)

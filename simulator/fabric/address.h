@@ -9,6 +9,8 @@
 #include "simulator/fabric/fabric.h"
 
 enum {
+	/* A port's LID keeps its value modulo this when the subnet manager changes it. */
+	LID_PERIOD = (FABRIC_MAX_HOSTS + 1) * HOST_MAX_PORTS,
 	MULTICAST_LID_BASE = 0xc000,
 	MULTICAST_QPN = 0xffffff
 };

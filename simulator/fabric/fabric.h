@@ -15,6 +15,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "simulator/fabric/fault_table.h"
 #include "simulator/fabric/lock.h"
 
 enum {
@@ -57,6 +58,9 @@ enum port_event_counter {
 	PORT_QKEY_VIOLATIONS,
 	PORT_RNR_NAKS,
 	PORT_RETRANSMISSIONS,
+	PORT_ACK_TIMEOUTS,
+	PORT_SEQUENCE_NAKS,
+	PORT_DUPLICATES,
 	PORT_COUNTERS
 };
 
@@ -90,6 +94,7 @@ struct fabric_adapter {
 	uint16_t host;
 	uint8_t index;
 	__be64 guid;
+	_Atomic uint32_t resets; /* a context that is older than the last has lost its adapter */
 	struct fabric_port ports[ADAPTER_PORTS];
 	alignas(CACHE_LINE) struct fabric_lock atomics; /* makes atomics atomic across processes */
 	_Atomic uint32_t next_qpn_block;
@@ -125,6 +130,7 @@ struct fabric_process {
 	_Atomic uint16_t wire_place; /* among the sockets of its host's RoCE port, from 1 */
 	__be16 wire_port;	     /* the UDP port where it takes packets that others pass on */
 	char name[16];
+	struct fault_subject subject;
 	struct remote_file space;
 	struct remote_file wake;
 	struct remote_file capture; /* with inode 0 unless it has --pcap */
@@ -155,6 +161,7 @@ struct fabric {
 	_Atomic uint32_t last_wired_host;
 	_Atomic bool has_captures; /* some process has, or had, --pcap */
 	_Atomic bool has_host[FABRIC_MAX_HOSTS + 1];
+	struct fault_table faults;
 	struct fabric_process processes[FABRIC_MAX_PROCESSES];
 	struct fabric_group groups[FABRIC_MAX_GROUPS];
 	struct fabric_host hosts[FABRIC_MAX_HOSTS + 1];

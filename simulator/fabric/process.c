@@ -47,6 +47,7 @@ static void clear_slot(struct fabric_process *process)
 	const unsigned int host = process->host;
 
 	process->host = 0;
+	process->subject = (struct fault_subject){ 0 };
 	process->wire_place = 0;
 	for (unsigned int k = 0; host && k < HOST_MAX_PORTS; k++) {
 		struct fabric_port *port = fabric_port(host * HOST_MAX_PORTS + k);

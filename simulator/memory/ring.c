@@ -119,7 +119,7 @@ int ring_allocate(struct ring *ring, struct ring_pool *pool, uint64_t length)
 				   " bytes; make the queues smaller or fewer",
 				   length);
 	block->holds = 1;
-	*ring = (struct ring){ block, block->ref };
+	*ring = (struct ring){ .block = block, .ref = block->ref };
 	return 0;
 }
 
@@ -232,7 +232,7 @@ void ring_release(struct ring *ring)
 	struct ring_block *block = ring->block;
 
 	if (block && !--block->holds) {
-		const struct ring whole = { block, block->ref };
+		const struct ring whole = { .block = block, .ref = block->ref };
 
 		if (block->end) {
 			if (still_mapped(block))

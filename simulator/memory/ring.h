@@ -23,6 +23,7 @@ struct ring_pool {
 struct ring {
 	struct ring_block *block;
 	ring_ref ref;
+	uint64_t charge; /* what Linux counts against RLIMIT_MEMLOCK for it, beside any region */
 };
 
 /* Moves the pages that hold this part of the program's memory into shared memory. */

@@ -16,7 +16,13 @@ void express_learn(struct qp *qp, const struct target *target, const struct fabr
 	const unsigned int rights = peer->attr.qp_access_flags;
 	const bool reads = own->type == IBV_QPT_RC && (rights & IBV_ACCESS_REMOTE_READ) &&
 			   own->attr.max_rd_atomic && peer->attr.max_dest_rd_atomic;
+	const uint32_t port_changes = fabric->port_changes;
 
+	/* A link may have changed after the rules looked at it, so the next message has to tell. */
+	if (qp->express.port_changes != port_changes) {
+		qp->express = (struct express){ .port_changes = port_changes };
+		return;
+	}
 	if (own->type > IBV_QPT_UC || own->attr.path_mtu != peer->attr.path_mtu ||
 	    own->attr.path_mig_state == IBV_MIG_ARMED ||
 	    peer->attr.path_mig_state == IBV_MIG_ARMED || peer->responder.in_message ||
@@ -25,7 +31,7 @@ void express_learn(struct qp *qp, const struct target *target, const struct fabr
 	qp->express = (struct express){
 		.own_halts = own_space->file->halts,
 		.peer_halts = target->space->file->halts,
-		.port_changes = fabric->port_changes,
+		.port_changes = port_changes,
 		.operations = 1 << OP_SEND | !!(rights & IBV_ACCESS_REMOTE_WRITE) << OP_WRITE |
 			      reads << OP_READ,
 		.sink_rights = is_iwarp(qp) ? IBV_ACCESS_REMOTE_WRITE : IBV_ACCESS_LOCAL_WRITE,

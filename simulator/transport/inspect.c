@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* Summarises the QPs of a process. What it reads may be changing, and is for display only. */
+/* Summarises the queues of a process. What it reads may be changing, and is for display only. */
 #include <errno.h>
 #include <stdlib.h>
 
@@ -60,4 +60,38 @@ int inspect_qps(process_id owner, struct qp_summary **qps)
 	}
 	space_unmap(space);
 	return *qps ? count : -ENOMEM;
+}
+
+static uint32_t cqes_pending(struct space *space, const struct cq_state *cq)
+{
+	const struct adapter_type *type = adapter_types[cq->model];
+	uint32_t pending;
+
+	if (!type || !space_rings_are_mapped(space))
+		return 0;
+	pending = type->ops.cqes_pending(space, cq);
+	return pending <= cq->capacity ? pending : 0;
+}
+
+int inspect_cqs(process_id owner, struct cq_summary **cqs)
+{
+	struct space *space = space_map(owner);
+	uint32_t entries;
+	int count = 0;
+
+	if (!space)
+		return -ESRCH;
+	entries = tables_of(space)->cq_count;
+	*cqs = calloc(entries + 1, sizeof(**cqs));
+	for (uint32_t i = 1; *cqs && i < entries; i++) {
+		const struct cq_state cq = tables_of(space)->cqs[i];
+
+		if (cq.entries)
+			(*cqs)[count++] = (struct cq_summary){ .number = cq.number,
+							       .capacity = cq.capacity,
+							       .pending = cqes_pending(space, &cq),
+							       .armed = cq.arming != ARMED_NOT };
+	}
+	space_unmap(space);
+	return *cqs ? count : -ENOMEM;
 }

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT
-/* A look at the QPs of any process, for `softhca status`. It takes no lock and needs no device. */
+/* A look at the queues of any process, for `softhca status`. It takes no lock and needs no device.
+ */
 #pragma once
 
 #include "simulator/fabric/fabric.h"
@@ -22,6 +23,16 @@ struct qp_summary {
 
 /* Returns the count, with an array for free() in *qps, or -errno. */
 int inspect_qps(process_id owner, struct qp_summary **qps);
+
+struct cq_summary {
+	uint32_t number;
+	uint32_t capacity;
+	uint32_t pending;
+	bool armed;
+};
+
+/* The same for CQs. */
+int inspect_cqs(process_id owner, struct cq_summary **cqs);
 
 const char *qp_type_name(enum ibv_qp_type type);
 const char *qp_state_name(enum ibv_qp_state state);

@@ -2,6 +2,7 @@
 /* What the transport's own files share. */
 #pragma once
 
+#include "simulator/transport/faults.h"
 #include "simulator/transport/inspect.h"
 #include "simulator/transport/objects.h"
 
@@ -136,7 +137,7 @@ void express_learn(struct qp *qp, const struct target *target, const struct fabr
 /* Whether nothing needs to see, or tamper with, each request. */
 static inline bool express_is_allowed(void)
 {
-	return !diag_options.check;
+	return !diag_options.check && !faults_want_messages();
 }
 
 /* transport.c */
@@ -240,6 +241,9 @@ void multicast_deliver(const struct fabric_port *source, const struct ibv_ah_att
 /* requester.c: with the outbound lane held */
 /* Checks the oldest request and lists its buffers. If that fails, so has the request. */
 bool send_prepare(struct qp *qp, const struct send_request *request, struct dma_list *list);
+/* One try, with nothing in the way. */
+void route_message(struct qp *qp, const struct send_request *request, struct message *message,
+		   struct reply *reply);
 void send_execute_locally(struct qp *qp, struct send_request *request);
 void send_complete(struct qp *qp, const struct send_request *request, enum ibv_wc_status status,
 		   uint32_t byte_count);
@@ -254,7 +258,7 @@ bool retry_awaits_credit(struct qp *qp);
 bool retry_no_receive(struct qp *qp, const struct send_request *request, const struct reply *reply);
 bool retry_no_answer(struct qp *qp, const struct send_request *request, const struct reply *reply);
 /* Whether a stalled QP has to go on waiting. */
-bool retry_is_early(const struct qp *qp);
+bool retry_is_early(struct qp *qp);
 void retry_keep_cause(struct qp *qp, const struct reply *reply);
 void retry_wait(struct qp *qp, uint64_t delay);
 void retry_timer_expired(struct timer *timer);

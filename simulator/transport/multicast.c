@@ -209,7 +209,8 @@ void multicast_deliver(const struct fabric_port *source, const struct ibv_ah_att
 
 		if (!port || !port->up ||
 		    (message->spares_sender && port == source &&
-		     member->qpn == message->source_qpn))
+		     member->qpn == message->source_qpn) ||
+		    fault_loses_packet(source, port))
 			continue;
 		datagram_deliver(port, member->qpn, message, reply);
 		if (reply->verdict == LOCAL_MEMORY_GONE)

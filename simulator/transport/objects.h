@@ -11,11 +11,26 @@
 #include "simulator/transport/roce.h"
 #include "simulator/transport/state.h"
 
+struct port_view {
+	uint64_t downs;
+	uint16_t lid;
+	bool up;
+};
+
+/* What a context has been told of its adapter; see fault_events.c. */
+struct context_view {
+	LIST_ENTRY(device_context) link;
+	bool is_set, is_listed, has_heard_of_failure;
+	uint32_t resets;
+	struct port_view ports[ADAPTER_PORTS];
+};
+
 struct device_context {
 	struct fabric_adapter *adapter;
 	const struct adapter_type *type;
 	struct remote_file async_pipe;
 	struct ring_pool pool; /* the command file, for rings that the provider maps from it */
+	struct context_view seen;
 };
 
 /* The memory that a model has pinned or allocated for an object; released with the object. */
@@ -58,7 +73,8 @@ struct stall {
 	enum {
 		STALL_NONE,
 		STALL_NO_RECEIVE,
-		STALL_NO_ANSWER
+		STALL_NO_ANSWER,
+		STALL_UNDER_WAY /* on a link that a fault has made slow */
 	} kind;
 	bool warned;
 	unsigned int timeouts;
@@ -128,7 +144,8 @@ struct qp {
 	bool looking_ahead; /* at a request that cannot fail yet, as older ones are under way */
 	struct roce_flow roce;
 	struct stall stall;
-	char *last_cause; /* why the latest try went unanswered */
+	struct flight *flight; /* NULL unless faults are on the fabric's paths */
+	char *last_cause;      /* why the latest try went unanswered */
 	struct timer timer;
 	bool in_error_list;
 	LIST_ENTRY(qp) error_link;

@@ -81,6 +81,7 @@ void qp_reset(struct qp *qp)
 	qp->sq.rung = qp->sq.rung_slot = 0;
 	qp->rq.rung = qp->rq.rung_slot = 0;
 	qp->stall = (struct stall){ 0 };
+	fault_forget_qp(qp);
 	qp->psn = 0;
 	qp->remote = NULL;
 	qp->roce = (struct roce_flow){ 0 };
@@ -136,6 +137,7 @@ void qp_free(struct qp *qp)
 	transport_print_notes();
 	qp_number_give(index);
 	holdings_release(&qp->memory);
+	fault_forget_qp(qp);
 	free(qp->last_cause);
 	free(qp);
 }

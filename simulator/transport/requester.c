@@ -281,6 +281,20 @@ static bool handle_refusal(struct qp *qp, const struct send_request *request,
 	return false;
 }
 
+void route_message(struct qp *qp, const struct send_request *request, struct message *message,
+		   struct reply *reply)
+{
+	const bool captured = unlikely(fabric->has_captures);
+	const bool shown = captured && capture_request(qp, request, message);
+
+	if (qp->state->type == IBV_QPT_UD)
+		route_datagram(qp, request, message, reply);
+	else
+		route_connected(qp, message, reply);
+	if (captured)
+		capture_answer(qp, request, message, reply, shown);
+}
+
 static void transmit(struct qp *qp, struct send_request *request, const struct dma_list *list)
 {
 	const struct qp_state *state = qp->state;
@@ -306,15 +320,10 @@ static void transmit(struct qp *qp, struct send_request *request, const struct d
 	if (datagram && (request->header.qkey & CONTROLLED_QKEY))
 		request->header.qkey = state->attr.qkey;
 	do {
-		const bool captured = unlikely(fabric->has_captures);
-		const bool shown = captured && capture_request(qp, request, &message);
-
-		if (datagram)
-			route_datagram(qp, request, &message, &reply);
-		else
-			route_connected(qp, &message, &reply);
-		if (captured)
-			capture_answer(qp, request, &message, &reply, shown);
+		if (likely(!qp->flight && !faults_want_messages()))
+			route_message(qp, request, &message, &reply);
+		else if (!fault_carry(qp, request, &message, &reply))
+			return;
 		if (unlikely(is_atomic(&request->header)) && reply.verdict == ACCEPTED &&
 		    dma_write(list, 0, &reply.original, sizeof(reply.original)) != DMA_DONE)
 			reply_refuse(

@@ -141,8 +141,6 @@ bool retry_no_answer(struct qp *qp, const struct send_request *request, const st
 			    qp->state->number, reply->cause);
 		return false;
 	}
-	if (stall->timeouts)
-		port_count(own_port(qp), PORT_RETRANSMISSIONS);
 	retry_keep_cause(qp, reply);
 	stall->timeouts++;
 	stall->deadline = now + ack_timeout(qp);
@@ -168,8 +166,22 @@ static void give_up(struct qp *qp)
 	}
 }
 
-bool retry_is_early(const struct qp *qp)
+static void time_out(struct qp *qp)
 {
+	qp->stall.deadline = 0;
+	port_count(own_port(qp), PORT_ACK_TIMEOUTS);
+	if (qp->stall.timeouts > qp->state->attr.retry_cnt)
+		give_up(qp);
+	else if (!qp->remote) /* a wire counts the packets that it repeats */
+		port_count(own_port(qp), PORT_RETRANSMISSIONS);
+}
+
+bool retry_is_early(struct qp *qp)
+{
+	if (qp->flight && fault_note_posts(qp))
+		qp->stall.deadline = 0;
+	if (qp->stall.kind == STALL_UNDER_WAY)
+		return clock_now() < qp->stall.deadline;
 	return qp->stall.kind == STALL_NO_ANSWER && qp->stall.deadline;
 }
 
@@ -181,11 +193,9 @@ void retry_timer_expired(struct timer *timer)
 
 	lane_lock(own_space, state->lane);
 	if (state->state >= IBV_QPS_RTS && stall->kind) {
-		if (stall->kind == STALL_NO_ANSWER && clock_now() >= stall->deadline) {
-			stall->deadline = 0;
-			if (stall->timeouts > state->attr.retry_cnt && state->state < IBV_QPS_SQE)
-				give_up(qp);
-		}
+		if (stall->kind == STALL_NO_ANSWER && state->state < IBV_QPS_SQE &&
+		    clock_now() >= stall->deadline)
+			time_out(qp);
 		qp_run(qp);
 	}
 	lane_unlock(own_space, state->lane);

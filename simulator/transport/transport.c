@@ -5,6 +5,7 @@
 
 #include "simulator/memory/sharing.h"
 #include "simulator/transport/internal.h"
+#include "simulator/transport/trace.h"
 
 const struct adapter_type *adapter_types[MAX_MODELS];
 
@@ -28,6 +29,8 @@ void async_raise(const struct space *space, struct event_sink *sink, enum ibv_ev
 	const struct ib_uverbs_async_event_desc event = { .element = sink->handle,
 							  .event_type = type };
 
+	if (tracing)
+		trace_async_event(space, type);
 	event_send(space, sink, &event, sizeof(event));
 }
 
@@ -48,6 +51,7 @@ void transport_share_hot_region(void)
 static void woken(void)
 {
 	transport_print_notes();
+	faults_attend();
 	errors_attend();
 	iwarp_tell_cm();
 	kernel_hooks->woken();
@@ -71,6 +75,7 @@ static void forget_objects(void)
 	cqs_finish();
 	srqs_finish();
 	errors_finish();
+	faults_finish();
 	iwarp_finish();
 	roce_finish();
 	regions_finish();

@@ -42,11 +42,15 @@ static int pin_record(struct ring *record, uint64_t address, size_t size)
 
 static int pin_buffer(struct ring *buffer, uint64_t address, uint64_t length)
 {
+	int error;
+
 	if (address % MLX4_CHUNK)
 		return diag_refuse(EINVAL, RULE_BAD_COMMAND,
 				   "a ring is at %#llx; align it to a page",
 				   (unsigned long long)address);
-	return ring_pin(buffer, address, length);
+	error = ring_pin(buffer, address, length);
+	buffer->charge = length;
+	return error;
 }
 
 static int create_cq(struct cq *cq, uint32_t wanted, const struct driver_data *data)

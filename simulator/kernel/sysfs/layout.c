@@ -80,6 +80,9 @@ static void describe_counters(struct walk *walk, const char *path, const struct 
 		[PORT_QKEY_VIOLATIONS] = { "hw_counters", "qkey_violations" },
 		[PORT_RNR_NAKS] = { "hw_counters", "rnr_naks" },
 		[PORT_RETRANSMISSIONS] = { "hw_counters", "retransmissions" },
+		[PORT_ACK_TIMEOUTS] = { "hw_counters", "local_ack_timeout_err" },
+		[PORT_SEQUENCE_NAKS] = { "hw_counters", "packet_seq_err" },
+		[PORT_DUPLICATES] = { "hw_counters", "duplicate_request" },
 	};
 	/* Events that a simulated link never has. Monitoring tools expect the files. */
 	static const char *const impossible[] = {

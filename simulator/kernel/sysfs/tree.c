@@ -11,6 +11,7 @@
 #include <sys/sysmacros.h>
 #include <unistd.h>
 
+#include "simulator/fabric/faults.h"
 #include "simulator/kernel/kernel.h"
 #include "simulator/kernel/sysfs/sysfs.h"
 #include "simulator/kernel/sysfs/walk.h"
@@ -194,6 +195,7 @@ int sysfs_read_attribute(int fd)
 		return walk.error;
 	if (strncmp(path, tree.root, root_length) != 0)
 		return -ENOENT;
+	faults_catch_up();
 	walk.wanted = path + root_length + 1;
 	walk.output_fd = memfd_create("softhca-attribute", MFD_CLOEXEC);
 	if (walk.output_fd < 0)

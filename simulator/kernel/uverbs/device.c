@@ -9,6 +9,7 @@
 #include "simulator/kernel/mutex.h"
 #include "simulator/kernel/uverbs/uverbs.h"
 #include "simulator/memory/system.h"
+#include "simulator/transport/faults.h"
 
 enum {
 	REGISTER_PAGES = 4,
@@ -96,6 +97,7 @@ static void file_release(struct kernel_file *released)
 		bus->context_closed(&file->context);
 	kernel_lock();
 	LIST_REMOVE(file, link);
+	faults_forget_context(&file->context.device);
 	objects_destroy_all(file);
 	ring_pool_close(&file->context.device.pool);
 	event_pipe_close(&file->async);

@@ -4,8 +4,10 @@
 #include <rdma/rdma_user_ioctl_cmds.h>
 #include <sys/param.h>
 
-#include "simulator/kernel/uverbs/uverbs.h"
+#include "simulator/hca/trace.h"
+#include "simulator/kernel/uverbs/faults.h"
 #include "simulator/memory/user.h"
+#include "simulator/transport/faults.h"
 
 enum {
 	PART_MAX = 512,
@@ -169,6 +171,25 @@ static int write_response(const struct parts *parts, const void *core, const voi
 		     : copy_to_user(parts->driver_out.address, driver, parts->driver_out.length);
 }
 
+static int execute(const struct call *call, const struct command *command)
+{
+	struct uverbs_file *file = call->file;
+	const uint64_t start = tracing ? trace_clock() : 0;
+	const int error = run_past_faults(call, command->run);
+
+	/* A new context, or one that a forked child has begun to use. */
+	if (file->has_context && !file->context.device.seen.is_listed) {
+		faults_watch_context(&file->context.device);
+		if (tracing)
+			hca_trace_context(&file->context);
+	}
+	if (tracing) {
+		trace_name_process(file->context.device.adapter->host);
+		trace_verb(call->name, start, call_device(call), error);
+	}
+	return error;
+}
+
 static int run(struct uverbs_file *file, const struct command *command, const struct parts *parts)
 {
 	struct {
@@ -200,7 +221,7 @@ static int run(struct uverbs_file *file, const struct command *command, const st
 		return malformed(EINVAL, command->name,
 				 file->has_context ? "comes twice"
 						   : "comes before there is a context");
-	error = command->run(&call);
+	error = execute(&call, command);
 	return error ? error : write_response(parts, copy.core_out, copy.driver_out);
 }
 
