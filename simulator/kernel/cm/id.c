@@ -7,6 +7,7 @@
 #include <string.h>
 #include <sys/random.h>
 
+#include "simulator/diag/memcheck.h"
 #include "simulator/fabric/service.h"
 #include "simulator/kernel/cm/channel.h"
 #include "simulator/kernel/cm/connection.h"
@@ -195,6 +196,7 @@ uint32_t cm_random(void)
 
 void ids_after_fork(void)
 {
+	abandon(ids.objects);
 	ids = (struct handles){ 0 };
 	ticker = (struct timer){ .expired = tick };
 	ticking = false;

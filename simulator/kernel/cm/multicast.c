@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "simulator/diag/memcheck.h"
 #include "simulator/fabric/address.h"
 #include "simulator/kernel/cm/connection.h"
 #include "simulator/kernel/cm/route.h"
@@ -158,5 +159,6 @@ void multicast_leave_all(struct cm_id *id)
 
 void multicast_after_fork(void)
 {
+	abandon(groups.objects);
 	groups = (struct handles){ 0 };
 }

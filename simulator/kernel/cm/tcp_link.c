@@ -12,6 +12,7 @@
 #include <sys/param.h>
 #include <unistd.h>
 
+#include "simulator/diag/memcheck.h"
 #include "simulator/fabric/address.h"
 #include "simulator/kernel/cm/connection.h"
 #include "simulator/kernel/kernel.h"
@@ -629,6 +630,7 @@ void tcp_link_after_fork(void)
 	LIST_INIT(&all_calls);
 	if (epoll_fd >= 0)
 		close(epoll_fd);
+	abandon(calls.objects);
 	calls = (struct handles){ 0 };
 	epoll_fd = -1;
 	silent = 0;
