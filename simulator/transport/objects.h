@@ -233,6 +233,12 @@ void qp_free(struct qp *qp);
 /* One of this process's QPs, or NULL. The caller holds the kernel's mutex or halts the space. */
 struct qp *qp_find(const struct fabric_adapter *adapter, uint32_t number);
 
+/* Counts another context's handle on an XRC target, if the domain has that QP. */
+bool xrc_target_hold(const struct fabric_adapter *adapter, uint32_t number, uint64_t domain);
+void xrc_target_release(const struct fabric_adapter *adapter, uint32_t number, uint64_t domain);
+/* For the owner, which needs it no more. Returns whether other contexts still do. */
+bool xrc_target_abandon(struct qp *qp);
+
 /* Copies the state of an XRC target that some process of the host has. */
 bool qp_peek_xrc_target(const struct fabric_adapter *adapter, uint32_t number,
 			struct qp_state *copy);

@@ -174,23 +174,6 @@ struct qp *qp_lock_by_number(const struct device_context *context, uint32_t numb
 	return NULL;
 }
 
-bool qp_peek_xrc_target(const struct fabric_adapter *adapter, uint32_t number,
-			struct qp_state *copy)
-{
-	struct target target;
-	struct reply reply;
-	bool found;
-
-	lane_lock(own_space, 0);
-	found = target_lock(&target, adapter, number, &reply);
-	if (found) {
-		*copy = *target.qp;
-		lane_unlock(target.space, target.lane);
-	}
-	lane_unlock(own_space, 0);
-	return found && copy->type == IBV_QPT_XRC_RECV;
-}
-
 const char *qp_type_name(enum ibv_qp_type type)
 {
 	switch (type) {

@@ -147,6 +147,9 @@ struct qp_state {
 	uint32_t receive_cq; /* an index, as is the next; 0 for none */
 	uint32_t srq;
 	uint64_t xrc_domain;
+	uint32_t
+		xrc_holders; /* handles in other contexts; under the inbound lane, as is the next */
+	bool xrc_abandoned;  /* its own context has no handle left */
 	struct ibv_qp_attr attr; /* but for the state and the PSNs */
 	struct event_sink async;
 

@@ -192,6 +192,7 @@ static void run_target(struct end *e)
 	end_release(e, link);
 	end_sync(e);
 	end_sync(e);
+	end_sync(e);
 	OK(close(fd));
 }
 
@@ -218,8 +219,12 @@ static void run_sibling(struct end *e)
 	end_sync(e);
 	end_sync(e);
 	take(e, &inbox, 3);
-	end_sync(e);
+	offer(e, &inbox, 4);
 	OK(ibv_destroy_qp(qp));
+	REFUSED(ibv_open_qp(e->context, &attr), EINVAL);
+	expect_finding("bad-command", "XRC_RECV");
+	end_sync(e);
+	end_sync(e);
 	OK(close(fd));
 }
 
@@ -235,9 +240,13 @@ static void run_sender(struct end *e)
 	end_sync(e);
 	send_to(link, meeting.srqs[1], 3);
 	end_sync(e);
+	post_to(link, IBV_WR_SEND, meeting.srqs[1], 100);
+	expect_wc(link->send_cq, 1, IBV_WC_RETRY_EXC_ERR);
+	expect_finding("unreachable-peer", NULL);
+	end_sync(e);
 }
 
-/* The last message goes after the queue pair's maker has let go of it: the sibling keeps it. */
+/* The queue pair outlives its maker's handle, and ends with the sibling's. */
 static void across_processes(struct end *e)
 {
 	if (e->index == TARGET)

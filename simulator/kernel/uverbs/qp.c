@@ -86,6 +86,40 @@ static int make_qp(const struct call *call, const struct ib_uverbs_ex_create_qp 
 	return error;
 }
 
+/* Frees the XRC targets that were kept for other contexts, and that those have let go of. */
+static void dismiss_keepers(const struct call *call)
+{
+	struct uverbs_file *file = call->file;
+
+	file->has_keepers = false;
+	for (uint32_t handle = 0; handle < file->handles.issued; handle++) {
+		const struct object *object = file->objects[handle];
+
+		if (!object || object->kind != OBJECT_QP || !object->is_keeper)
+			continue;
+		if (xrc_target_abandon(object->qp))
+			file->has_keepers = true;
+		else
+			object_destroy(call, OBJECT_QP, handle, NULL);
+	}
+}
+
+/* Before an XRC target's last handle here goes. */
+static int keep_for_others(const struct call *call, struct qp *qp)
+{
+	struct object *keeper = object_new(call, OBJECT_QP);
+
+	if (!keeper)
+		return -ENOMEM;
+	if (!xrc_target_abandon(qp))
+		return object_discard(call, keeper, 0);
+	keeper->qp = qp;
+	keeper->qpn = qp->state->number;
+	keeper->is_keeper = call->file->has_keepers = true;
+	qp->handles++;
+	return 0;
+}
+
 static int create(const struct call *call, const struct ib_uverbs_ex_create_qp *command)
 {
 	struct ib_uverbs_create_qp_resp *response = call->out;
@@ -99,6 +133,8 @@ static int create(const struct call *call, const struct ib_uverbs_ex_create_qp *
 		return error;
 	if (!find_ingredients(call, command, &from))
 		return -EINVAL;
+	if (call->file->has_keepers)
+		dismiss_keepers(call);
 	object = object_new(call, OBJECT_QP);
 	if (!object)
 		return -ENOMEM;
@@ -150,24 +186,24 @@ int command_open_qp(const struct call *call)
 	const struct device_context *device = &call->file->context.device;
 	struct object *object, *domain = object_find(call, OBJECT_XRCD, command->pd_handle);
 	struct ib_uverbs_create_qp_resp *response = call->out;
-	struct qp_state state;
 	struct qp *own;
 
 	if (!domain)
 		return -EINVAL;
-	if (command->qp_type != IBV_QPT_XRC_RECV ||
-	    !qp_peek_xrc_target(device->adapter, command->qpn, &state) ||
-	    state.xrc_domain != domain->domain)
-		return diag_refuse(
-			EINVAL, RULE_BAD_COMMAND,
-			"the XRC domain has no XRC_RECV QP %#x; open the domain with the file "
-			"that the QP's creator used",
-			command->qpn);
 	object = object_new(call, OBJECT_QP);
 	if (!object)
 		return -ENOMEM;
+	if (command->qp_type != IBV_QPT_XRC_RECV ||
+	    !xrc_target_hold(device->adapter, command->qpn, domain->domain))
+		return object_discard(call, object,
+				      diag_refuse(EINVAL, RULE_BAD_COMMAND,
+						  "the XRC domain has no XRC_RECV QP %#x; open the "
+						  "domain with the file "
+						  "that the QP's creator used",
+						  command->qpn));
 	own = qp_find(device->adapter, command->qpn);
-	if (own && own->context == device) {
+	if (own && own->context == device && !own->state->xrc_abandoned) {
+		xrc_target_release(device->adapter, command->qpn, domain->domain);
 		object->qp = own;
 		own->handles++;
 	}
@@ -182,8 +218,11 @@ int qp_end(struct uverbs_file *file, struct object *object)
 	struct qp *qp = object->qp;
 	struct qp_state *state;
 
-	if (!qp)
+	if (!qp) {
+		xrc_target_release(file->context.device.adapter, object->qpn,
+				   object->uses[0]->domain);
 		return 0;
+	}
 	state = qp->state;
 	/* An XRC target may outlive its creator's handle, which its events name. */
 	if (!--qp->handles)
@@ -210,6 +249,11 @@ int command_destroy_qp(const struct call *call)
 			EBUSY, RULE_IN_USE,
 			"QP %#x is still attached to %u multicast groups; detach it first",
 			object->qpn, object->qp->groups);
+	if (object->qp && object->qp->state->type == IBV_QPT_XRC_RECV && object->qp->handles == 1) {
+		error = keep_for_others(call, object->qp);
+		if (error)
+			return error;
+	}
 	error = object_destroy(call, OBJECT_QP, command->qp_handle, events);
 	response->events_reported = events[0];
 	return error;

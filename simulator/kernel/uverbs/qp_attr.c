@@ -108,7 +108,7 @@ int command_query_qp(const struct call *call)
 	} else {
 		return diag_refuse(
 			EINVAL, RULE_BAD_COMMAND,
-			"XRC_RECV QP %#x has ended with its creator's handle; keep that open",
+			"XRC_RECV QP %#x has ended with its creator's context; keep that open",
 			object->qpn);
 	}
 	/* iWARP has one idle state, which Linux's drivers call INIT. */

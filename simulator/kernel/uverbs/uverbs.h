@@ -55,6 +55,7 @@ struct object {
 			struct qp *qp;
 			uint32_t qpn;
 			bool is_creator;
+			bool is_keeper; /* unknown to the program: keeps an XRC target for others */
 		};
 		struct {
 			uint64_t domain;
@@ -73,6 +74,7 @@ struct uverbs_file {
 	struct ids handles;
 	struct object **objects;
 	uint32_t object_room;
+	bool has_keepers;
 	LIST_ENTRY(uverbs_file) link;
 };
 
