@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #include "simulator/cli/cli.h"
+#include "simulator/wire/capture.h"
 
 static int create(const char *path, int flags)
 {
@@ -25,6 +26,9 @@ static int create(const char *path, int flags)
 
 int report_begin(const struct settings *settings)
 {
+	if (settings->pcap[0] &&
+	    capture_open(settings->pcap, settings->origin[SETTING_PCAP] == FROM_OPTION))
+		return -EIO;
 	if (!settings->report[0])
 		return 0;
 	return create(settings->report,

@@ -4,7 +4,7 @@
 
 #include "simulator/kernel/settings.h"
 
-/* The option empties the file. The variable, which an inner run inherits, adds to it. */
+/* For --report and --pcap: the option empties the file, and the inherited variable adds to it. */
 int report_begin(const struct settings *settings);
 
 /* A file in the joined fabric's directory, which the run's processes learn from TALLY_VARIABLE. */

@@ -231,6 +231,8 @@ const struct setting setting_table[SETTING_COUNT] = {
 			     parse_rules, FIELD(ignored) },
 	[SETTING_REPORT] = { "report", "SOFTHCA_REPORT", "FILE",
 			     "write findings there too, as JSON Lines", parse_path, FIELD(report) },
+	[SETTING_PCAP] = { "pcap", "SOFTHCA_PCAP", "FILE", "capture the packets, for Wireshark",
+			   parse_path, FIELD(pcap) },
 };
 
 void settings_init(struct settings *settings)

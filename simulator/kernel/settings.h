@@ -24,6 +24,7 @@ enum setting_id {
 	SETTING_QUIET,
 	SETTING_IGNORE,
 	SETTING_REPORT,
+	SETTING_PCAP,
 	SETTING_COUNT
 };
 
@@ -79,6 +80,7 @@ struct settings {
 	uint64_t ignored; /* a bit for each enum diag_rule */
 	char ignored_names[RULE_LIST_MAX];
 	char report[PATH_MAX]; /* absolute, or empty for none */
+	char pcap[PATH_MAX];
 
 	/* What a child's variable must hold, or NULL. The text is not copied. */
 	const char *text[SETTING_COUNT];

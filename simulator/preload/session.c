@@ -14,6 +14,7 @@
 #include "simulator/kernel/settings.h"
 #include "simulator/kernel/sysfs/sysfs.h"
 #include "simulator/preload/next.h"
+#include "simulator/wire/capture.h"
 
 static struct settings settings;
 static const struct bus *bus;
@@ -53,6 +54,8 @@ static void join(void)
 		return;
 	}
 	configure_findings(false);
+	if (settings.pcap[0] && capture_open(settings.pcap, false))
+		return;
 	joined = settings_join(&settings);
 	if (!joined)
 		return;

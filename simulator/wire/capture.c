@@ -120,20 +120,10 @@ static int open_file(const char *path, int flags)
 	return error ?: fd;
 }
 
-int capture_create(const char *path)
-{
-	const int fd = open_file(path, O_TRUNC);
-
-	if (fd < 0)
-		return fd;
-	close(fd);
-	return 0;
-}
-
-int capture_open(const char *path)
+int capture_open(const char *path, bool afresh)
 {
 	const int error = crc_load();
-	const int fd = error ?: open_file(path, 0);
+	const int fd = error ?: open_file(path, afresh ? O_TRUNC : 0);
 
 	if (error)
 		return error;

@@ -27,11 +27,8 @@ struct audience {
 /* This process's file, if it has one. */
 extern struct audience own_capture;
 
-/* Empties the file, but for its header. Returns 0 or -errno, without a finding. */
-int capture_create(const char *path);
-
 /* Makes the file this process's own, before it has a device. Failures have been reported. */
-int capture_open(const char *path);
+int capture_open(const char *path, bool afresh);
 
 static inline bool capture_is_on(void)
 {
