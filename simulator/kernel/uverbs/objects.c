@@ -2,6 +2,7 @@
 /* A context's handles, and which objects keep which others alive. */
 #include <stdlib.h>
 
+#include "simulator/diag/memcheck.h"
 #include "simulator/kernel/uverbs/uverbs.h"
 
 enum {
@@ -160,7 +161,9 @@ void objects_after_fork(struct uverbs_file *file)
 	for (uint32_t handle = 0; handle < file->handles.issued; handle++) {
 		struct object *object = file->objects[handle];
 
-		if (object && object->kind < OBJECT_XRCD)
-			forget(file, object);
+		if (object && object->kind < OBJECT_XRCD) {
+			file->objects[handle] = NULL;
+			abandon(object);
+		}
 	}
 }
