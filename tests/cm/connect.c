@@ -149,7 +149,9 @@ static void nobody_listens(struct end *e)
 	party_resolve(p, p->id = new_id(p));
 	party_request(p);
 	expect_rejected(p, REASON_NO_LISTENER, ECONNRESET);
-	expect_finding("connection", e->scenario->arg ? "nobody listens on that port" : "nobody on host");
+	expect_finding("connection", e->scenario->arg || !has(e, TRAIT_SHARED_FABRIC)
+					     ? "nobody listens on that port"
+					     : "nobody on host");
 	FAILS(rdma_connect(p->id, &p->param), EINVAL);
 }
 
@@ -430,7 +432,8 @@ static const struct scenario scenarios[] = {
 	PAIR(nobody_listens, .arg = true, .apart = LAYOUT_HOSTS),
 	PAIR(listener_takes_its_requests_with_it),
 	PAIR(fetched_request_outlives_its_listener),
-	PAIR(client_gives_up),
+	/* A wire may take longer than the side channel to bring the withdrawal. */
+	PAIR(client_gives_up, .needs = TRAIT_SHARED_FABRIC),
 	PAIR(client_gives_up_after_the_accept, IB),
 	PAIR(backlog_counts_unfetched_requests),
 	PAIR(disconnect_then_timewait, IB, .arg = 0, .apart = LAYOUT_HOSTS),
@@ -443,7 +446,7 @@ static const struct scenario scenarios[] = {
 	PAIR(qp_of_another_connection_is_stale, IB),
 	SOLO(calls_out_of_order_are_explained),
 	PAIR(given_path_is_used, IB),
-	PAIR(status_lists_both_ends, .apart = LAYOUT_HOSTS),
+	PAIR(status_lists_both_ends, .apart = LAYOUT_HOSTS, .needs = TRAIT_SHARED_FABRIC),
 };
 
 HARNESS_MAIN(scenarios)

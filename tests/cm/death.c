@@ -41,7 +41,8 @@ static void while_listening(struct end *e)
 	kill_one(e);
 	party_request(p);
 	expect_event(p, RDMA_CM_EVENT_REJECTED, p->iwarp ? -ECONNRESET : 8);
-	expect_finding("connection", "nobody on host");
+	expect_finding("connection",
+		       has(e, TRAIT_SHARED_FABRIC) ? "nobody on host" : "nobody listens");
 	if (e->address[CLIENT].s_addr == e->address[SERVER].s_addr)
 		party_listen(p, 0);
 }
@@ -185,15 +186,17 @@ static void at_any_instruction(struct end *e)
 }
 
 #define APART .apart = LAYOUT_PROCESSES
+/* Over a wire, a server that dies before its first word looks like one that never listened. */
+#define ONE_FABRIC APART, .needs = TRAIT_SHARED_FABRIC
 #define SLOW_IB .apart = LAYOUT_HOSTS, .needs = TRAIT_IB_TRANSPORT
 
 static const struct scenario scenarios[] = {
 	PAIR(while_listening, APART, .arg = SERVER),
-	PAIR(with_request_unfetched, APART, .arg = SERVER),
-	PAIR(with_request_unanswered, APART, .arg = CLIENT),
-	PAIR(with_request_unanswered, APART, .arg = SERVER),
+	PAIR(with_request_unfetched, ONE_FABRIC, .arg = SERVER),
+	PAIR(with_request_unanswered, ONE_FABRIC, .arg = CLIENT),
+	PAIR(with_request_unanswered, ONE_FABRIC, .arg = SERVER),
 	PAIR(with_request_unanswered, APART, .arg = CLIENT, .type = IBV_QPT_UD),
-	PAIR(with_request_unanswered, APART, .arg = SERVER, .type = IBV_QPT_UD),
+	PAIR(with_request_unanswered, ONE_FABRIC, .arg = SERVER, .type = IBV_QPT_UD),
 	PAIR(with_reply_unconfirmed, SLOW_IB, .arg = CLIENT),
 	PAIR(with_reply_unconfirmed, SLOW_IB, .arg = SERVER),
 	PAIR(when_established, APART, .arg = CLIENT),

@@ -39,13 +39,21 @@ static void describe_peer(const struct cm_id *id, struct cm_event *event)
 	event->reply.ece = id->theirs.ece;
 }
 
+static bool have_one_peer(const struct cm_id *a, const struct cm_id *b)
+{
+	if (a->peer_port && b->peer_port)
+		return a->peer.process == b->peer.process &&
+		       port_adapter(a->peer_port) == port_adapter(b->peer_port);
+	return !a->peer_port && !b->peer_port &&
+	       a->destination.ipv4.sin_addr.s_addr == b->destination.ipv4.sin_addr.s_addr;
+}
+
 static bool peer_qp_is_taken(const struct cm_id *id)
 {
 	for (const struct cm_id *other = id_from(0); other; other = id_from(other->number + 1)) {
 		if (other != id && other->theirs.qpn == id->theirs.qpn &&
 		    other->protocol == &ib_protocol && other->state <= CM_ESTABLISHED &&
-		    other->peer.process == id->peer.process &&
-		    port_adapter(other->peer_port) == port_adapter(id->peer_port))
+		    have_one_peer(other, id))
 			return true;
 	}
 	return false;
@@ -53,7 +61,7 @@ static bool peer_qp_is_taken(const struct cm_id *id)
 
 static enum reject_reason ib_requested(struct cm_id *id, struct cm_event *event)
 {
-	if (id->theirs.qpn && id->peer_port && peer_qp_is_taken(id))
+	if (id->theirs.qpn && peer_qp_is_taken(id))
 		return REJECT_STALE;
 	describe_peer(id, event);
 	id_set_deadline(id, ACKNOWLEDGE_DELAY);
