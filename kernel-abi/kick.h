@@ -1,8 +1,9 @@
 // SPDX-License-Identifier: MIT
-// What the preloaded simulator exports to providers. Both symbols are absent on real hardware, so a
-// provider looks them up with dlsym(RTLD_DEFAULT).
+// What the preloaded simulator exports to providers. These symbols are absent on real hardware, so
+// a provider looks them up with dlsym(RTLD_DEFAULT).
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
 
 #include "doorbell/kick.h"
@@ -18,6 +19,13 @@ struct kick_hook *softhca_kick_attach(int cmd_fd, uint64_t mmap_offset, void *pa
  * values; what to change".
  */
 void softhca_report(const char *rule, const char *message);
+
+/*
+ * NULL unless the simulator is checking, and so holds requests back. Then the provider calls the
+ * result, with no lock held, when it finds a CQ empty, and polls again if that returns true.
+ */
+typedef bool (*softhca_idle_function)(void);
+softhca_idle_function softhca_idle_hook(void);
 
 #define SOFTHCA_RULE_SQ_OVERFLOW "sq-overflow"
 #define SOFTHCA_RULE_RQ_OVERFLOW "rq-overflow"

@@ -7,6 +7,7 @@ set(PRIVATE_ABIS 34 57 59 64 65)
 set(PLUGIN_INSTALL_DIR ${CMAKE_INSTALL_LIBDIR}/libibverbs)
 
 add_library(provider_common STATIC
+  common/checked.c
   common/command.c
   common/context.c
   common/cq.c

@@ -6,6 +6,7 @@
 #include <dlfcn.h>
 #include <stdio.h>
 
+#include "providers/common/checked.h"
 #include "providers/common/context.h"
 #include "providers/common/memcheck.h"
 #include "providers/common/report.h"
@@ -265,6 +266,7 @@ static void *open_device(struct library_device *device, int cmd_fd, void *privat
 		return fail_with(err);
 	}
 	library.set_ops(verbs_context_of(ibv), library.slots);
+	checked_open(ibv);
 	return verbs_context_of(ibv);
 }
 

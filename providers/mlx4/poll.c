@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT
 // Turns ConnectX CQEs into completions, for ibv_poll_cq() and for the extended interface.
+#include "providers/common/checked.h"
 #include "providers/mlx4/cq.h"
 
 FAST_PATH void decode_receive(const struct mlx4_cq *cq, const struct mlx4_completion *entry,
@@ -161,6 +162,8 @@ static int next_poll(struct ibv_cq_ex *ex)
 	cq_release_entries(cq, consumed + 1);
 	if (unlikely(!matched))
 		return -refuse_completion(ex->context, cq->current.qp_num);
+	if (unlikely(cq->current.status != IBV_WC_SUCCESS))
+		checked_spoil(&cq->current);
 	ex->wr_id = cq->current.wr_id;
 	ex->status = cq->current.status;
 	return 0;
@@ -178,7 +181,7 @@ static int start_poll(struct ibv_cq_ex *ex, struct ibv_poll_cq_attr *attr)
 
 	if (unlikely(attr && attr->comp_mask))
 		return EINVAL;
-	if (mlx_cq_is_empty(&cq->common))
+	if (mlx_cq_is_empty(&cq->common) && !(unlikely(checked_idle) && checked_idle()))
 		return ENOENT;
 	spin_lock(&cq->common.lock);
 	err = next_poll(ex);

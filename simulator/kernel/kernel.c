@@ -8,6 +8,7 @@
 #include "simulator/kernel/mutex.h"
 #include "simulator/kernel/uverbs/uverbs.h"
 #include "simulator/memory/sharing.h"
+#include "simulator/transport/check.h"
 
 static struct kernel_options options;
 
@@ -124,12 +125,14 @@ static __attribute__((constructor)) void watch_forks(void)
 	pthread_atfork(before_fork, in_parent, in_child);
 }
 
-/* A program may exit on an error completion before the service thread has said why. */
-static __attribute__((destructor)) void print_last_notes(void)
+void kernel_exit(void)
 {
+	check_release_sends_at_exit();
 	if (pthread_mutex_trylock(&mutex))
 		return;
+	/* A program may exit on an error completion before the service thread has said why. */
 	if (references)
 		transport_print_notes();
+	uverbs_report_leaks();
 	pthread_mutex_unlock(&mutex);
 }

@@ -39,6 +39,9 @@ struct fabric_host *kernel_host(void);
 int kernel_get(void);
 void kernel_put(void);
 
+/* Says what is left to say. The caller may have interrupted anything, so it waits for no lock. */
+void kernel_exit(void);
+
 /*
  * Opens /dev/infiniband/uverbsN for the host's adapter N. Returns a descriptor or -errno. It is a
  * memfd, so the provider's mmap() of a register page needs no wrapper.

@@ -1,2 +1,2 @@
 target_sources(softhca-core PRIVATE dma.c errand.c ids.c pages.c region.c ring.c sharing.c space.c
-  system.c vma.c window.c)
+  staleness.c system.c vma.c window.c)

@@ -9,6 +9,7 @@
 #include "simulator/fabric/service.h"
 #include "simulator/memory/ids.h"
 #include "simulator/memory/sharing.h"
+#include "simulator/memory/staleness.h"
 #include "simulator/memory/system.h"
 #include "simulator/memory/vma.h"
 
@@ -120,6 +121,7 @@ static void fill(struct region *region, uint32_t key, const struct registration 
 				   .access = wanted->access,
 				   .kind = REGION_MEMORY };
 	sharing_begin(region);
+	region_mark(region);
 }
 
 int region_register(const struct registration *registration, struct region **region)
@@ -157,6 +159,7 @@ int region_reregister(struct region *region, const struct registration *registra
 	freeze();
 	error = check_no_windows(region);
 	if (!error) {
+		region_unmark(region);
 		sharing_end(region);
 		fill(region, region->key, registration);
 	}
@@ -187,6 +190,7 @@ int region_destroy(struct region *region)
 	freeze();
 	error = check_no_windows(region);
 	if (!error) {
+		region_unmark(region);
 		if (region->kind == REGION_MEMORY)
 			sharing_end(region);
 		else
@@ -225,6 +229,7 @@ void region_share_hot(void)
 void regions_finish(void)
 {
 	ids_clear(&indexes);
+	marks_finish();
 	sharing_finish();
 }
 

@@ -15,6 +15,7 @@
 #include <sys/stat.h>
 
 #include "simulator/memory/pages.h"
+#include "simulator/memory/staleness.h"
 #include "simulator/memory/system.h"
 
 enum {
@@ -160,6 +161,7 @@ static uint32_t new_segment(uint64_t start, uint64_t end)
 	restore_signals(&signals);
 	if (!moved)
 		return 0;
+	marks_forget(start, end - start);
 	*segment_of(serial) = (struct segment){ serial, start, end - start };
 	*usage_of(serial) = (struct usage){ .start = start, .end = end };
 	segment_count++;

@@ -11,6 +11,7 @@
 
 #include <sys/types.h>
 
+#include "simulator/diag/budget.h"
 #include "simulator/fabric/process.h"
 
 enum {
@@ -54,8 +55,9 @@ struct region {
 	uint32_t parent;	  /* the index of a bound window's region */
 	_Atomic uint32_t windows; /* bound to this region */
 	uint64_t ended;		  /* when it was deregistered or invalidated */
-	_Atomic uint64_t verified;
-	_Atomic uint32_t copies; /* made by system call, while it wants sharing */
+	struct budget looks;	  /* at its mappings, under --check */
+	_Atomic uint32_t copies;  /* made by system call, while it wants sharing */
+	bool marked;		  /* see staleness.h */
 };
 
 /* A run of the owner's pages that has been moved into the file, at serial << SEGMENT_SHIFT. */

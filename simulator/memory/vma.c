@@ -33,12 +33,25 @@ enum {
 };
 static_assert((PROT_READ | PROT_WRITE | PROT_EXEC) == QUERY_PROTECTION, "the same bits");
 
-int vma_open(struct vma_reader *reader)
+static int open_maps(struct vma_reader *reader, const char *path)
 {
-	reader->fd = syscall(SYS_openat, AT_FDCWD, "/proc/thread-self/maps", O_RDONLY | O_CLOEXEC);
+	reader->fd = syscall(SYS_openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC);
 	reader->as_text = under_valgrind(); /* which warns of an ioctl that it does not know */
 	reader->begin = reader->end = 0;
 	return reader->fd < 0 ? -errno : 0;
+}
+
+int vma_open(struct vma_reader *reader)
+{
+	return open_maps(reader, "/proc/thread-self/maps");
+}
+
+int vma_open_of(struct vma_reader *reader, int pid)
+{
+	char path[32];
+
+	snprintf(path, sizeof(path), "/proc/%d/maps", pid);
+	return open_maps(reader, path);
 }
 
 void vma_close(struct vma_reader *reader)

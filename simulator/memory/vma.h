@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* Reads this process's own mappings, without allocating. */
+/* Reads a process's mappings, by default its own, without allocating. */
 #pragma once
 
 #include <stdbool.h>
@@ -22,6 +22,7 @@ struct vma_reader {
 };
 
 int vma_open(struct vma_reader *reader);
+int vma_open_of(struct vma_reader *reader, int pid);
 void vma_close(struct vma_reader *reader);
 
 /* Finds the first mapping that ends above the address. Addresses must not go down. */

@@ -5,7 +5,9 @@
  */
 #include <sys/mman.h>
 
+#include "simulator/kernel/mutex.h"
 #include "simulator/memory/sharing.h"
+#include "simulator/memory/staleness.h"
 #include "simulator/preload/next.h"
 
 EXPORT int madvise(void *start, size_t length, int advice)
@@ -15,6 +17,13 @@ EXPORT int madvise(void *start, size_t length, int advice)
 
 		sharing_discard(start, length);
 		errno = saved_errno;
+	}
+	/* The program's own advice of this kind replaces that which marks a region. */
+	if (diag_checks(RULE_STALE_REGISTRATION) &&
+	    (advice == MADV_NORMAL || advice == MADV_RANDOM || advice == MADV_SEQUENTIAL)) {
+		kernel_lock();
+		marks_forget((uintptr_t)start, length);
+		kernel_unlock();
 	}
 	return NEXT(madvise)(start, length, advice);
 }

@@ -14,6 +14,7 @@
 #include "simulator/kernel/settings.h"
 #include "simulator/kernel/sysfs/sysfs.h"
 #include "simulator/preload/next.h"
+#include "simulator/transport/check.h"
 #include "simulator/wire/capture.h"
 
 static struct settings settings;
@@ -136,6 +137,7 @@ static __attribute__((constructor)) void note_working_directory(void)
 static void finish_findings(int status, void *unused)
 {
 	(void)status, (void)unused;
+	kernel_exit();
 	diag_finish();
 }
 
@@ -155,6 +157,11 @@ EXPORT struct kick_hook *softhca_kick_attach(int cmd_fd, uint64_t mmap_offset, v
 	struct hca_context *context = host ? uverbs_hca_context(cmd_fd) : NULL;
 
 	return context ? bus->attach(context, mmap_offset, page) : NULL;
+}
+
+EXPORT softhca_idle_function softhca_idle_hook(void)
+{
+	return diag_options.check ? check_release_sends : NULL;
 }
 
 EXPORT void softhca_report(const char *rule, const char *message)

@@ -144,8 +144,9 @@ struct qp {
 	bool looking_ahead; /* at a request that cannot fail yet, as older ones are under way */
 	struct roce_flow roce;
 	struct stall stall;
-	struct flight *flight; /* NULL unless faults are on the fabric's paths */
-	char *last_cause;      /* why the latest try went unanswered */
+	struct flight *flight;	   /* NULL unless faults are on the fabric's paths */
+	struct postings *postings; /* under --check, guarded by the outbound lane */
+	char *last_cause;	   /* why the latest try went unanswered */
 	struct timer timer;
 	bool in_error_list;
 	LIST_ENTRY(qp) error_link;

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <stdlib.h>
 
+#include "simulator/transport/check.h"
 #include "simulator/transport/internal.h"
 
 int qp_new(struct device_context *context, const struct qp_parameters *parameters, struct qp **made)
@@ -68,6 +69,7 @@ void qp_reset(struct qp *qp)
 	struct qp_state *state = qp->state;
 
 	qp_forget_error(qp);
+	check_forget_sends(qp);
 	timer_stop(&qp->timer);
 	state->state = IBV_QPS_RESET;
 	state->attr = (struct ibv_qp_attr){ .cap = state->attr.cap };
@@ -123,6 +125,7 @@ void qp_free(struct qp *qp)
 	if (is_iwarp(qp))
 		iwarp_qp_destroyed(qp);
 	qp_forget_error(qp);
+	check_forget_sends(qp);
 	timer_stop(&qp->timer);
 	count_feeding(qp, -1);
 

@@ -9,6 +9,8 @@
 
 #include "simulator/fabric/address.h"
 #include "simulator/transport/capture.h"
+#include "simulator/transport/check.h"
+#include "simulator/transport/internal.h"
 
 #define CONTROLLED_QKEY 0x80000000U /* in a request: stands for the QP's own */
 
@@ -84,10 +86,10 @@ void send_fail(struct qp *qp, const struct send_request *request, enum ibv_wc_st
 	va_start(arguments, format);
 	vsnprintf(cause, sizeof(cause), format, arguments);
 	va_end(arguments);
-	diag_report(rule, "a %s on %s QP %#x %s%s: %s", operation_name(&request->header),
-		    qp->context->adapter->name, state->number,
-		    is_iwarp(qp) ? "ended its connection" : "failed with ",
-		    is_iwarp(qp) ? "" : status_name(status), cause);
+	diag_report_from(check_send_origin(qp), rule, "a %s on %s QP %#x %s%s: %s",
+			 operation_name(&request->header), qp->context->adapter->name,
+			 state->number, is_iwarp(qp) ? "ended its connection" : "failed with ",
+			 is_iwarp(qp) ? "" : status_name(status), cause);
 	qp->flush_reported = true;
 	if (is_iwarp(qp)) {
 		iwarp_terminate(qp, status == IBV_WC_LOC_PROT_ERR ? IBV_EVENT_QP_ACCESS_ERR
@@ -182,6 +184,8 @@ static bool gather(struct qp *qp, const struct send_request *request, struct dma
 		}
 		dma_add(list, region, buffer->address, buffer->length);
 	}
+	if (diag_checks(RULE_STALE_REGISTRATION))
+		check_local_memory(qp, list);
 	return true;
 }
 
@@ -401,6 +405,8 @@ void qp_run(struct qp *qp)
 
 	if (unlikely(state->state < IBV_QPS_RTS))
 		warn_of_early_send(qp);
+	if (unlikely(diag_options.check) && check_holds_sends(qp))
+		return;
 	while ((likely(state->state == IBV_QPS_RTS && !qp->stall.kind) || settle_state(qp)) &&
 	       qp->sq.slots && qp->type->ops.read_send(qp, state->sends_done, &request)) {
 		if (unlikely(!express_send(qp, &request)) && !execute(qp, &request))

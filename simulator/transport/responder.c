@@ -8,6 +8,7 @@
 #include <stdio.h>
 #include <sys/param.h>
 
+#include "simulator/transport/check.h"
 #include "simulator/transport/internal.h"
 
 struct job {
@@ -126,6 +127,8 @@ static bool scatter(const struct job *job, const struct receive_request *receive
 		}
 		dma_add(list, region, access.iova, access.length);
 	}
+	if (diag_checks(RULE_STALE_REGISTRATION))
+		check_target_memory(target, list);
 	if (likely(list->length >= needed))
 		return true;
 	reply_refuse(job->reply, INVALID_REQUEST, RULE_LENGTH,
@@ -212,6 +215,8 @@ static bool reach(const struct job *job, unsigned int right, uint32_t rkey, uint
 	if (unlikely(!region))
 		return refuse_access(job, &access, ACCESS_VIOLATION);
 	dma_add(list, region, address, checked);
+	if (diag_checks(RULE_STALE_REGISTRATION))
+		check_target_memory(target, list);
 	return true;
 }
 

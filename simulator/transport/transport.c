@@ -4,6 +4,7 @@
 #include <rdma/ib_user_verbs.h>
 
 #include "simulator/memory/sharing.h"
+#include "simulator/transport/check.h"
 #include "simulator/transport/internal.h"
 #include "simulator/transport/trace.h"
 
@@ -76,6 +77,7 @@ static void forget_objects(void)
 	srqs_finish();
 	errors_finish();
 	faults_finish();
+	check_sends_finish();
 	iwarp_finish();
 	roce_finish();
 	regions_finish();

@@ -44,7 +44,8 @@ expect 0 '^3$' env SOFTHCA_HOST=x softhca run --private --host 3 -- printenv SOF
 expect 1 'setup: .*SOFTHCA_HOST: "x" is not a host' \
 	softhca run --private -- env SOFTHCA_HOST=x ibv_devices
 
-expect 127 'cannot run "no-such-program"' softhca run --private -- no-such-program
+# A directory in PATH that the user cannot enter would make this 126.
+expect 127 'cannot run "no-such-program"' env PATH=/usr/bin "$command_path" run --private -- no-such-program
 expect 126 'cannot run "/etc/passwd": Permission denied' softhca run --private -- /etc/passwd
 expect 0 '^--help$' softhca run --private printf '%s' --help
 expect 1 'cannot write the output' sh -c 'softhca --help >/dev/full'

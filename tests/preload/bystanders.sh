@@ -49,11 +49,11 @@ for trick in 'trap "" CHLD INT' 'exec <&-'; do
 		fail "$trick was not inherited"
 done
 
-# The library needs only libc, and exports nothing that libc does not, but for its own three.
+# The library needs only libc, and exports nothing that libc does not, but for its own four.
 expect 1 '^$' sh -c 'readelf -d "$0" | grep NEEDED | grep -Ev "libc.so|ld-linux|san\.so"' "$preload"
 symbols() {
 	nm -D --defined-only "$1" | awk '{ sub(/@.*/, "", $3); print $3 }' | sort -u
 }
 libc=$(ldd "$preload" | awk '/libc.so/ { print $3 }')
-expect 0 '^__asan_default_options.softhca_kick_attach.softhca_report$' \
+expect 0 '^__asan_default_options.softhca_idle_hook.softhca_kick_attach.softhca_report$' \
 	env LC_ALL=C sort <(comm -23 <(symbols "$preload") <(symbols "$libc"))

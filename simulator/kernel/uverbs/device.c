@@ -8,6 +8,7 @@
 #include "simulator/kernel/kernel.h"
 #include "simulator/kernel/mutex.h"
 #include "simulator/kernel/uverbs/uverbs.h"
+#include "simulator/kernel/uverbs/waits.h"
 #include "simulator/memory/system.h"
 #include "simulator/transport/faults.h"
 
@@ -176,6 +177,17 @@ void uverbs_after_fork(void)
 		ring_pool_close(&file->context.device.pool);
 		objects_after_fork(file);
 	}
+	channels_after_fork();
+	waits_after_fork();
+}
+
+void uverbs_report_leaks(void)
+{
+	struct uverbs_file *file;
+
+	LIST_FOREACH(file, &open_files, link)
+		objects_report_leaks(file, "at exit");
+	channels_report_leaks();
 }
 
 int command_get_context(const struct call *call)

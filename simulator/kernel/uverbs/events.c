@@ -70,10 +70,18 @@ uint32_t event_pipe_withdraw(const struct event_pipe *pipe, const struct event_s
 	return delivered;
 }
 
+static pthread_mutex_t born_mutex = PTHREAD_MUTEX_INITIALIZER; /* guards the list */
+static LIST_HEAD(, channel) born;
+
 static void channel_release(struct kernel_file *file)
 {
 	struct channel *channel = container_of(file, struct channel, file);
 
+	if (birth_was_here(&channel->birth)) {
+		pthread_mutex_lock(&born_mutex);
+		LIST_REMOVE(channel, link);
+		pthread_mutex_unlock(&born_mutex);
+	}
 	event_pipe_close(&channel->pipe);
 	free(channel);
 }
@@ -96,16 +104,47 @@ int command_create_channel(const struct call *call)
 		channel_release(&channel->file);
 		return error;
 	}
+	channel->birth = birth_note();
+	if (birth_was_here(&channel->birth)) {
+		pthread_mutex_lock(&born_mutex);
+		LIST_INSERT_HEAD(&born, channel, link);
+		pthread_mutex_unlock(&born_mutex);
+	}
 	response->fd = fd;
 	return 0;
 }
 
-struct channel *channel_get(const struct call *call, int fd)
+void channels_report_leaks(void)
+{
+	const struct channel *channel;
+
+	pthread_mutex_lock(&born_mutex);
+	LIST_FOREACH(channel, &born, link)
+		diag_report_from((struct diag_origin){ "made at", channel->birth.stack }, RULE_LEAK,
+				 "a completion channel was still alive at exit; call "
+				 "ibv_destroy_comp_channel()");
+	pthread_mutex_unlock(&born_mutex);
+}
+
+void channels_after_fork(void)
+{
+	pthread_mutex_init(&born_mutex, NULL);
+	LIST_INIT(&born);
+}
+
+struct channel *channel_find(int fd)
 {
 	struct kernel_file *file = file_get_of_kind(fd, &channel_ops);
 
-	if (file)
-		return container_of(file, struct channel, file);
+	return file ? container_of(file, struct channel, file) : NULL;
+}
+
+struct channel *channel_get(const struct call *call, int fd)
+{
+	struct channel *channel = channel_find(fd);
+
+	if (channel)
+		return channel;
 	diag_report(
 		RULE_BAD_COMMAND,
 		"%s() was given descriptor %d, which is no completion channel; was it destroyed?",

@@ -4,6 +4,8 @@
 
 #include "simulator/diag/memcheck.h"
 #include "simulator/kernel/uverbs/uverbs.h"
+#include "simulator/kernel/uverbs/waits.h"
+#include "simulator/transport/check.h"
 
 enum {
 	MAX_HANDLES = 1 << 21
@@ -18,6 +20,11 @@ static const struct {
 	[OBJECT_MR] = { "region", region_end }, [OBJECT_XRCD] = { "XRC domain", xrcd_end },
 	[OBJECT_PD] = { "PD", pd_end },
 };
+
+const char *object_kind_name(enum object_kind kind)
+{
+	return kinds[kind].name;
+}
 
 static bool make_room(struct uverbs_file *file)
 {
@@ -48,6 +55,7 @@ struct object *object_new(const struct call *call, enum object_kind kind)
 	}
 	object->kind = kind;
 	object->handle = handle;
+	object->birth = birth_note();
 	file->objects[handle] = object;
 	return object;
 }
@@ -57,6 +65,9 @@ struct object *object_find(const struct call *call, enum object_kind kind, uint3
 	const struct uverbs_file *file = call->file;
 	struct object *object = handle < file->handles.issued ? file->objects[handle] : NULL;
 
+	/* On hardware a request is under way before a system call could stop its QP. */
+	if (kind == OBJECT_QP)
+		check_release_sends();
 	if (object && object->kind == kind)
 		return object;
 	diag_report(RULE_BAD_COMMAND,
@@ -119,17 +130,36 @@ static int refuse_in_use(const struct call *call, const struct object *used)
 		kinds[example->kind].name);
 }
 
+/* What the provider called the object, and so what its events say; 0 if it has none. */
+static uint64_t user_handle_of(const struct object *object)
+{
+	switch (object->kind) {
+	case OBJECT_QP:
+		return object->is_creator ? object->qp->state->async.handle : 0;
+	case OBJECT_SRQ:
+		return object->srq->state->async.handle;
+	case OBJECT_CQ:
+		return object->cq->state->async.handle;
+	default:
+		return 0;
+	}
+}
+
 int object_destroy(const struct call *call, enum object_kind kind, uint32_t handle,
 		   uint32_t events[2])
 {
 	struct object *object = object_find(call, kind, handle);
+	uint64_t user_handle;
 	int error;
 
 	if (!object)
 		return -EINVAL;
+	user_handle = user_handle_of(object);
 	error = object->users ? refuse_in_use(call, object) : kinds[kind].end(call->file, object);
 	if (error)
 		return error;
+	if (diag_checks(RULE_MISSED_EVENT))
+		wait_for_acknowledgements(call, object, user_handle);
 	if (events)
 		memcpy(events, object->events, sizeof(object->events));
 	return object_discard(call, object, 0);
@@ -137,6 +167,8 @@ int object_destroy(const struct call *call, enum object_kind kind, uint32_t hand
 
 void objects_destroy_all(struct uverbs_file *file)
 {
+	check_release_sends();
+	objects_report_leaks(file, "when its device was closed");
 	for (enum object_kind kind = 0; kind < OBJECT_KINDS; kind++) {
 		for (uint32_t handle = 0; handle < file->handles.issued; handle++) {
 			struct object *object = file->objects[handle];

@@ -15,9 +15,17 @@ struct event_pipe {
 	size_t event_size;
 };
 
+/* Where something was made. It is all zeros unless leaks are looked for. */
+struct birth {
+	pid_t process;
+	struct stack *stack;
+};
+
 struct channel {
 	struct kernel_file file;
 	struct event_pipe pipe;
+	struct birth birth;
+	LIST_ENTRY(channel) link; /* if it has a birth */
 };
 
 /* In the order in which closing a context destroys them. */
@@ -40,6 +48,7 @@ struct object {
 	enum object_kind kind;
 	uint32_t handle;
 	unsigned int users;
+	struct birth birth;
 	struct object *uses[MAX_USES];
 	uint32_t events[2]; /* set on destruction: asynchronous, then completion events delivered */
 	union {
@@ -109,6 +118,7 @@ int uverbs_ioctl(struct uverbs_file *file, unsigned long request, uint64_t addre
 
 /* device.c */
 void uverbs_after_fork(void);
+void uverbs_report_leaks(void);
 
 /* events.c. Opening returns the program's descriptor. */
 int event_pipe_open(struct event_pipe *pipe, size_t event_size);
@@ -117,6 +127,16 @@ void event_pipe_close(struct event_pipe *pipe);
 uint32_t event_pipe_withdraw(const struct event_pipe *pipe, const struct event_sink *sink);
 /* Takes a reference, or returns NULL with a finding. */
 struct channel *channel_get(const struct call *call, int fd);
+/* The same without a finding, and it needs no lock. */
+struct channel *channel_find(int fd);
+void channels_report_leaks(void);
+void channels_after_fork(void);
+
+/* leaks.c */
+struct birth birth_note(void);
+/* Whether it has one, and not in a process that forked this one. */
+bool birth_was_here(const struct birth *birth);
+void objects_report_leaks(struct uverbs_file *file, const char *when);
 
 /* objects.c. Those that return a pointer have reported why it is NULL. */
 struct object *object_new(const struct call *call, enum object_kind kind);
@@ -128,6 +148,7 @@ int object_discard(const struct call *call, struct object *object, int error);
 /* Unless events is NULL, gives the counts of events delivered: asynchronous, then completion. */
 int object_destroy(const struct call *call, enum object_kind kind, uint32_t handle,
 		   uint32_t events[2]);
+const char *object_kind_name(enum object_kind kind);
 void objects_destroy_all(struct uverbs_file *file);
 void objects_after_fork(struct uverbs_file *file);
 

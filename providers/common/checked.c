@@ -1,0 +1,64 @@
+// SPDX-License-Identifier: MIT
+// Stands in for the provider's poll while the simulator is checking, and costs nothing otherwise.
+#include "providers/common/checked.h"
+
+#include <dlfcn.h>
+#include <pthread.h>
+
+#include "kernel-abi/kick.h"
+
+#define SPOILT 0xa5a5a5a5U
+
+bool (*checked_idle)(void);
+
+/* Each plugin has its own copy of this file, and one poll for all its contexts. */
+static int (*plain_poll)(struct ibv_cq *cq, int count, struct ibv_wc *wc);
+
+void checked_spoil(struct ibv_wc *wc)
+{
+	if (!checked_idle)
+		return;
+	/* ibv_poll_cq(3) promises only these four. The opcode is the one that misleads most. */
+	*wc = (struct ibv_wc){ .wr_id = wc->wr_id,
+			       .status = wc->status,
+			       .qp_num = wc->qp_num,
+			       .vendor_err = wc->vendor_err,
+			       .opcode = wc->opcode & IBV_WC_RECV ? IBV_WC_SEND : IBV_WC_RECV,
+			       .byte_len = SPOILT,
+			       .imm_data = SPOILT,
+			       .src_qp = SPOILT,
+			       .wc_flags = SPOILT,
+			       .pkey_index = (uint16_t)SPOILT,
+			       .slid = (uint16_t)SPOILT,
+			       .sl = (uint8_t)SPOILT,
+			       .dlid_path_bits = (uint8_t)SPOILT };
+}
+
+static int checked_poll(struct ibv_cq *cq, int count, struct ibv_wc *wc)
+{
+	int polled = plain_poll(cq, count, wc);
+
+	if (!polled && checked_idle())
+		polled = plain_poll(cq, count, wc);
+	for (int i = 0; i < polled; i++)
+		if (wc[i].status != IBV_WC_SUCCESS)
+			checked_spoil(&wc[i]);
+	return polled;
+}
+
+void checked_open(struct ibv_context *context)
+{
+	/* Makes the first context set both pointers, which pollers then read without it. */
+	static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+	__typeof__(softhca_idle_hook) *find = dlsym(RTLD_DEFAULT, "softhca_idle_hook");
+
+	if (!find || !find())
+		return;
+	pthread_mutex_lock(&mutex);
+	if (!plain_poll) {
+		plain_poll = context->ops.poll_cq;
+		checked_idle = find();
+	}
+	pthread_mutex_unlock(&mutex);
+	context->ops.poll_cq = checked_poll;
+}

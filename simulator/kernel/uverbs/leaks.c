@@ -1,0 +1,112 @@
+// SPDX-License-Identifier: MIT
+/* The rule leak: remembers where each object was made, and lists those that nobody destroyed. */
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "simulator/diag/stack.h"
+#include "simulator/kernel/uverbs/uverbs.h"
+
+static const char *const destroyers[OBJECT_KINDS] = {
+	[OBJECT_MW] = "ibv_dealloc_mw",	  [OBJECT_QP] = "ibv_destroy_qp",
+	[OBJECT_SRQ] = "ibv_destroy_srq", [OBJECT_CQ] = "ibv_destroy_cq",
+	[OBJECT_MR] = "ibv_dereg_mr",	  [OBJECT_XRCD] = "ibv_close_xrcd",
+	[OBJECT_PD] = "ibv_dealloc_pd",
+};
+
+struct birth birth_note(void)
+{
+	if (!diag_checks(RULE_LEAK))
+		return (struct birth){ 0 };
+	return (struct birth){ getpid(), stack_capture() };
+}
+
+bool birth_was_here(const struct birth *birth)
+{
+	return birth->process && birth->process == getpid();
+}
+
+/* An mthca provider starts with a PD for itself, and registers each ring at I/O address 0. */
+static bool is_the_providers(const struct uverbs_file *file, const struct object *object)
+{
+	if (strcmp(file->context.model->identity.provider, "mthca") != 0)
+		return false;
+	if (object->kind == OBJECT_MR)
+		return !object->region->iova;
+	return object->kind == OBJECT_PD && !object->handle;
+}
+
+/* Those of one kind from one place come together. */
+static int compare_groups(const struct object *left, const struct object *right)
+{
+	const uintptr_t a = (uintptr_t)left->birth.stack, b = (uintptr_t)right->birth.stack;
+
+	return left->kind != right->kind ? (int)left->kind - (int)right->kind : (a > b) - (a < b);
+}
+
+static int compare(const void *left, const void *right)
+{
+	const struct object *a = *(const struct object *const *)left;
+	const struct object *b = *(const struct object *const *)right;
+
+	return compare_groups(a, b) ?: (int)a->handle - (int)b->handle;
+}
+
+static void identify(const struct object *object, char *text, size_t size)
+{
+	switch (object->kind) {
+	case OBJECT_QP:
+		snprintf(text, size, "QP %#x", object->qpn);
+		break;
+	case OBJECT_CQ:
+		snprintf(text, size, "CQ %#x", object->cq->state->number);
+		break;
+	case OBJECT_MR:
+		snprintf(text, size, "the region of %llu bytes at %#llx",
+			 (unsigned long long)object->region->length,
+			 (unsigned long long)object->region->address);
+		break;
+	default:
+		snprintf(text, size, "the %s with handle %u", object_kind_name(object->kind),
+			 object->handle);
+	}
+}
+
+static void report_group(const struct uverbs_file *file, const struct object *first, size_t count,
+			 const char *when)
+{
+	char name[80], others[60] = "";
+
+	identify(first, name, sizeof(name));
+	if (count > 1)
+		snprintf(others, sizeof(others), ", with %zu more from the same place", count - 1);
+	diag_report_from((struct diag_origin){ "made at", first->birth.stack }, RULE_LEAK,
+			 "%s on %s was still alive %s%s; call %s()", name,
+			 file->context.device.adapter->name, when, others, destroyers[first->kind]);
+}
+
+void objects_report_leaks(struct uverbs_file *file, const char *when)
+{
+	struct object **alive;
+	size_t count = 0;
+
+	if (!diag_checks(RULE_LEAK) || !file->handles.issued)
+		return;
+	alive = calloc(file->handles.issued, sizeof(struct object *));
+	if (!alive)
+		return;
+	for (uint32_t handle = 0; handle < file->handles.issued; handle++) {
+		struct object *object = file->objects[handle];
+
+		if (object && birth_was_here(&object->birth) && !is_the_providers(file, object))
+			alive[count++] = object;
+	}
+	qsort(alive, count, sizeof(struct object *), compare);
+	for (size_t first = 0, end = 0; first < count; first = end) {
+		while (end < count && !compare_groups(alive[first], alive[end]))
+			end++;
+		report_group(file, alive[first], end - first, when);
+	}
+	free(alive);
+}

@@ -1,0 +1,248 @@
+// SPDX-License-Identifier: MIT
+/* Watches, from the service thread, the program's waits for events and for acknowledgements. */
+#include "simulator/kernel/uverbs/waits.h"
+
+#include <stdio.h>
+
+#include "simulator/diag/stack.h"
+#include "simulator/kernel/mutex.h"
+#include "simulator/kernel/uverbs/uverbs.h"
+#include "simulator/memory/user.h"
+#include "simulator/transport/check.h"
+
+/* A wait is reported when two looks in a row find it hopeless, and nothing changed between. */
+#define LOOK_INTERVAL (50 * MILLISECOND)
+
+enum {
+	MAX_WAITS = 64
+};
+
+/* A destroy call, which libibverbs and the providers hold up until a counter has caught up. */
+struct unacknowledged {
+	uint64_t object;  /* the program's struct ibv_cq, ibv_qp or ibv_srq */
+	uint64_t context; /* its first field, which tells whether it has been freed since */
+	uint32_t counter_offset, delivered;
+	bool completions;
+	char subject[80];
+};
+
+/* Not on the waiter's stack, which it may leave by longjmp(). */
+struct wait {
+	struct timer timer;
+	enum {
+		WAIT_NONE,
+		WAIT_EVENT,
+		WAIT_ACKNOWLEDGEMENT
+	} kind;
+	struct stack *stack;
+	uint64_t channel; /* its pipe's inode */
+	bool alone;
+	bool was_hopeless;
+	uint32_t polled; /* from the channel's CQs, at the last look */
+	struct unacknowledged destroy;
+};
+
+/* Guards the waits. It is taken after the kernel's mutex, and before lanes. */
+static pthread_mutex_t waits_mutex = PTHREAD_MUTEX_INITIALIZER;
+static struct wait waits[MAX_WAITS];
+
+struct channel_survey {
+	bool any_armed;
+	uint32_t polled;
+	/* The CQ most likely to be at fault, or 0. */
+	uint32_t number, pending, events;
+	bool armed;
+};
+
+static struct channel_survey survey(uint64_t channel)
+{
+	const struct object_tables *tables = tables_of(own_space);
+	struct channel_survey found = { 0 };
+
+	space_halt();
+	for (uint32_t number = 1; number < tables->cq_count; number++) {
+		const struct cq_state *cq = &tables->cqs[number];
+		uint32_t pending;
+
+		if (!cq->entries || cq->channel.pipe.inode != channel)
+			continue;
+		pending = adapter_types[cq->model]->ops.cqes_pending(own_space, cq);
+		found.polled += cq->producer - pending;
+		found.any_armed |= cq->arming != ARMED_NOT;
+		if (cq->arming != ARMED_SOLICITED && (!found.number || pending > found.pending)) {
+			found.number = number;
+			found.pending = pending;
+			found.events = cq->events_raised;
+			found.armed = cq->arming == ARMED_ANY;
+		}
+	}
+	space_resume();
+	return found;
+}
+
+static struct diag_origin origin_of(const struct wait *wait)
+{
+	return (struct diag_origin){ "waiting at", wait->stack };
+}
+
+/* Returns true to look again. */
+static bool look_at_channel(struct wait *wait)
+{
+	const struct channel_survey found = survey(wait->channel);
+	/* An event loop may well keep a channel in its set while it expects nothing there. */
+	const bool hopeless = found.number && (found.pending || (wait->alone && !found.any_armed));
+
+	if (!hopeless || !wait->was_hopeless || found.polled != wait->polled) {
+		wait->was_hopeless = hopeless;
+		wait->polled = found.polled;
+		return true;
+	}
+	if (found.armed)
+		diag_report_from(origin_of(wait), RULE_MISSED_EVENT,
+				 "a thread waits for an event of CQ %#x, whose %u unpolled "
+				 "completions came before it was armed and raise none; poll once "
+				 "more after ibv_req_notify_cq()",
+				 found.number, found.pending);
+	else
+		diag_report_from(origin_of(wait), RULE_MISSED_EVENT,
+				 "a thread waits for an event of CQ %#x, which is not armed "
+				 "(events so far: %u, unpolled completions: %u); call "
+				 "ibv_req_notify_cq() at the start and after each event, and then "
+				 "poll before waiting",
+				 found.number, found.events, found.pending);
+	return false;
+}
+
+/* How many events the program has yet to acknowledge. */
+static uint32_t count_missing(const struct unacknowledged *destroy)
+{
+	uint32_t acknowledged;
+	uint64_t context;
+
+	if (copy_from_user(&context, destroy->object, sizeof(context)) ||
+	    context != destroy->context ||
+	    copy_from_user(&acknowledged, destroy->object + destroy->counter_offset,
+			   sizeof(acknowledged)) ||
+	    acknowledged > destroy->delivered)
+		return 0;
+	return destroy->delivered - acknowledged;
+}
+
+static bool look_at_destroy(struct wait *wait)
+{
+	const struct unacknowledged *destroy = &wait->destroy;
+	const uint32_t missing = count_missing(destroy);
+
+	if (missing && !wait->was_hopeless) {
+		wait->was_hopeless = true;
+		return true;
+	}
+	if (missing)
+		diag_report_from(
+			origin_of(wait), RULE_MISSED_EVENT,
+			"%s is blocked, as the program has not acknowledged %u of the %u %s "
+			"events that it fetched; call %s first",
+			destroy->subject, missing, destroy->delivered,
+			destroy->completions ? "completion" : "asynchronous",
+			destroy->completions ? "ibv_ack_cq_events()" : "ibv_ack_async_event()");
+	wait->kind = WAIT_NONE;
+	return false;
+}
+
+static void look(struct timer *timer)
+{
+	struct wait *wait = container_of(timer, struct wait, timer);
+
+	pthread_mutex_lock(&waits_mutex);
+	if (wait->kind &&
+	    (wait->kind == WAIT_EVENT ? look_at_channel(wait) : look_at_destroy(wait)))
+		timer_start(timer, LOOK_INTERVAL);
+	pthread_mutex_unlock(&waits_mutex);
+}
+
+/* With the kernel's mutex, and a running device. Returns NULL if too many are being watched. */
+static struct wait *watch(const struct wait *wanted)
+{
+	struct wait *wait = NULL;
+
+	pthread_mutex_lock(&waits_mutex);
+	for (unsigned int i = 0; i < MAX_WAITS && !wait; i++)
+		wait = waits[i].kind ? NULL : &waits[i];
+	if (wait) {
+		/* All but the timer, which the service thread reads without this mutex. */
+		memcpy(&wait->kind, &wanted->kind, sizeof(*wait) - offsetof(struct wait, kind));
+		if (!wait->timer.expired)
+			wait->timer.expired = look;
+		timer_start(&wait->timer, LOOK_INTERVAL);
+	}
+	pthread_mutex_unlock(&waits_mutex);
+	return wait;
+}
+
+struct wait *wait_begin(int fd, bool alone)
+{
+	struct channel *channel = channel_find(fd);
+	const int saved_errno = errno;
+	struct wait *wait = NULL;
+
+	if (!channel)
+		return NULL;
+	kernel_lock();
+	check_release_sends();
+	if (own_space && !diag_ignores(RULE_MISSED_EVENT))
+		wait = watch(&(struct wait){ .kind = WAIT_EVENT,
+					     .stack = stack_sample(clock_now()),
+					     .channel = channel->pipe.own.inode,
+					     .alone = alone });
+	kernel_unlock();
+	file_put(&channel->file);
+	errno = saved_errno;
+	return wait;
+}
+
+void wait_end(struct wait *wait)
+{
+	if (!wait)
+		return;
+	kernel_lock();
+	pthread_mutex_lock(&waits_mutex);
+	wait->kind = WAIT_NONE;
+	timer_stop(&wait->timer);
+	pthread_mutex_unlock(&waits_mutex);
+	kernel_unlock();
+}
+
+void wait_for_acknowledgements(const struct call *call, const struct object *object,
+			       uint64_t user_handle)
+{
+	static const uint32_t counters[OBJECT_KINDS][2] = {
+		[OBJECT_QP] = { offsetof(struct ibv_qp, events_completed) },
+		[OBJECT_SRQ] = { offsetof(struct ibv_srq, events_completed) },
+		[OBJECT_CQ] = { offsetof(struct ibv_cq, async_events_completed),
+				offsetof(struct ibv_cq, comp_events_completed) },
+	};
+
+	for (unsigned int i = 0; i < 2; i++) {
+		struct wait wait = { .kind = WAIT_ACKNOWLEDGEMENT,
+				     .destroy = { .object = user_handle,
+						  .counter_offset = counters[object->kind][i],
+						  .delivered = object->events[i],
+						  .completions = i } };
+		struct unacknowledged *destroy = &wait.destroy;
+
+		if (!destroy->delivered ||
+		    copy_from_user(&destroy->context, user_handle, sizeof(destroy->context)) ||
+		    !count_missing(destroy))
+			continue;
+		snprintf(destroy->subject, sizeof(destroy->subject), "%s() on %s", call->name,
+			 call_device(call));
+		wait.stack = stack_capture();
+		watch(&wait);
+	}
+}
+
+void waits_after_fork(void)
+{
+	if (diag_options.check)
+		memset(waits, 0, sizeof(waits));
+}
