@@ -5,7 +5,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <infiniband/ib.h>
-#include <poll.h>
 #include <rdma/rdma_user_cm.h>
 #include <unistd.h>
 
@@ -240,6 +239,9 @@ static void run_command(struct input *in, uint32_t command, unsigned int index)
 	}
 	set_pointers(in, command, &message.payload);
 
+	/* Messages between ids go through the simulator's thread. */
+	if (command == RDMA_USER_CM_CMD_GET_EVENT)
+		await_simulator();
 	errno = 0;
 	if (write(session.channels[channel], &message, sizeof(message)) >= 0)
 		remember(command, id, channel);
@@ -283,9 +285,6 @@ static void start_connecting(struct input *in)
 	};
 
 	for (unsigned int i = 0; i < steps && i < COUNT_OF(script); i++) {
-		/* Messages arrive on another thread, so an event may be a moment in coming. */
-		if (script[i].command == RDMA_USER_CM_CMD_GET_EVENT)
-			poll(&(struct pollfd){ session.channels[0], POLLIN, 0 }, 1, 1);
 		run_command(&(struct input){ script[i].choices, sizeof(script[i].choices) },
 			    script[i].command, script[i].id);
 	}
@@ -301,7 +300,7 @@ static int open_channel(void)
 
 void fuzz_setup(char *const *argv)
 {
-	rig_launch(argv, TAVOR);
+	rig_launch(argv, ALL_BUT(TAVOR), NO_NETWORK);
 	peer_setup(argv);
 }
 

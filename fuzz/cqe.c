@@ -2,13 +2,14 @@
 // Fuzzes each provider's parsing of CQEs. The doorbells are cut, so that requests stay outstanding,
 // and CQEs are forged. Whatever they say, no request may complete twice or without being posted.
 #include "fuzz/inside.h"
+#include "fuzz/ledger.h"
 
 enum {
 	MAX_STEPS = 200
 };
 
 static struct side side;
-static bool outstanding[MAX_STEPS];
+static struct ledger ledger;
 static uint32_t unpolled[2]; /* roughly: forged entries in each CQ */
 
 static void swallow(struct kick_hook *hook, uint32_t offset, const uint8_t *bytes, uint32_t length)
@@ -19,45 +20,6 @@ static void swallow(struct kick_hook *hook, uint32_t offset, const uint8_t *byte
 	(void)length;
 }
 
-static void post_send(struct input *in, unsigned int id)
-{
-	struct request request;
-	struct ibv_send_wr *bad;
-
-	take_request(in, &side, &request);
-	request.wr.wr_id = id;
-	outstanding[id] = !ibv_post_send(side.qp, &request.wr, &bad);
-}
-
-static void post_receive(struct input *in, unsigned int id)
-{
-	struct ibv_sge sges[MAX_SGES];
-	struct ibv_recv_wr wr = { .wr_id = id, .sg_list = sges };
-
-	wr.num_sge = take_sges(in, &side, sges, MAX_SGES);
-	outstanding[id] = !side_post_receive(&side, &wr);
-}
-
-static void note_completed(uint64_t id)
-{
-	CHECK(id < MAX_STEPS && outstanding[id]);
-	outstanding[id] = false;
-}
-
-static void poll_cq(struct input *in, unsigned int cq)
-{
-	struct ibv_wc wcs[8];
-	const int most = take_below(in, COUNT_OF(wcs) + 1),
-		  count = ibv_poll_cq(side.cqs[cq], most, wcs);
-
-	CHECK(count <= most);
-	for (int i = 0; i < count; i++) {
-		CHECK(wcs[i].qp_num == side.qp->qp_num && wcs[i].status <= IBV_WC_GENERAL_ERR);
-		note_completed(wcs[i].wr_id);
-	}
-	unpolled[cq] = 0;
-}
-
 /* Every CQ of the mlx4 provider is an extended one. */
 static void poll_extended(unsigned int index)
 {
@@ -66,13 +28,9 @@ static void poll_extended(unsigned int index)
 	if (ibv_start_poll(cq, &(struct ibv_poll_cq_attr){ 0 }))
 		return;
 	do {
-		CHECK(ibv_wc_read_qp_num(cq) == side.qp->qp_num &&
-		      cq->status <= IBV_WC_GENERAL_ERR);
-		CHECK(cq->status || ibv_wc_read_sl(cq) < 16);
-		note_completed(cq->wr_id);
+		ledger_complete(&ledger, cq->wr_id, ibv_wc_read_qp_num(cq), cq->status);
 	} while (!ibv_next_poll(cq));
 	ibv_end_poll(cq);
-	unpolled[index] = 0;
 }
 
 /* The T3's provider takes posts in any state, and its QPs connect only through the CM. */
@@ -83,18 +41,25 @@ static void restart(void)
 		side_connect(&side, &side);
 }
 
-static void step(struct input *in, unsigned int id)
+static void poll_cq(struct input *in, unsigned int cq)
+{
+	if (is_mlx4(side.adapter) && take_bool(in))
+		poll_extended(cq);
+	else
+		ledger_poll(&ledger, cq, in);
+	unpolled[cq] = 0;
+}
+
+static void step(struct input *in)
 {
 	const uint32_t action = take_below(in, 12), cq = take_bool(in);
 
 	if (action < 3)
-		post_send(in, id);
+		ledger_post_send(&ledger, in);
 	else if (action < 5)
-		post_receive(in, id);
+		ledger_post_receive(&ledger, in);
 	else if (action < 8)
 		forge_completion(in, &side, cq, unpolled[cq]++);
-	else if (action == 8 && is_mlx4(side.adapter))
-		poll_extended(cq);
 	else if (action < 11)
 		poll_cq(in, cq);
 	else if (take_bool(in))
@@ -105,7 +70,7 @@ static void step(struct input *in, unsigned int id)
 
 void fuzz_setup(char *const *argv)
 {
-	rig_launch(argv, MLX4_ROCE);
+	rig_launch(argv, ALL_BUT(MLX4_ROCE), NO_NETWORK);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
@@ -117,11 +82,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
 	side_create(&side, adapter, 0, take_type(&in, adapter), &in);
 	restart();
-	memset(outstanding, 0, sizeof(outstanding));
+	ledger = (struct ledger){ .side = &side };
 	memset(unpolled, 0, sizeof(unpolled));
 	divert_doorbells(&side, sinks, hooks);
-	for (unsigned int id = 0; id < MAX_STEPS && in.size; id++)
-		step(&in, id);
+	for (int i = 0; i < MAX_STEPS && in.size; i++)
+		step(&in);
 	divert_doorbells(&side, hooks, unused);
 	side_destroy(&side);
 	return 0;

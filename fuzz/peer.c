@@ -9,8 +9,6 @@
 #include <sys/prctl.h>
 #include <unistd.h>
 
-#include "fuzz/launch.h"
-
 #define PEER_ARGUMENT "--iwarp-peer"
 
 enum {

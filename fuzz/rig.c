@@ -8,8 +8,6 @@
 #include <sys/param.h>
 #include <unistd.h>
 
-#include "fuzz/launch.h"
-
 enum {
 	GUARD = 0xa5,
 	GUARD_SIZE = 64,
@@ -17,7 +15,9 @@ enum {
 	REMOTE_ACCESS = IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC,
 };
 
-static enum model absent;
+/* In the order of their devices. */
+static enum model present[MODELS];
+static unsigned int present_count;
 
 /* The first region is whole pages and the second is not, so that both paths of DMA are taken. */
 static struct ibv_mr *make_region(const struct adapter *adapter, unsigned int index)
@@ -38,10 +38,13 @@ static struct ibv_mr *make_region(const struct adapter *adapter, unsigned int in
 static void open_context(struct adapter *adapter)
 {
 	struct ibv_device **devices = ibv_get_device_list(NULL);
-	char name[16];
+	unsigned int index = 0;
+	char name[24];
 
-	CHECK(devices && adapter->model != absent);
-	snprintf(name, sizeof(name), "uverbs%d", adapter->model - (adapter->model > absent));
+	CHECK(devices);
+	while (index < present_count && present[index] != adapter->model)
+		index++;
+	snprintf(name, sizeof(name), "uverbs%u", index);
 	for (struct ibv_device **device = devices; *device; device++)
 		if (!strcmp((*device)->dev_name, name))
 			adapter->context = ibv_open_device(*device);
@@ -72,16 +75,18 @@ static void open_adapter(struct adapter *adapter)
 	CHECK((adapter->ah = ibv_create_ah(adapter->pd, path)));
 }
 
-void rig_launch(char *const *argv, enum model omitted)
+void rig_launch(char *const *argv, unsigned int models, enum network network)
 {
 	static const char *const names[] = { "mlx4", "mlx4-roce", "mthca", "mthca-tavor", "cxgb3" };
 	char list[64], *end = list;
 
-	for (enum model model = 0; model < MODELS; model++)
-		if (model != omitted)
+	for (enum model model = 0; model < MODELS; model++) {
+		if (models >> model & 1) {
 			end = stpcpy(stpcpy(end, ","), names[model]);
-	launch(list + 1, argv);
-	absent = omitted;
+			present[present_count++] = model;
+		}
+	}
+	launch(list + 1, network, argv);
 }
 
 struct adapter *rig_adapter(enum model model)
@@ -97,9 +102,7 @@ struct adapter *rig_adapter(enum model model)
 
 struct adapter *take_adapter(struct input *in)
 {
-	const enum model model = take_below(in, MODELS - 1);
-
-	return rig_adapter(model + (model >= absent));
+	return rig_adapter(present[take_below(in, present_count)]);
 }
 
 void rig_check_guards(const struct adapter *adapter)
@@ -230,13 +233,13 @@ int rig_attribute_mask(enum ibv_qp_type type, enum ibv_qp_state state)
 	return IBV_QP_STATE | masks[type][state - IBV_QPS_INIT];
 }
 
-static void connect_qp(struct ibv_qp *qp, const struct ibv_ah_attr *path, uint32_t peer_qpn)
+static void connect_qp(struct ibv_qp *qp, const struct adapter *adapter, uint32_t peer_qpn)
 {
 	struct ibv_qp_attr attr = {
 		.port_num = 1,
 		.qkey = RIG_QKEY,
 		.qp_access_flags = REMOTE_ACCESS,
-		.ah_attr = *path,
+		.ah_attr = adapter->path,
 		.path_mtu = IBV_MTU_256,
 		.dest_qp_num = peer_qpn,
 		.rq_psn = RIG_PSN,
@@ -245,6 +248,8 @@ static void connect_qp(struct ibv_qp *qp, const struct ibv_ah_attr *path, uint32
 		.max_dest_rd_atomic = 4,
 		.min_rnr_timer = 1,
 		.timeout = 1,
+		.retry_cnt = adapter->retries,
+		.rnr_retry = adapter->retries,
 	};
 
 	for (attr.qp_state = IBV_QPS_INIT; attr.qp_state <= IBV_QPS_RTS; attr.qp_state++)
@@ -256,11 +261,19 @@ void side_connect(struct side *side, const struct side *peer)
 	side->peer_qpn = peer->responder->qp_num;
 	side->peer_rkey = peer->mr->rkey;
 	side->peer_address = (uintptr_t)peer->mr->addr;
-	connect_qp(side->qp, &side->adapter->path, side->peer_qpn);
+	connect_qp(side->qp, side->adapter, side->peer_qpn);
 	if (side->responder != side->qp) {
 		CHECK(!ibv_get_srq_num(peer->srq, &side->peer_srqn));
-		connect_qp(side->responder, &side->adapter->path, peer->qp->qp_num);
+		connect_qp(side->responder, side->adapter, peer->qp->qp_num);
 	}
+}
+
+void side_connect_to(struct side *side, uint32_t foreign_qpn)
+{
+	side->peer_qpn = foreign_qpn;
+	connect_qp(side->qp, side->adapter, foreign_qpn);
+	if (side->responder != side->qp)
+		connect_qp(side->responder, side->adapter, foreign_qpn);
 }
 
 /* Short enough that a whole list fits a region at any remote offset that a request may have. */

@@ -6,6 +6,7 @@
 #include <infiniband/verbs.h>
 
 #include "fuzz/fuzz.h"
+#include "fuzz/launch.h"
 
 enum model {
 	MLX4,
@@ -28,15 +29,19 @@ struct adapter {
 	enum model model;
 	struct ibv_context *context;
 	struct ibv_pd *pd;
-	struct ibv_ah_attr path; /* to itself */
+	struct ibv_ah_attr path; /* at first, to itself */
 	struct ibv_ah *ah;
+	uint8_t retries;		  /* that side_connect() asks for */
 	struct ibv_xrcd *xrcd;		  /* NULL but on mlx4 */
 	struct ibv_comp_channel *channel; /* of all its CQs, and non-blocking */
 	struct ibv_mr *regions[2];	  /* one for each side, with every right */
 };
 
-/* A host has room for four adapters, so a target does without one model. */
-void rig_launch(char *const *argv, enum model omitted);
+/* A host has room for four adapters, so a target does without one model at least. */
+#define ALL_BUT(model) (((1U << MODELS) - 1) & ~(1U << (model)))
+
+/* For fuzz_setup(), with a bit for each model. */
+void rig_launch(char *const *argv, unsigned int models, enum network network);
 struct adapter *rig_adapter(enum model model);
 struct adapter *take_adapter(struct input *in);
 
@@ -79,8 +84,9 @@ void side_move(struct side *side, enum ibv_qp_state state);
 /* What ibv_modify_qp() requires on the way from RESET up to RTS. */
 int rig_attribute_mask(enum ibv_qp_type type, enum ibv_qp_state state);
 
-/* From RESET to RTS, with no RNR retries and the shortest timeout. Not for iWARP. */
+/* From RESET to RTS, with the shortest timeouts. Not for iWARP. */
 void side_connect(struct side *side, const struct side *peer);
+void side_connect_to(struct side *side, uint32_t foreign_qpn);
 
 struct request {
 	struct ibv_send_wr wr;

@@ -213,7 +213,7 @@ static void step(struct input *in)
 
 void fuzz_setup(char *const *argv)
 {
-	rig_launch(argv, CXGB3);
+	rig_launch(argv, ALL_BUT(CXGB3), NO_NETWORK);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

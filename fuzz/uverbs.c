@@ -415,7 +415,7 @@ static void run_command(struct input *in, const struct kind *kind)
 
 void fuzz_setup(char *const *argv)
 {
-	rig_launch(argv, MLX4);
+	rig_launch(argv, ALL_BUT(MLX4), NO_NETWORK);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

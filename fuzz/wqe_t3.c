@@ -5,7 +5,7 @@
 
 void fuzz_setup(char *const *argv)
 {
-	rig_launch(argv, TAVOR);
+	rig_launch(argv, ALL_BUT(TAVOR), NO_NETWORK);
 	peer_setup(argv);
 }
 
