@@ -83,12 +83,13 @@ packets_lost() {
 		END { print sum + 0 }'
 }
 
-# Makes the harness's programs put each end on a machine of its own.
+# Deals the ends of the harness's scenarios out to the machines, in turn.
 spread_harness() {
-	local n
-	export HARNESS_LAYOUTS=hosts
-	for ((n = 1; n <= machines; n++)); do
-		export "HARNESS_PREFIX_$((n - 1))=$on $n" "HARNESS_ADDRESS_$((n - 1))=$(address_of "$n")"
+	local end n
+	export HARNESS_LAYOUTS=hosts HARNESS_SEPARATE=1
+	for ((end = 0; end < 8; end++)); do
+		n=$((end % machines + 1))
+		export "HARNESS_PREFIX_$end=$on $n" "HARNESS_ADDRESS_$end=$(address_of "$n")"
 	done
 }
 

@@ -5,7 +5,7 @@
 # shellcheck source=tests/wire/network.sh
 . "$(dirname "$0")/network.sh"
 
-make_network 4 4200
+make_network 2 4200
 (($1 == 0)) || lose_packets "$1"
 spread_harness
 "${@:2}"

@@ -23,6 +23,7 @@
 
 #define SWEEP_PERIOD (50 * MILLISECOND)
 #define FIRST_REPEAT (100 * MILLISECOND)
+#define PROBE_PERIOD SECOND
 #define SLOWEST_REPEAT (4 * SECOND)
 /* Two of Linux's intervals between repeats */
 #define LINGER (10 * SECOND)
@@ -35,6 +36,7 @@ enum {
 	HANDLE_MASK = 0xffff,
 	/* Nobody will be there to repeat a last word if the process exits. */
 	PARTING_COPIES = 2,
+	MOST_LINGERING = 1024,
 	REJECT_UNKNOWN_ID = 6,
 };
 static_assert(FABRIC_MAX_PROCESSES == 1 << (32 - SLOT_SHIFT), "slots fill the top of an id");
@@ -51,6 +53,8 @@ struct exchange {
 	uint32_t peer_qpn;
 	unsigned int sent; /* a bit for each type of message */
 	unsigned int received;
+	bool peer_is_gone;
+	uint64_t probed_at;
 	uint64_t repeat_at; /* 0 unless the last message awaits an answer */
 	uint64_t interval;
 	uint64_t give_up_at;
@@ -63,6 +67,9 @@ static void sweep(struct timer *timer);
 static struct handles exchanges;
 static struct timer sweeper = { .expired = sweep };
 static uint64_t sweep_due;
+/* The latest exchanges that began to linger. An older one is forgotten before its time. */
+static uint32_t lingering[MOST_LINGERING];
+static unsigned int lingering_count;
 
 static unsigned int bit(enum cm_message_type type)
 {
@@ -102,12 +109,45 @@ static struct exchange *exchange_create(struct in_addr peer)
 }
 
 /* A timer that was due in the past has gone with a service thread that stopped. */
-static void want_sweep(uint64_t now)
+static void want_sweep(uint64_t now, uint64_t delay)
 {
-	if (sweep_due > now)
+	if (sweep_due > now && sweep_due <= now + delay)
 		return;
-	sweep_due = now + SWEEP_PERIOD;
-	timer_start(&sweeper, SWEEP_PERIOD);
+	sweep_due = now + delay;
+	timer_start(&sweeper, delay);
+}
+
+static void forget(struct exchange *exchange)
+{
+	handle_remove(&exchanges, exchange->ours & HANDLE_MASK);
+	free(exchange);
+}
+
+static bool waits_on_peer(const struct exchange *exchange)
+{
+	return exchange->name && exchange->theirs && !exchange->datagram &&
+	       !exchange->peer_is_gone && !exchange->forget_at &&
+	       !(exchange->received & (bit(MESSAGE_REJ) | bit(MESSAGE_DREQ) | bit(MESSAGE_DREP)));
+}
+
+/*
+ * No kernel says goodbye for a peer of ours that is killed. So we send an MRA about nothing now and
+ * then: Linux ignores it, and a host of ours that has lost the connection says so.
+ */
+static void probe_if_due(struct exchange *exchange, uint64_t now)
+{
+	const struct mad mad = {
+		.message = { .type = MESSAGE_MRA, .from = exchange->ours, .to = exchange->theirs },
+		.transaction = exchange->transaction,
+		.subject = MAD_ABOUT_OTHER,
+	};
+	uint8_t bytes[MAD_BYTES];
+
+	if (now - exchange->probed_at < PROBE_PERIOD)
+		return;
+	exchange->probed_at = now;
+	mad_encode(bytes, &mad);
+	roce_send_mad(exchange->peer, bytes);
 }
 
 static void repeat_if_due(struct exchange *exchange, uint64_t now)
@@ -133,11 +173,14 @@ static void sweep(struct timer *timer)
 		if (!exchange)
 			continue;
 		if (exchange->forget_at && exchange->forget_at <= now) {
-			handle_remove(&exchanges, handle);
-			free(exchange);
-		} else if (exchange->repeat_at || exchange->forget_at) {
+			forget(exchange);
+		} else if (exchange->repeat_at) {
 			repeat_if_due(exchange, now);
-			want_sweep(now);
+			want_sweep(now, SWEEP_PERIOD);
+		} else if (exchange->forget_at || waits_on_peer(exchange)) {
+			if (!exchange->forget_at)
+				probe_if_due(exchange, now);
+			want_sweep(now, PROBE_PERIOD);
 		}
 	}
 	pthread_mutex_unlock(&cm_mutex);
@@ -146,10 +189,17 @@ static void sweep(struct timer *timer)
 static void linger(struct exchange *exchange)
 {
 	const uint64_t now = clock_now();
+	uint32_t *entry = &lingering[lingering_count % MOST_LINGERING];
+	struct exchange *oldest = exchange_named(*entry);
 
-	if (!exchange->forget_at)
-		exchange->forget_at = now + LINGER;
-	want_sweep(now);
+	if (exchange->forget_at)
+		return;
+	if (oldest && oldest->forget_at)
+		forget(oldest);
+	*entry = exchange->ours;
+	lingering_count++;
+	exchange->forget_at = now + LINGER;
+	want_sweep(now, PROBE_PERIOD);
 }
 
 static enum mad_subject subject_of(const struct exchange *exchange)
@@ -178,14 +228,17 @@ static void transmit(struct exchange *exchange, const struct cm_message *message
 	mad_encode(exchange->last, &mad);
 	roce_send_mad(exchange->peer, exchange->last);
 	exchange->sent |= bit(type);
+	exchange->probed_at = now;
 	exchange->repeat_at = 0;
 	if (is_request(type) || type == MESSAGE_REP || type == MESSAGE_DREQ) {
 		exchange->interval = FIRST_REPEAT;
 		exchange->repeat_at = now + FIRST_REPEAT;
 		exchange->give_up_at = now + ANSWER_TIMEOUT;
-		want_sweep(now);
+		want_sweep(now, SWEEP_PERIOD);
 	} else if (type != MESSAGE_RTU && type != MESSAGE_MRA) {
 		linger(exchange);
+	} else {
+		want_sweep(now, PROBE_PERIOD);
 	}
 }
 
@@ -251,6 +304,16 @@ static void deliver(const struct exchange *exchange, struct cm_message message, 
 	cm_receive(&(struct cm_peer){ .link = &mad_link, .connection = exchange->ours }, &message);
 }
 
+static void lose_peer(struct exchange *exchange)
+{
+	if (exchange->peer_is_gone)
+		return;
+	exchange->peer_is_gone = true;
+	exchange->repeat_at = 0;
+	if (exchange->name)
+		deliver(exchange, (struct cm_message){ .type = MESSAGE_GONE }, exchange->name);
+}
+
 /* The peer has not heard our answer, or is still waiting for one. */
 static void answer_again(struct exchange *exchange, enum cm_message_type type)
 {
@@ -292,8 +355,12 @@ static void receive(struct exchange *exchange, const struct mad *mad)
 	const enum cm_message_type type = mad->message.type;
 	const unsigned int before = exchange->received;
 
-	if (!is_expected(exchange, mad))
+	if (!is_expected(exchange, mad) || (type == MESSAGE_MRA && mad->subject == MAD_ABOUT_OTHER))
 		return;
+	if (type == MESSAGE_REJ && mad->message.reason == REJECT_UNKNOWN_ID && before) {
+		lose_peer(exchange);
+		return;
+	}
 	if (type != MESSAGE_MRA && before & bit(type)) {
 		answer_again(exchange, type);
 		return;
@@ -455,7 +522,7 @@ static process_id receive_addressed(struct in_addr source, const struct mad *mad
 		receive(exchange, mad);
 	else if (message->type == MESSAGE_DREQ)
 		answer_stranger(source, mad, MESSAGE_DREP, 0);
-	else if (message->type == MESSAGE_REP)
+	else if (message->type == MESSAGE_REP || message->type == MESSAGE_MRA)
 		answer_stranger(source, mad, MESSAGE_REJ, REJECT_UNKNOWN_ID);
 	return 0;
 }
@@ -477,6 +544,17 @@ static void mad_received(struct in_addr source, const uint8_t bytes[MAD_BYTES])
 		roce_pass_mad(other, source, bytes);
 }
 
+/* Linux limits its ICMP errors to one a second, so one must do for all connections. */
+static void lose_host(struct in_addr peer)
+{
+	for (uint32_t handle = 0; handle < exchanges.size; handle++) {
+		struct exchange *exchange = handle_object(&exchanges, handle);
+
+		if (exchange && exchange->received && exchange->peer.s_addr == peer.s_addr)
+			lose_peer(exchange);
+	}
+}
+
 /* Linux's CM is always there to refuse. Ours is only while some program uses the wire. */
 static void mad_bounced(struct in_addr destination, const uint8_t bytes[MAD_BYTES])
 {
@@ -487,15 +565,14 @@ static void mad_bounced(struct in_addr destination, const uint8_t bytes[MAD_BYTE
 		return;
 	pthread_mutex_lock(&cm_mutex);
 	exchange = exchange_named(mad.message.from);
-	if (exchange && exchange->repeat_at && exchange->peer.s_addr == destination.s_addr &&
-	    !memcmp(exchange->last, bytes, MAD_BYTES)) {
-		const struct cm_message answer = {
-			.type = mad.message.type == MESSAGE_DREQ ? MESSAGE_DREP : MESSAGE_REJ,
-			.reason = is_request(mad.message.type) ? REJECT_NO_LISTENER
-							       : REJECT_UNKNOWN_ID,
-		};
-
-		receive(exchange, &(struct mad){ .message = answer, .datagram = mad.datagram });
+	if (exchange && exchange->peer.s_addr == destination.s_addr) {
+		if (exchange->received) {
+			lose_host(destination);
+		} else {
+			mad.message = (struct cm_message){ .type = MESSAGE_REJ,
+							   .reason = REJECT_NO_LISTENER };
+			receive(exchange, &mad);
+		}
 	}
 	pthread_mutex_unlock(&cm_mutex);
 }
