@@ -12,6 +12,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "simulator/diag/memcheck.h"
 #include "simulator/fabric/address.h"
 #include "simulator/fabric/process.h"
 #include "simulator/kernel/cm/connection.h"
@@ -605,6 +606,7 @@ static __attribute__((destructor)) void say_goodbye(void)
 
 void mad_link_after_fork(void)
 {
+	abandon(exchanges.objects);
 	exchanges = (struct handles){ 0 };
 	sweeper = (struct timer){ .expired = sweep };
 	sweep_due = 0;
