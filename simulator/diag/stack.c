@@ -3,6 +3,7 @@
 #include "simulator/diag/stack.h"
 
 #include <dlfcn.h>
+#include <dwarf.h>
 #include <elfutils/libdwfl.h>
 #include <execinfo.h>
 #include <link.h>
@@ -45,16 +46,21 @@ static unsigned int stack_count;
 
 static pthread_mutex_t naming_mutex = PTHREAD_MUTEX_INITIALIZER; /* guards texts and the session */
 static Dwfl *session;
+
+// clang-format off
+#define LIBDW_FUNCTIONS(X)                                                                      \
+	X(dwfl_begin) X(dwfl_report_begin) X(dwfl_linux_proc_report) X(dwfl_linux_proc_find_elf) \
+	X(dwfl_report_end) X(dwfl_addrmodule) X(dwfl_module_addrname) X(dwfl_module_getsrc)      \
+	X(dwfl_lineinfo) X(dwfl_module_addrdie) X(dwarf_getscopes) X(dwarf_getscopes_die)        \
+	X(dwarf_tag) X(dwarf_diename) X(dwarf_attr) X(dwarf_formudata) X(dwarf_getsrcfiles)      \
+	X(dwarf_filesrc)
+// clang-format on
+#define DECLARE(name) __typeof__(name) *name; // NOLINT(*-parentheses)
+#define LOAD(name) dw.name = dlsym(library, #name);
+
+/* All NULL if the library is not installed. */
 static struct {
-	__typeof__(dwfl_begin) *begin;
-	__typeof__(dwfl_report_begin) *report_begin;
-	__typeof__(dwfl_linux_proc_report) *linux_proc_report;
-	__typeof__(dwfl_report_end) *report_end;
-	__typeof__(dwfl_addrmodule) *addrmodule;
-	__typeof__(dwfl_module_addrname) *module_addrname;
-	__typeof__(dwfl_module_getsrc) *module_getsrc;
-	__typeof__(dwfl_lineinfo) *lineinfo;
-	Dwfl_Callbacks callbacks;
+	LIBDW_FUNCTIONS(DECLARE)
 } dw;
 
 /* libdw's own search for separate debug files may go to the network. */
@@ -74,16 +80,7 @@ static void load_libdw(void)
 		dlerror(); /* it is not the program's error */
 		return;
 	}
-	dw.begin = dlsym(library, "dwfl_begin");
-	dw.report_begin = dlsym(library, "dwfl_report_begin");
-	dw.linux_proc_report = dlsym(library, "dwfl_linux_proc_report");
-	dw.report_end = dlsym(library, "dwfl_report_end");
-	dw.addrmodule = dlsym(library, "dwfl_addrmodule");
-	dw.module_addrname = dlsym(library, "dwfl_module_addrname");
-	dw.module_getsrc = dlsym(library, "dwfl_module_getsrc");
-	dw.lineinfo = dlsym(library, "dwfl_lineinfo");
-	dw.callbacks.find_elf = dlsym(library, "dwfl_linux_proc_find_elf");
-	dw.callbacks.find_debuginfo = no_debug_file;
+	LIBDW_FUNCTIONS(LOAD)
 }
 
 void stacks_start(void)
@@ -160,37 +157,118 @@ struct stack *stack_sample(uint64_t now)
 }
 
 struct naming {
-	const struct stack *stack;
-	struct frame {
-		Dl_info object;
-		const char *function, *file;
-		int line;
-	} frames[MAX_FRAMES];
+	struct stack *stack;
+	Dl_info objects[MAX_FRAMES];
 };
 
-static void *look_up_lines(void *argument)
+struct place {
+	const char *file; /* NULL if it is not known */
+	int line;
+};
+
+static void begin_session(void)
 {
-	struct naming *naming = argument;
+	static Dwfl_Callbacks callbacks = { .find_debuginfo = no_debug_file };
 
-	if (!session && !(session = dw.begin(&dw.callbacks)))
-		return NULL;
-	dw.report_begin(session);
-	dw.linux_proc_report(session, getpid());
-	dw.report_end(session, NULL, NULL);
-	for (unsigned int i = 0; i < MAX_FRAMES && naming->stack->frames[i]; i++) {
-		const uintptr_t address = naming->stack->frames[i];
-		Dwfl_Module *module = dw.addrmodule(session, address);
-		Dwfl_Line *line = dw.module_getsrc(module, address);
-		struct frame *frame = &naming->frames[i];
+	callbacks.find_elf = dw.dwfl_linux_proc_find_elf;
+	if (!dw.dwfl_begin || (!session && !(session = dw.dwfl_begin(&callbacks))))
+		return;
+	dw.dwfl_report_begin(session);
+	dw.dwfl_linux_proc_report(session, getpid());
+	dw.dwfl_report_end(session, NULL, NULL);
+}
 
-		frame->function = dw.module_addrname(module, address);
-		frame->file = dw.lineinfo(line, NULL, &frame->line, NULL, NULL, NULL);
+static struct place call_site(Dwarf_Die *unit, Dwarf_Die *inlined)
+{
+	Dwarf_Attribute attribute;
+	Dwarf_Word file, line;
+	Dwarf_Files *files;
+
+	if (dw.dwarf_formudata(dw.dwarf_attr(inlined, DW_AT_call_file, &attribute), &file) ||
+	    dw.dwarf_formudata(dw.dwarf_attr(inlined, DW_AT_call_line, &attribute), &line) ||
+	    dw.dwarf_getsrcfiles(unit, &files, NULL))
+		return (struct place){ 0 };
+	return (struct place){ dw.dwarf_filesrc(files, file, NULL, NULL), (int)line };
+}
+
+/*
+ * Most verbs are inline, so an address alone leads to a line of <infiniband/verbs.h>. Returns the
+ * place in the function that the others were inlined into, and writes those unless stream is NULL.
+ */
+static struct place leave_inlined(FILE *stream, Dwfl_Module *module, uintptr_t address)
+{
+	Dwarf_Addr bias;
+	Dwarf_Die *innermost = NULL, *scopes = NULL;
+	Dwarf_Die *unit = dw.dwfl_module_addrdie(module, address, &bias);
+	struct place place = { 0 };
+	int count = 0;
+
+	place.file = dw.dwfl_lineinfo(dw.dwfl_module_getsrc(module, address), NULL, &place.line,
+				      NULL, NULL, NULL);
+	if (unit && dw.dwarf_getscopes(unit, address - bias, &innermost) > 0)
+		count = dw.dwarf_getscopes_die(innermost, &scopes);
+	for (int i = 0; i < count && place.file; i++) {
+		if (dw.dwarf_tag(&scopes[i]) != DW_TAG_inlined_subroutine)
+			continue;
+		if (stream)
+			fprintf(stream, "%s (%s:%d)\n", dw.dwarf_diename(&scopes[i]) ?: "??",
+				place.file, place.line);
+		place = call_site(unit, &scopes[i]);
 	}
+	free(innermost);
+	free(scopes);
+	return place;
+}
+
+static bool is_provider(const Dl_info *object)
+{
+	return object->dli_fname && strstr(object->dli_fname, "/libsofthca_");
+}
+
+/* Returns the function's name. */
+static const char *write_frame(FILE *stream, uintptr_t address, const Dl_info *object)
+{
+	Dwfl_Module *module = session ? dw.dwfl_addrmodule(session, address) : NULL;
+	const char *function = object->dli_sname ?: "??";
+	struct place place = { 0 };
+
+	if (module) {
+		function = dw.dwfl_module_addrname(module, address) ?: function;
+		place = leave_inlined(is_provider(object) ? NULL : stream, module, address);
+	}
+	if (place.file)
+		fprintf(stream, "%s (%s:%d)\n", function, place.file, place.line);
+	else
+		fprintf(stream, "%s (%s+%#zx)\n", function, object->dli_fname ?: "??",
+			address - (uintptr_t)object->dli_fbase);
+	return function;
+}
+
+static void *write_text(void *argument)
+{
+	const struct naming *naming = argument;
+	const uintptr_t *frames = naming->stack->frames;
+	size_t size;
+	FILE *stream = open_memstream(&naming->stack->text, &size);
+
+	if (!stream)
+		return NULL;
+	begin_session();
+	for (unsigned int i = 0; i < MAX_FRAMES && frames[i]; i++) {
+		const Dl_info *object = &naming->objects[i];
+
+		/* Of our provider only the outermost frame tells something: which verb it was. */
+		if (is_provider(object) && i + 1 < MAX_FRAMES && is_provider(object + 1))
+			continue;
+		if (!strcmp(write_frame(stream, frames[i], object), "main"))
+			break;
+	}
+	fclose(stream);
 	return NULL;
 }
 
 /* libdw needs more stack than a small thread or a signal handler has. */
-static void look_up_lines_in_thread(struct naming *naming)
+static void write_text_in_thread(struct naming *naming)
 {
 	pthread_attr_t attributes;
 	pthread_t thread;
@@ -200,40 +278,9 @@ static void look_up_lines_in_thread(struct naming *naming)
 	pthread_attr_init(&attributes);
 	pthread_attr_setstacksize(&attributes, NAMING_STACK_BYTES);
 	pthread_attr_setsigmask_np(&attributes, &all);
-	if (!pthread_create(&thread, &attributes, look_up_lines, naming))
+	if (!pthread_create(&thread, &attributes, write_text, naming))
 		pthread_join(thread, NULL);
 	pthread_attr_destroy(&attributes);
-}
-
-static bool is_provider(const struct frame *frame)
-{
-	return frame->object.dli_fname && strstr(frame->object.dli_fname, "/libsofthca_");
-}
-
-static char *describe(const struct naming *naming)
-{
-	char *text = NULL;
-	size_t size;
-	FILE *stream = open_memstream(&text, &size);
-
-	for (unsigned int i = 0; stream && i < MAX_FRAMES && naming->stack->frames[i]; i++) {
-		const struct frame *frame = &naming->frames[i];
-		const char *function = frame->function ?: frame->object.dli_sname ?: "??";
-
-		/* Of our provider only the outermost frame tells something: which verb it was. */
-		if (is_provider(frame) && i + 1 < MAX_FRAMES && is_provider(frame + 1))
-			continue;
-		if (frame->file)
-			fprintf(stream, "%s (%s:%d)\n", function, frame->file, frame->line);
-		else
-			fprintf(stream, "%s (%s+%#zx)\n", function, frame->object.dli_fname ?: "??",
-				naming->stack->frames[i] - (uintptr_t)frame->object.dli_fbase);
-		if (!strcmp(function, "main"))
-			break;
-	}
-	if (stream)
-		fclose(stream);
-	return text;
 }
 
 const char *stack_text(struct stack *stack)
@@ -243,13 +290,10 @@ const char *stack_text(struct stack *stack)
 
 	/* Before the mutex, since a thread that holds the loader's lock may want that too. */
 	for (unsigned int i = 0; i < MAX_FRAMES && stack->frames[i]; i++)
-		dladdr((void *)stack->frames[i], &naming.frames[i].object);
+		dladdr((void *)stack->frames[i], &naming.objects[i]);
 	pthread_mutex_lock(&naming_mutex);
-	if (!stack->text) {
-		if (dw.begin)
-			look_up_lines_in_thread(&naming);
-		stack->text = describe(&naming);
-	}
+	if (!stack->text)
+		write_text_in_thread(&naming);
 	text = stack->text ?: "";
 	pthread_mutex_unlock(&naming_mutex);
 	return text;

@@ -101,8 +101,10 @@ static enum staleness compare(const struct space *space, const struct region *re
 			      const struct vma *vma, uint64_t end, uint64_t *where)
 {
 	const uint64_t first_shared = MAX(*where, region->span.start);
+	const struct view *view = &space->segments[region->span.segment % SPACE_SEGMENTS];
 
-	if (vma->start > *where)
+	/* The adapter's own view of the pages fits just where the program has unmapped them. */
+	if (vma->start > *where || (space == own_space && as_pointer(vma->start) == view->start))
 		return MEMORY_UNMAPPED;
 	if (region->marked && vma->start <= region->address && !is_single_page(vma))
 		return MEMORY_REPLACED;

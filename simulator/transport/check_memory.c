@@ -75,7 +75,7 @@ void check_local_memory(const struct qp *qp, const struct dma_list *list)
 {
 	const struct target owner = own_target(qp);
 
-	check_list(&owner, list, "makes a request of", check_send_origin(qp));
+	check_list(&owner, list, "uses", check_send_origin(qp));
 }
 
 void check_target_memory(const struct target *target, const struct dma_list *list)

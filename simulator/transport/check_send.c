@@ -162,11 +162,10 @@ static void report_change(const struct qp *qp, const struct posting *posting,
 		length += request->list.buffers[i].length;
 	diag_report_from(origin_of(posting), RULE_BUFFER_IN_FLIGHT,
 			 "the program changed the %" PRIu64 " bytes at %#" PRIx64
-			 "%s after it posted them in a %s on %s QP %#x, and before that had "
-			 "completed; leave a buffer alone until %s has been polled, or use "
-			 "IBV_SEND_INLINE",
+			 "%s while a %s of them on %s QP %#x had not completed; leave a buffer "
+			 "alone until %s has been polled, or use IBV_SEND_INLINE",
 			 length, request->list.buffers[0].address,
-			 request->list.count > 1 ? " and in the other entries" : "",
+			 request->list.count > 1 ? " and further entries" : "",
 			 operation_name(&request->header), qp->context->adapter->name,
 			 qp->state->number,
 			 request->signaled || qp->signal_all ? "its completion"

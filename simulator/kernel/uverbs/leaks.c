@@ -53,32 +53,12 @@ static int compare(const void *left, const void *right)
 	return compare_groups(a, b) ?: (int)a->handle - (int)b->handle;
 }
 
-static void identify(const struct object *object, char *text, size_t size)
-{
-	switch (object->kind) {
-	case OBJECT_QP:
-		snprintf(text, size, "QP %#x", object->qpn);
-		break;
-	case OBJECT_CQ:
-		snprintf(text, size, "CQ %#x", object->cq->state->number);
-		break;
-	case OBJECT_MR:
-		snprintf(text, size, "the region of %llu bytes at %#llx",
-			 (unsigned long long)object->region->length,
-			 (unsigned long long)object->region->address);
-		break;
-	default:
-		snprintf(text, size, "the %s with handle %u", object_kind_name(object->kind),
-			 object->handle);
-	}
-}
-
 static void report_group(const struct uverbs_file *file, const struct object *first, size_t count,
 			 const char *when)
 {
 	char name[80], others[60] = "";
 
-	identify(first, name, sizeof(name));
+	object_identify(first, name, sizeof(name));
 	if (count > 1)
 		snprintf(others, sizeof(others), ", with %zu more from the same place", count - 1);
 	diag_report_from((struct diag_origin){ "made at", first->birth.stack }, RULE_LEAK,

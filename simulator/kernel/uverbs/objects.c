@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* A context's handles, and which objects keep which others alive. */
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "simulator/diag/memcheck.h"
@@ -21,9 +22,24 @@ static const struct {
 	[OBJECT_PD] = { "PD", pd_end },
 };
 
-const char *object_kind_name(enum object_kind kind)
+void object_identify(const struct object *object, char *text, size_t size)
 {
-	return kinds[kind].name;
+	switch (object->kind) {
+	case OBJECT_QP:
+		snprintf(text, size, "QP %#x", object->qpn);
+		break;
+	case OBJECT_CQ:
+		snprintf(text, size, "CQ %#x", object->cq->state->number);
+		break;
+	case OBJECT_MR:
+		snprintf(text, size, "the region of %llu bytes at %#llx",
+			 (unsigned long long)object->region->length,
+			 (unsigned long long)object->region->address);
+		break;
+	default:
+		snprintf(text, size, "the %s with handle %u", kinds[object->kind].name,
+			 object->handle);
+	}
 }
 
 static bool make_room(struct uverbs_file *file)
@@ -115,19 +131,24 @@ static int refuse_in_use(const struct call *call, const struct object *used)
 {
 	const struct uverbs_file *file = call->file;
 	const struct object *example = used;
+	char name[80], user[80];
+	bool others = false;
 
-	for (uint32_t handle = 0; handle < file->handles.issued && example == used; handle++) {
-		for (unsigned int i = 0; file->objects[handle] && i < MAX_USES; i++) {
-			if (file->objects[handle]->uses[i] == used)
-				example = file->objects[handle];
+	for (uint32_t handle = 0; handle < file->handles.issued && !others; handle++) {
+		const struct object *object = file->objects[handle];
+
+		for (unsigned int i = 0; object && i < MAX_USES; i++) {
+			if (object->uses[i] == used && example == used)
+				example = object;
+			others |= object->uses[i] == used && example != object;
 		}
 	}
+	object_identify(used, name, sizeof(name));
+	object_identify(example, user, sizeof(user));
 	return diag_refuse(
 		EBUSY, RULE_IN_USE,
-		"%s() failed, as the %s of %s is still used %u times, by a %s for one; destroy "
-		"what uses it first",
-		call->name, kinds[used->kind].name, call_device(call), used->users,
-		kinds[example->kind].name);
+		"%s() failed, as %s on %s is still used by %s%s; destroy what uses it first",
+		call->name, name, call_device(call), user, others ? " and others" : "");
 }
 
 /* What the provider called the object, and so what its events say; 0 if it has none. */

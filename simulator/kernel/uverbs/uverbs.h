@@ -148,7 +148,8 @@ int object_discard(const struct call *call, struct object *object, int error);
 /* Unless events is NULL, gives the counts of events delivered: asynchronous, then completion. */
 int object_destroy(const struct call *call, enum object_kind kind, uint32_t handle,
 		   uint32_t events[2]);
-const char *object_kind_name(enum object_kind kind);
+/* "QP 0x40" */
+void object_identify(const struct object *object, char *text, size_t size);
 void objects_destroy_all(struct uverbs_file *file);
 void objects_after_fork(struct uverbs_file *file);
 
