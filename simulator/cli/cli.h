@@ -16,6 +16,7 @@ enum {
 struct invocation {
 	struct settings settings;
 	bool json;
+	bool watch;
 	char **operands; /* ends with NULL */
 };
 
@@ -23,6 +24,7 @@ struct invocation {
 int command_run(struct invocation *invocation);
 int command_env(struct invocation *invocation);
 int command_status(struct invocation *invocation);
+int command_fault(struct invocation *invocation);
 int command_doctor(struct invocation *invocation);
 
 /* Prints "softhca: MESSAGE" on stderr. */

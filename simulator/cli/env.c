@@ -5,6 +5,7 @@
 
 #include "simulator/cli/cli.h"
 #include "simulator/cli/environment.h"
+#include "simulator/cli/faults.h"
 #include "simulator/cli/findings.h"
 
 static void print_variable(const char *name, const char *value)
@@ -47,7 +48,8 @@ int command_env(struct invocation *invocation)
 		complain("%s", settings->error);
 		return EXIT_CANNOT_START;
 	}
-	if (report_begin(settings) || environment_export(settings, print_variable))
+	if (report_begin(settings) || env_trace_begin(settings) ||
+	    environment_export(settings, print_variable))
 		return EXIT_CANNOT_START;
 	return EXIT_SUCCESS;
 }

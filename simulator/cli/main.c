@@ -8,10 +8,12 @@
 #include <string.h>
 
 #include "simulator/cli/cli.h"
+#include "simulator/cli/faults.h"
 
 /* Options beyond the settings. Together they number the bits of command.options. */
 enum {
 	OPTION_JSON = SETTING_COUNT,
+	OPTION_WATCH,
 	OPTION_HELP,
 	OPTION_COUNT
 };
@@ -38,7 +40,9 @@ static const struct command commands[] = {
 	{ "env", NULL, "print shell commands that give the same to a shell", ALL_SETTINGS,
 	  command_env },
 	{ "status", NULL, "show a fabric's hosts, processes, QPs and connections",
-	  BIT(SETTING_FABRIC) | BIT(OPTION_JSON), command_status },
+	  BIT(SETTING_FABRIC) | BIT(OPTION_JSON) | BIT(OPTION_WATCH), command_status },
+	{ "fault", "KIND[:KEY=VALUE,...]...", "inject faults into a running fabric",
+	  BIT(SETTING_HOST) | BIT(SETTING_FABRIC) | BIT(SETTING_SEED), command_fault },
 	{ "doctor", NULL, "test what this machine allows, and say how to mend it", 0,
 	  command_doctor },
 };
@@ -73,11 +77,13 @@ char *format_text(const char *format, ...)
 static const struct setting *option_of(unsigned int option)
 {
 	static const struct setting json = { .option = "json", .help = "print JSON" };
+	static const struct setting watch = { .option = "watch",
+					      .help = "show rates and queue depths every second" };
 	static const struct setting help = { .option = "help", .help = "show this help" };
 
 	if (option < SETTING_COUNT)
 		return &setting_table[option];
-	return option == OPTION_JSON ? &json : &help;
+	return option == OPTION_JSON ? &json : option == OPTION_WATCH ? &watch : &help;
 }
 
 static bool takes_option(const struct command *command, unsigned int option)
@@ -96,7 +102,7 @@ static void print_options(const struct command *command)
 		if (!takes_option(command, i))
 			continue;
 		usage = format_text("--%s %s", option->option, option->argument ?: "");
-		printf("  %-23s %s\n", usage, option->help);
+		printf("  %-28s %s\n", usage, option->help);
 		free(usage);
 	}
 	if (!takes_option(command, SETTING_HCA))
@@ -113,6 +119,8 @@ static void print_command_help(const struct command *command)
 	printf("Usage: softhca %s [OPTION...]%s%s\n  %s\n\nOptions:\n", command->name,
 	       command->operands ? " " : "", command->operands ?: "", command->summary);
 	print_options(command);
+	if (command->run == command_fault)
+		print_fault_help();
 }
 
 static void print_help(void)
@@ -184,7 +192,10 @@ static int refuse_settings(const struct settings *settings)
 
 static int check_operands(const struct command *command, char *const *operands)
 {
-	if (command->operands && !operands[0])
+	if (command->run == command_fault && !operands[0])
+		complain("fault needs a fault, as in: softhca fault link-down; see softhca fault "
+			 "--help");
+	else if (command->operands && !operands[0])
 		complain("%s needs a command, as in: softhca %s -- ibv_devinfo", command->name,
 			 command->name);
 	else if (!command->operands && operands[0])
@@ -221,6 +232,8 @@ static int invoke(const struct command *command, int argc, char **argv)
 		}
 		if (option == OPTION_JSON)
 			invocation.json = true;
+		else if (option == OPTION_WATCH)
+			invocation.watch = true;
 		else if (settings_set(settings, option, optarg ?: "1", FROM_OPTION))
 			return refuse_settings(settings);
 	}

@@ -14,6 +14,7 @@
 
 #include "simulator/cli/cli.h"
 #include "simulator/cli/environment.h"
+#include "simulator/cli/faults.h"
 #include "simulator/cli/findings.h"
 
 /* What the command would have inherited without us. */
@@ -139,11 +140,13 @@ int command_run(struct invocation *invocation)
 	settings->text[SETTING_HCA] = models;
 	settings->models_required = false;
 	if (!tally_begin(&tally, settings) && !report_begin(settings) &&
-	    !environment_export(settings, set_variable))
+	    !run_faults_begin(settings) && !environment_export(settings, set_variable))
 		status = run_child(invocation->operands);
 	status = tally_end(&tally, settings, status);
 	settings->text[SETTING_HCA] = NULL;
+	run_faults_end(settings, status);
 	fabric_leave();
+	faults_report_rest();
 	fabric_sweep();
 
 	if (!WIFSIGNALED(status))

@@ -9,7 +9,7 @@
 #include <string.h>
 
 #include "simulator/cli/cli.h"
-#include "simulator/cli/table.h"
+#include "simulator/cli/status.h"
 #include "simulator/fabric/process.h"
 #include "simulator/hca/hca.h"
 #include "simulator/kernel/cm/cm.h"
@@ -28,7 +28,7 @@ static json_t *describe_port(const struct fabric_port *port)
 
 	inet_ntop(AF_INET, &port->ipv4, ipv4, sizeof(ipv4));
 	inet_ntop(AF_INET6, &port->ipv6, ipv6, sizeof(ipv6));
-	return json_pack("{si ss si ss? ss sb ss si so ss ss ss sI sI sI sI}",	   //
+	return json_pack("{si ss si ss? ss sb ss si so ss ss ss sI sI sI sI sI}",  //
 			 "host", port->host,					   //
 			 "device", adapter->name,				   //
 			 "port", port->number,					   //
@@ -44,7 +44,8 @@ static json_t *describe_port(const struct fabric_port *port)
 			 "sent_bytes", (json_int_t)traffic.xmit_bytes,		   //
 			 "sent_packets", (json_int_t)traffic.xmit_packets,	   //
 			 "received_bytes", (json_int_t)traffic.rcv_bytes,	   //
-			 "received_packets", (json_int_t)traffic.rcv_packets);
+			 "received_packets", (json_int_t)traffic.rcv_packets,	   //
+			 "retransmissions", (json_int_t)port->counters[PORT_RETRANSMISSIONS]);
 }
 
 static void add_hosts(json_t *hosts, json_t *ports)
@@ -115,7 +116,25 @@ static void add_qps(json_t *qps, const struct fabric_process *process)
 	free(summaries);
 }
 
-static void add_processes(json_t *processes, json_t *qps)
+static void add_cqs(json_t *cqs, const struct fabric_process *process)
+{
+	struct cq_summary *summaries;
+	const int count = inspect_cqs(process->id, &summaries);
+
+	/* add_qps() has said why. */
+	if (count < 0)
+		return;
+	for (int i = 0; i < count; i++)
+		json_array_append_new(cqs, json_pack("{si si si si sb}",		//
+						     "pid", process->pid,		//
+						     "cq", summaries[i].number,		//
+						     "capacity", summaries[i].capacity, //
+						     "pending", summaries[i].pending,	//
+						     "armed", summaries[i].armed));
+	free(summaries);
+}
+
+static void add_processes(json_t *processes, json_t *qps, json_t *cqs)
 {
 	for (uint32_t slot = 0; slot < fabric->process_count; slot++) {
 		const struct fabric_process *process = &fabric->processes[slot];
@@ -129,6 +148,7 @@ static void add_processes(json_t *processes, json_t *qps)
 		json_array_append_new(processes, json_pack("{si si ss}", "pid", process->pid,
 							   "host", process->host, "name", name));
 		add_qps(qps, process);
+		add_cqs(cqs, process);
 	}
 }
 
@@ -165,13 +185,71 @@ static void add_endpoints(json_t *listeners, json_t *connections)
 	free(summaries);
 }
 
-static void print_text(const json_t *status)
+static void add_faults(json_t *faults)
 {
-	static const struct {
-		const char *list;
-		const char *title;
-		const char *columns[TABLE_MAX_COLUMNS + 1];
-	} tables[] = {
+	static const char *const states[] = {
+		[FAULT_WAITING] = "waiting", [FAULT_ACTIVE] = "active", [FAULT_ENDED] = "ended"
+	};
+
+	fabric_lock_mutex();
+	FOR_EACH_FAULT(fault) {
+		const bool is_cure =
+			fault->spec.kind == FAULT_LINK_UP || fault->spec.kind == FAULT_CLEAR;
+
+		if (fault->state == FAULT_FREE || (is_cure && fault->state == FAULT_ENDED))
+			continue;
+		/* A seed may be too large for a JSON number. */
+		json_array_append_new(faults,
+				      json_pack("{si ss ss sI so so}",			       //
+						"host", fault->host,			       //
+						"fault", fault->spec.text,		       //
+						"state", states[fault->state],		       //
+						"fired", (json_int_t)fault->fired,	       //
+						"seed", json_sprintf("%" PRIu64, fault->seed), //
+						"owner", integer_or_null(fault->owner)));
+	}
+	fabric_unlock_mutex();
+}
+
+json_t *status_gather(const char *fabric_name)
+{
+	const int error = fabric_join(fabric_name, false);
+	json_t *status;
+
+	if (error && error != -ENOENT)
+		return NULL;
+	status = json_pack("{ss sb s[] s[] s[] s[] s[] s[] s[] s[]}", "fabric", fabric_name,
+			   "running", !error, "hosts", "ports", "processes", "qps", "cqs",
+			   "listeners", "connections", "faults");
+	if (error)
+		return status;
+	faults_settle_now();
+	add_hosts(json_object_get(status, "hosts"), json_object_get(status, "ports"));
+	add_processes(json_object_get(status, "processes"), json_object_get(status, "qps"),
+		      json_object_get(status, "cqs"));
+	add_endpoints(json_object_get(status, "listeners"), json_object_get(status, "connections"));
+	add_faults(json_object_get(status, "faults"));
+	fabric_leave();
+	return status;
+}
+
+void status_print(const json_t *status, const struct status_table *tables, size_t count)
+{
+	printf("Fabric %s%s\n", json_string_value(json_object_get(status, "fabric")),
+	       json_is_true(json_object_get(status, "running")) ? "" : " is not running");
+	for (size_t i = 0; i < count; i++) {
+		const json_t *rows = json_object_get(status, tables[i].list);
+
+		if (!json_array_size(rows))
+			continue;
+		printf("\n%s\n", tables[i].title);
+		table_print(rows, tables[i].columns);
+	}
+}
+
+int command_status(struct invocation *invocation)
+{
+	static const struct status_table tables[] = {
 		{ "ports",
 		  "Ports",
 		  { "host", "device", "port", "model", "link", "loopback", "state", "lid", "ipv4",
@@ -186,42 +264,20 @@ static void print_text(const json_t *status)
 		  "Connections",
 		  { "pid", "host", "device", "address", "peer_address", "state", "qpn",
 		    "peer_qpn" } },
+		{ "faults", "Faults", { "host", "fault", "state", "fired", "seed", "owner" } },
 	};
-
-	printf("Fabric %s%s\n", json_string_value(json_object_get(status, "fabric")),
-	       json_is_true(json_object_get(status, "running")) ? "" : " is not running");
-	for (size_t i = 0; i < ARRAY_SIZE(tables); i++) {
-		const json_t *rows = json_object_get(status, tables[i].list);
-
-		if (!json_array_size(rows))
-			continue;
-		printf("\n%s\n", tables[i].title);
-		table_print(rows, tables[i].columns);
-	}
-}
-
-int command_status(struct invocation *invocation)
-{
-	const char *name = invocation->settings.fabric;
-	const int error = fabric_join(name, false);
 	json_t *status;
 
-	if (error && error != -ENOENT)
+	if (invocation->watch)
+		return status_watch(invocation->settings.fabric, invocation->json);
+	status = status_gather(invocation->settings.fabric);
+	if (!status)
 		return EXIT_FAILURE;
-	status = json_pack("{ss sb s[] s[] s[] s[] s[] s[]}", "fabric", name, "running", !error,
-			   "hosts", "ports", "processes", "qps", "listeners", "connections");
-	if (!error) {
-		add_hosts(json_object_get(status, "hosts"), json_object_get(status, "ports"));
-		add_processes(json_object_get(status, "processes"), json_object_get(status, "qps"));
-		add_endpoints(json_object_get(status, "listeners"),
-			      json_object_get(status, "connections"));
-		fabric_leave();
-	}
 	if (invocation->json) {
 		json_dumpf(status, stdout, JSON_INDENT(2));
 		putchar('\n');
 	} else {
-		print_text(status);
+		status_print(status, tables, ARRAY_SIZE(tables));
 	}
 	json_decref(status);
 	return EXIT_SUCCESS;

@@ -10,11 +10,23 @@
 
 static char *heading(const char *key)
 {
-	char *text = format_text("%s", key);
+	const char *suffix = strstr(key, RATE_SUFFIX);
+	char *text =
+		suffix ? format_text("%.*s/s", (int)(suffix - key), key) : format_text("%s", key);
 
 	for (char *letter = text; *letter; letter++)
 		*letter = *letter == '_' ? '-' : toupper((unsigned char)*letter);
 	return text;
+}
+
+static char *scaled(double value)
+{
+	static const char *const prefixes[] = { "", "k", "M", "G", "T" };
+	size_t i = 0;
+
+	for (; value >= 999.5 && i + 1 < ARRAY_SIZE(prefixes); i++)
+		value /= 1000;
+	return format_text("%.3g%s", value, prefixes[i]);
 }
 
 /* Row 0 is the heading. */
@@ -31,8 +43,10 @@ static char *cell(const json_t *rows, size_t row, const char *key)
 		return format_text("%s", json_is_true(value) ? "yes" : "no");
 	if (!json_is_integer(value))
 		return format_text("-");
+	if (strstr(key, RATE_SUFFIX))
+		return scaled(json_number_value(value));
 	/* Findings and the verbs tools show QP numbers in hex. */
-	if (strstr(key, "qpn"))
+	if (strstr(key, "qpn") || !strcmp(key, "cq"))
 		return format_text("0x%06llx", json_integer_value(value));
 	return format_text("%lld", json_integer_value(value));
 }

@@ -4,6 +4,9 @@
 
 #include <jansson.h>
 
+/* A key that ends so is shown as a rate, with a prefix of scale. */
+#define RATE_SUFFIX "_per_second"
+
 enum {
 	TABLE_MAX_COLUMNS = 12
 };

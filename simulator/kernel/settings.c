@@ -196,6 +196,37 @@ static int parse_path(struct settings *settings, const struct setting *setting, 
 	return 0;
 }
 
+/* The option may be repeated, and children get all its faults in one list. */
+static int parse_faults(struct settings *settings, const struct setting *setting, const char *text)
+{
+	char error[FAULT_ERROR_MAX];
+	struct fault_spec spec;
+	int result = fault_parse_next(&text, &spec, error);
+
+	if (result == -ENOENT)
+		result = fault_parse("", &spec, error);
+	for (; !result; result = fault_parse_next(&text, &spec, error)) {
+		if (strlen(settings->faults) + strlen(spec.text) + 1 >= FAULT_LIST_MAX)
+			return refuse(settings, "the faults are too long, at over %d characters",
+				      FAULT_LIST_MAX - 1);
+		append_name(settings->faults, FAULT_LIST_MAX, " ", spec.text);
+	}
+	settings->text[setting - setting_table] = settings->faults;
+	return result == -ENOENT ? 0 : refuse(settings, "%s", error);
+}
+
+static int parse_seed(struct settings *settings, const struct setting *setting, const char *text)
+{
+	char *end;
+
+	errno = 0;
+	*(uint64_t *)field(settings, setting) = strtoull(text, &end, 10);
+	if (!isdigit((unsigned char)text[0]) || *end || errno)
+		return refuse(settings, "\"%.80s\" is not a seed; use a number from 0 to 2^64 - 1",
+			      text);
+	return 0;
+}
+
 #define FIELD(name) offsetof(struct settings, name)
 
 const struct setting setting_table[SETTING_COUNT] = {
@@ -233,6 +264,13 @@ const struct setting setting_table[SETTING_COUNT] = {
 			     "write findings there too, as JSON Lines", parse_path, FIELD(report) },
 	[SETTING_PCAP] = { "pcap", "SOFTHCA_PCAP", "FILE", "capture the packets, for Wireshark",
 			   parse_path, FIELD(pcap) },
+	[SETTING_FAULT] = { "fault", "SOFTHCA_FAULT", "KIND[:KEY=VALUE,...]",
+			    "inject a fault; `softhca fault --help` lists the kinds", parse_faults,
+			    FIELD(faults) },
+	[SETTING_SEED] = { "seed", "SOFTHCA_SEED", "N", "repeat the random decisions of faults",
+			   parse_seed, FIELD(seed) },
+	[SETTING_TRACE] = { "trace", "SOFTHCA_TRACE", "FILE", "write a timeline for Perfetto there",
+			    parse_path, FIELD(trace) },
 };
 
 void settings_init(struct settings *settings)
@@ -390,4 +428,10 @@ struct fabric_host *settings_join(struct settings *settings)
 	}
 	fabric_leave();
 	return NULL;
+}
+
+int settings_join_faults(const struct settings *settings)
+{
+	return faults_join(settings->faults, settings->origin[SETTING_FAULT] != FROM_OPTION,
+			   settings->host, settings->text[SETTING_SEED] ? &settings->seed : NULL);
 }

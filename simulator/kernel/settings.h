@@ -9,7 +9,7 @@
 #include <net/if.h>
 #include <stddef.h>
 
-#include "simulator/fabric/fabric.h"
+#include "simulator/fabric/faults.h"
 
 enum setting_id {
 	SETTING_HCA,
@@ -25,6 +25,9 @@ enum setting_id {
 	SETTING_IGNORE,
 	SETTING_REPORT,
 	SETTING_PCAP,
+	SETTING_FAULT,
+	SETTING_SEED,
+	SETTING_TRACE,
 	SETTING_COUNT
 };
 
@@ -55,7 +58,7 @@ enum setting_origin {
 #define INHERITED_HCA_VARIABLE "SOFTHCA_INHERITED_HCA"
 
 enum {
-	SETTINGS_MESSAGE_MAX = 700,
+	SETTINGS_MESSAGE_MAX = DIAG_MESSAGE_MAX,
 	RULE_LIST_MAX = 560,
 	MODEL_LIST_MAX = 80
 };
@@ -81,6 +84,9 @@ struct settings {
 	char ignored_names[RULE_LIST_MAX];
 	char report[PATH_MAX]; /* absolute, or empty for none */
 	char pcap[PATH_MAX];
+	char faults[FAULT_LIST_MAX]; /* separated by spaces */
+	uint64_t seed;
+	char trace[PATH_MAX];
 
 	/* What a child's variable must hold, or NULL. The text is not copied. */
 	const char *text[SETTING_COUNT];
@@ -115,6 +121,8 @@ int settings_check_host(struct settings *settings, const struct fabric_host *hos
 
 /* Joins the fabric and finds or makes the host. Returns NULL after a finding. */
 struct fabric_host *settings_join(struct settings *settings);
+/* Then gives the host the faults of --fault. A failure has been reported. */
+int settings_join_faults(const struct settings *settings);
 
 /* Whether the environment selects the trap bus. It works before libc is set up. */
 bool environment_selects_trap_bus(void);

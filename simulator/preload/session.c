@@ -10,6 +10,7 @@
 
 #include "kernel-abi/kick.h"
 #include "simulator/bus/bus.h"
+#include "simulator/diag/trace.h"
 #include "simulator/kernel/kernel.h"
 #include "simulator/kernel/settings.h"
 #include "simulator/kernel/sysfs/sysfs.h"
@@ -60,6 +61,12 @@ static void join(void)
 	joined = settings_join(&settings);
 	if (!joined)
 		return;
+	if (settings_join_faults(&settings)) {
+		fabric_leave();
+		return;
+	}
+	if (settings.trace[0])
+		trace_open(settings.trace, false);
 	configure_findings(true);
 	pthread_atfork(NULL, NULL, diag_after_fork);
 	/* Prepared last, since the kernel calls the bus with its own lock held. */
@@ -138,6 +145,7 @@ static void finish_findings(int status, void *unused)
 {
 	(void)status, (void)unused;
 	kernel_exit();
+	trace_close();
 	diag_finish();
 }
 
@@ -148,7 +156,9 @@ static __attribute__((destructor)) void finish(void)
 	starting = true;
 	/* A handler added now runs after the destructors of libraries, which may still use RDMA. */
 	on_exit(finish_findings, NULL);
+	faults_leave(false);
 	fabric_leave();
+	faults_report_rest();
 	starting = false;
 }
 
