@@ -67,7 +67,7 @@ extern const struct roce_receiver roce_receiver;
 
 /* Each lane has a batch, which it guards. */
 struct roce_batch *roce_begin(unsigned int lane, const struct ibv_ah_attr *path);
-/* Commits the packet and counts it, unless the link is down. */
+/* Commits the packet and counts it, unless a fault takes it. */
 void roce_emit(unsigned int lane, struct fabric_port *port, struct roce_batch *batch,
 	       const struct roce_packet *packet);
 

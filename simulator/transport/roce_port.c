@@ -3,6 +3,7 @@
 #include <errno.h>
 
 #include "simulator/fabric/address.h"
+#include "simulator/fabric/faults.h"
 #include "simulator/transport/roce_internal.h"
 #include "simulator/transport/roce_mad.h"
 
@@ -58,9 +59,8 @@ static struct traffic *traffic_of(unsigned int lane, const struct fabric_port *p
 void roce_emit(unsigned int lane, struct fabric_port *port, struct roce_batch *batch,
 	       const struct roce_packet *packet)
 {
-	if (unlikely(!port->up)) {
-		port_count(port, PORT_XMIT_DISCARDS);
-		batch->error = ENETDOWN;
+	if (unlikely(fault_loses_packet(port, NULL))) {
+		batch->error = port->up ? batch->error : ENETDOWN;
 		return;
 	}
 	roce_batch_commit(batch, packet);
@@ -187,9 +187,12 @@ static bool dispatch(const struct roce_arrival *arrival, struct roce_input *inpu
 {
 	process_id owner;
 	uint32_t index;
+	bool valid;
 
-	if (!roce_parse(arrival->bytes, arrival->size, &input->packet) ||
-	    !roce_verify(arrival->bytes, arrival->size, &input->envelope))
+	valid = roce_parse(arrival->bytes, arrival->size, &input->packet) &&
+		roce_verify(arrival->bytes, arrival->size, &input->envelope);
+	roce_capture(arrival->bytes, arrival->size, &input->envelope);
+	if (!valid)
 		return false;
 	input->traits = roce_traits(input->packet.opcode);
 	if (IN_MULTICAST(ntohl(input->envelope.destination.s_addr)))
@@ -214,7 +217,8 @@ static void arrived(const struct roce_arrival *arrival)
 {
 	struct roce_input input = { .envelope = arrival->envelope, .port = wire_port() };
 
-	if (input.port->up && !dispatch(arrival, &input))
+	if ((arrival->passed_on || !fault_loses_packet(NULL, input.port)) &&
+	    !dispatch(arrival, &input))
 		port_count(input.port, PORT_RCV_ERRORS);
 }
 

@@ -9,6 +9,7 @@
  */
 #include <sys/param.h>
 
+#include "simulator/transport/faults.h"
 #include "simulator/transport/roce_internal.h"
 
 /*
@@ -212,6 +213,21 @@ static bool send_reliably(struct outgoing *out)
 	return true;
 }
 
+/* A fault can fail only the oldest request, so while there are any, requests go one at a time. */
+static bool passes_faults(struct outgoing *out)
+{
+	struct qp *qp = out->qp;
+
+	if (qp->looking_ahead)
+		return false;
+	path_count_message(qp_port(qp), NULL);
+	if (!context_has_failed(qp->context))
+		return !fault_fails_send(qp, &out->request, NULL);
+	qp->state->state = IBV_QPS_ERR;
+	qp->flush_reported = true;
+	return false;
+}
+
 /* Returns true if the next request may follow. */
 static bool send_next(struct outgoing *out)
 {
@@ -231,6 +247,8 @@ static bool send_next(struct outgoing *out)
 			send_execute_locally(qp, &out->request);
 		return !qp->looking_ahead;
 	}
+	if (unlikely(faults_are_on_path()) && !begun && !passes_faults(out))
+		return false;
 	out->packets = packets_for(out->list.length, qp->state->attr.path_mtu);
 	if (is_reliable(qp->state->type))
 		return send_reliably(out);
@@ -579,6 +597,8 @@ void roce_take_response(struct qp *qp, const struct roce_input *input)
 	}
 	if (qp->state->state != IBV_QPS_RTS && qp->state->state != IBV_QPS_SQD)
 		return;
+	if (packet->syndrome == ROCE_NAK_SEQUENCE)
+		port_count(input->port, PORT_SEQUENCE_NAKS);
 	if (position < flow->acked || position >= flow->sent) {
 		if (packet->syndrome == ROCE_NAK_SEQUENCE)
 			flow->refused_psn = packet->psn + 1;

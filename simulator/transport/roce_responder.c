@@ -225,6 +225,8 @@ static void take_reliable(struct job *job)
 	if (has_right_size(job) && execute(job)) {
 		if (expected)
 			job->qp->roce.has_refused = false;
+		else
+			port_count(job->input->port, PORT_DUPLICATES);
 		if (job->header.operation == OP_READ)
 			answer_read(job);
 		else if (is_atomic(&job->header))

@@ -8,6 +8,8 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "simulator/wire/capture.h"
+
 enum {
 	RUN_MAX_PACKETS = 64,
 	RUN_MAX_BYTES = IP_MAXPACKET - ROCE_ENVELOPE_BYTES
@@ -20,6 +22,17 @@ struct parcel {
 
 /* Before Linux 6.11, an interface that cannot compute checksums takes no runs. */
 static atomic_bool one_by_one;
+
+void roce_capture(const uint8_t *bytes, size_t size, const struct roce_envelope *envelope)
+{
+	uint8_t headers[ROCE_ENVELOPE_BYTES];
+	const struct iovec parts[] = { { headers, sizeof(headers) }, { (void *)bytes, size } };
+
+	if (likely(!capture_is_on()))
+		return;
+	roce_encode_envelope(headers, envelope, size);
+	capture_ip_packet(parts, ARRAY_SIZE(parts));
+}
 
 void roce_batch_begin(struct roce_batch *batch, struct in_addr destination, uint8_t tos,
 		      uint8_t ttl)
@@ -56,6 +69,7 @@ void roce_batch_commit(struct roce_batch *batch, const struct roce_packet *packe
 	run = &batch->runs[batch->run_count - 1];
 	batch->envelope.identification = run->packets++;
 	roce_seal(batch->bytes + batch->used, size, &batch->envelope);
+	roce_capture(batch->bytes + batch->used, size, &batch->envelope);
 	run->length += size;
 	batch->used += size;
 }

@@ -35,3 +35,6 @@ uint8_t *roce_batch_reserve(struct roce_batch *batch, const struct roce_packet *
 void roce_batch_commit(struct roce_batch *batch, const struct roce_packet *packet);
 
 void roce_batch_send(struct roce_batch *batch);
+
+/* Shows a packet, sent or received, in this process's capture if it has one. */
+void roce_capture(const uint8_t *bytes, size_t size, const struct roce_envelope *envelope);
