@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 #include "simulator/diag/stack.h"
-#include "simulator/kernel/uverbs/uverbs.h"
+#include "simulator/kernel/uverbs/leaks.h"
 
 static const char *const destroyers[OBJECT_KINDS] = {
 	[OBJECT_MW] = "ibv_dealloc_mw",	  [OBJECT_QP] = "ibv_destroy_qp",
@@ -28,7 +28,7 @@ bool birth_was_here(const struct birth *birth)
 }
 
 /* An mthca provider starts with a PD for itself, and registers each ring at I/O address 0. */
-static bool is_the_providers(const struct uverbs_file *file, const struct object *object)
+bool object_is_the_providers(const struct uverbs_file *file, const struct object *object)
 {
 	if (strcmp(file->context.model->identity.provider, "mthca") != 0)
 		return false;
@@ -79,7 +79,8 @@ void objects_report_leaks(struct uverbs_file *file, const char *when)
 	for (uint32_t handle = 0; handle < file->handles.issued; handle++) {
 		struct object *object = file->objects[handle];
 
-		if (object && birth_was_here(&object->birth) && !is_the_providers(file, object))
+		if (object && birth_was_here(&object->birth) &&
+		    !object_is_the_providers(file, object))
 			alive[count++] = object;
 	}
 	qsort(alive, count, sizeof(struct object *), compare);

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "simulator/diag/memcheck.h"
-#include "simulator/kernel/uverbs/uverbs.h"
+#include "simulator/kernel/uverbs/leaks.h"
 #include "simulator/kernel/uverbs/waits.h"
 #include "simulator/transport/check.h"
 
@@ -134,6 +134,9 @@ static int refuse_in_use(const struct call *call, const struct object *used)
 	char name[80], user[80];
 	bool others = false;
 
+	/* The stock mthca provider tries this on closing, and any leak is listed just after. */
+	if (used->kind == OBJECT_PD && object_is_the_providers(file, used))
+		return -EBUSY;
 	for (uint32_t handle = 0; handle < file->handles.issued && !others; handle++) {
 		const struct object *object = file->objects[handle];
 

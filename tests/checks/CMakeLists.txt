@@ -1,0 +1,39 @@
+find_package(Python3 REQUIRED COMPONENTS Interpreter)
+
+# The tests look for these files and functions in backtraces.
+add_executable(checks-programs connections.c events.c memory.c peers.c requests.c rig.c)
+target_compile_options(checks-programs PRIVATE -g -fno-optimize-sibling-calls)
+target_link_libraries(checks-programs PRIVATE PkgConfig::HARNESS_RDMA Threads::Threads)
+add_dependencies(checks-programs softhca)
+
+set(run ${Python3_EXECUTABLE} -B ${CMAKE_CURRENT_SOURCE_DIR}/run.py ${SOFTHCA_BIN_DIR}/softhca
+  $<TARGET_FILE:checks-programs>)
+softhca_add_matrix_test(checks/rules COMMAND ${run} Rules
+  ONLY "^mlx4/(kick|stock)" LABELS checks)
+softhca_add_matrix_test(checks/rules COMMAND ${run} Rules
+  ONLY "^mlx4/trap|^mthca" LABELS checks long)
+softhca_add_matrix_test(checks/reporting COMMAND ${run} Reporting Manual
+  ONLY "^mlx4/kick" LABELS checks)
+
+# add_clean_test(NAME ROUTINE_REGEX LONG_REGEX SCRIPT ARG...) runs another group's script.
+function(add_clean_test name routine long script)
+  set(test checks/clean/${name} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/clean.sh
+    ${PROJECT_SOURCE_DIR}/tests/${script} ${ARGN}
+    ENVIRONMENT SOFTHCA_COMMAND=${SOFTHCA_BIN_DIR}/softhca PROPERTIES PROCESSORS 2)
+  softhca_add_matrix_test(${test} ONLY "${routine}" LABELS checks)
+  softhca_add_matrix_test(${test} ONLY "${long}" LABELS checks long)
+endfunction()
+
+add_clean_test(pingpong "^mlx4/kick" "^mlx4/stock|^mlx4-roce/kick|^mthca.*/(kick|stock)"
+  tools/pingpong.sh)
+add_clean_test(perftest "^$" "/kick|^mlx4/stock" tools/perftest.sh tools)
+add_clean_test(perftest-options "^$" "^mlx4/kick" tools/perftest.sh options)
+add_clean_test(cm-tools "^$" "^(mlx4|mlx4-roce|mthca)/kick" cm/tools.sh)
+add_clean_test(ucx "^$" "^mlx4/(kick|stock)" stacks/programs.sh ucx)
+add_clean_test(xsrq "^$" "^mlx4/kick" stacks/programs.sh xsrq)
+if(NOT TEST_GROUPS OR "stacks" IN_LIST TEST_GROUPS)
+  add_clean_test(mpi-openib "^$" "^mlx4/(kick|stock)|^mthca/kick"
+    stacks/mpi.sh $<TARGET_FILE:mpi-check> openib)
+  add_clean_test(mpi-ucx "^mlx4/kick" "^mlx4/stock|^mlx4-roce/kick"
+    stacks/mpi.sh $<TARGET_FILE:mpi-check> ucx)
+endif()

@@ -1,0 +1,152 @@
+// SPDX-License-Identifier: MIT
+/* Mistakes with the RDMA CM, and what an iWARP adapter cannot do. */
+#include <errno.h>
+#include <poll.h>
+#include <rdma/rdma_verbs.h>
+#include <unistd.h>
+
+#include "tests/checks/rig.h"
+
+/* Returns NULL if there is no way to that address. */
+static struct rdma_cm_id *endpoint(const char *address, const char *port, int flags)
+{
+	struct rdma_addrinfo *found,
+		hints = { .ai_flags = flags | RAI_NUMERICHOST, .ai_port_space = RDMA_PS_TCP };
+	struct ibv_qp_init_attr init = { .cap = { 1, 1, 1, 1, 0 }, .sq_sig_all = true };
+	struct rdma_cm_id *id;
+	int error;
+
+	REQUIRE(!rdma_getaddrinfo(address, port, &hints, &found));
+	error = rdma_create_ep(&id, found, NULL, &init);
+	rdma_freeaddrinfo(found);
+	return error ? NULL : id;
+}
+
+/* An empty message needs no region. */
+static void post_empty_receive(struct rdma_cm_id *id)
+{
+	REQUIRE(!rdma_post_recvv(id, NULL, NULL, 0));
+}
+
+static bool send_empty(struct rdma_cm_id *id)
+{
+	return !rdma_post_sendv(id, NULL, NULL, 0, 0) &&
+	       next_completion(id->send_cq).status == IBV_WC_SUCCESS;
+}
+
+static void serve(int socket, bool speaks_first)
+{
+	struct rdma_cm_id *id, *listener = endpoint("127.77.0.2", "7471", RAI_PASSIVE);
+
+	REQUIRE(listener && !rdma_listen(listener, 1));
+	swap_numbers(socket, 0);
+	REQUIRE(!rdma_get_request(listener, &id));
+	post_empty_receive(id);
+	REQUIRE(!rdma_accept(id, NULL));
+	swap_numbers(socket, 0);
+	if (!speaks_first)
+		REQUIRE(next_completion(id->recv_cq).status == IBV_WC_SUCCESS);
+	REQUIRE(send_empty(id) == !speaks_first);
+	swap_numbers(socket, 0);
+	/* The connection stays until the client closes the socket. */
+	REQUIRE(!read(socket, &(char){ 0 }, 1));
+	rdma_destroy_ep(id);
+	rdma_destroy_ep(listener);
+}
+
+static struct child start_server(bool speaks_first)
+{
+	const struct child child = child_start(serve, speaks_first);
+
+	swap_numbers(child.socket, 0);
+	return child;
+}
+
+static struct rdma_cm_id *connect_to(struct child server)
+{
+	struct rdma_cm_id *id = endpoint("127.77.0.2", "7471", 0);
+
+	REQUIRE(id);
+	post_empty_receive(id);
+	REQUIRE(!rdma_connect(id, NULL));
+	swap_numbers(server.socket, 0);
+	return id;
+}
+
+static void converse(struct child server, bool speak)
+{
+	struct rdma_cm_id *id = connect_to(server);
+
+	REQUIRE(!speak || send_empty(id));
+	swap_numbers(server.socket, 0);
+	child_finish(server);
+	rdma_destroy_ep(id);
+}
+
+static void fail_to_connect(const char *address, const char *port, int error)
+{
+	struct rdma_cm_id *id = endpoint(address, port, 0);
+
+	REQUIRE(id && rdma_connect(id, NULL) && errno == error);
+	rdma_destroy_ep(id);
+}
+
+static void wrong_port(bool wrong)
+{
+	const struct child server = start_server(false);
+
+	if (wrong)
+		fail_to_connect("127.77.0.2", "7472", ECONNREFUSED);
+	converse(server, true);
+}
+
+static void own_address(bool wrong)
+{
+	const struct child server = start_server(false);
+
+	if (wrong)
+		fail_to_connect("127.77.0.1", "7471", ENOSYS);
+	converse(server, true);
+}
+
+static void server_speaks_first(bool wrong)
+{
+	converse(start_server(wrong), !wrong);
+}
+
+static void connected_by_hand(bool wrong)
+{
+	if (!wrong) {
+		converse(start_server(false), true);
+		return;
+	}
+	rig_open(IBV_QPT_RC);
+	REQUIRE(ibv_modify_qp(sender, &(struct ibv_qp_attr){ .qp_state = IBV_QPS_RTS },
+			      IBV_QP_STATE) == EINVAL);
+}
+
+/* A Mellanox adapter forgives this: arming tells it how far the program has polled. */
+static void armed_too_late(bool wrong)
+{
+	const struct child server = start_server(false);
+	struct rdma_cm_id *id = connect_to(server);
+	struct pollfd events = { .fd = id->send_cq_channel->fd, .events = POLLIN };
+
+	REQUIRE(!rdma_post_sendv(id, NULL, NULL, 0, 0));
+	swap_numbers(server.socket, 0);
+	REQUIRE(!ibv_req_notify_cq(id->send_cq, 0));
+	while (wrong && !has_finding("missed-event"))
+		REQUIRE(!poll(&events, 1, 200));
+	REQUIRE(next_completion(id->send_cq).status == IBV_WC_SUCCESS);
+	child_finish(server);
+	rdma_destroy_ep(id);
+}
+
+const struct program connection_programs[] = {
+	{ "connection", "wrong-port", wrong_port, "warning" },
+	{ "no-loopback", "own-address", own_address, "cxgb3" },
+	{ "iwarp-first-send", "server-speaks-first", server_speaks_first, "check cxgb3" },
+	{ "iwarp-needs-cm", "connected-by-hand", connected_by_hand, "cxgb3" },
+	{ "missed-event", "armed-too-late", armed_too_late, "check warning cxgb3" },
+	{ 0 },
+};

@@ -1,0 +1,132 @@
+// SPDX-License-Identifier: MIT
+/* Mistakes in waiting for events. Each would hang, so a second thread ends the wait. */
+#include <poll.h>
+#include <pthread.h>
+#include <unistd.h>
+
+#include "tests/checks/rig.h"
+
+/* Longer than the simulator takes to report a wait. */
+enum {
+	LONG_WAIT_MICROSECONDS = 150000
+};
+
+static void deliver_message(void)
+{
+	REQUIRE(!post_receive(MESSAGE) && !POST(.length = MESSAGE));
+	REQUIRE(outcome() == IBV_WC_SUCCESS);
+}
+
+static void fetch_event(void)
+{
+	struct ibv_cq *cq;
+	void *cq_context;
+
+	REQUIRE(!ibv_get_cq_event(channel, &cq, &cq_context) && cq == receive_cq);
+}
+
+static void *rescue_waiter(void *wrong)
+{
+	if (*(bool *)wrong) {
+		await_finding("missed-event");
+		REQUIRE(!ibv_req_notify_cq(receive_cq, 0));
+	} else {
+		usleep(LONG_WAIT_MICROSECONDS);
+	}
+	deliver_message();
+	return NULL;
+}
+
+static void wait_for_event(bool wrong, bool by_poll)
+{
+	struct pollfd fds[] = { { .fd = -1 }, { .fd = channel->fd, .events = POLLIN } };
+	pthread_t thread;
+
+	REQUIRE(!pthread_create(&thread, NULL, rescue_waiter, &wrong));
+	REQUIRE(!by_poll || poll(fds, 2, -1) == 1);
+	fetch_event();
+	ibv_ack_cq_events(receive_cq, 1);
+	REQUIRE(!pthread_join(thread, NULL));
+}
+
+static void never_armed(bool wrong)
+{
+	rig_start();
+	REQUIRE(wrong || !ibv_req_notify_cq(receive_cq, 0));
+	wait_for_event(wrong, false);
+}
+
+static void start_with_one_event(void)
+{
+	rig_start();
+	REQUIRE(!ibv_req_notify_cq(receive_cq, 0));
+	deliver_message();
+	fetch_event();
+	next_completion(receive_cq);
+}
+
+static void not_armed_again(bool wrong)
+{
+	start_with_one_event();
+	ibv_ack_cq_events(receive_cq, 1);
+	if (wrong)
+		deliver_message();
+	else
+		REQUIRE(!ibv_req_notify_cq(receive_cq, 0));
+	wait_for_event(wrong, true);
+}
+
+static void *acknowledge_late(void *cq)
+{
+	await_finding("missed-event");
+	ibv_ack_cq_events(cq, 1);
+	return NULL;
+}
+
+static void unacknowledged_event(bool wrong)
+{
+	pthread_t thread;
+
+	start_with_one_event();
+	if (wrong)
+		REQUIRE(!pthread_create(&thread, NULL, acknowledge_late, receive_cq));
+	else
+		ibv_ack_cq_events(receive_cq, 1);
+	REQUIRE(!ibv_destroy_qp(receiver) && !ibv_destroy_cq(receive_cq));
+	receiver = NULL;
+	receive_cq = NULL;
+	REQUIRE(!wrong || !pthread_join(thread, NULL));
+}
+
+static void *acknowledge_async_late(void *event)
+{
+	await_finding("missed-event");
+	ibv_ack_async_event(event);
+	return NULL;
+}
+
+static void unacknowledged_async(bool wrong)
+{
+	struct ibv_qp_attr attr = { .qp_state = IBV_QPS_SQD, .en_sqd_async_notify = true };
+	struct ibv_async_event event;
+	pthread_t thread;
+
+	rig_start();
+	REQUIRE(!ibv_modify_qp(sender, &attr, IBV_QP_STATE | IBV_QP_EN_SQD_ASYNC_NOTIFY));
+	REQUIRE(!ibv_get_async_event(context, &event));
+	if (wrong)
+		REQUIRE(!pthread_create(&thread, NULL, acknowledge_async_late, &event));
+	else
+		ibv_ack_async_event(&event);
+	REQUIRE(!ibv_destroy_qp(sender));
+	sender = NULL;
+	REQUIRE(!wrong || !pthread_join(thread, NULL));
+}
+
+const struct program event_programs[] = {
+	{ "missed-event", "never-armed", never_armed, "check warning" },
+	{ "missed-event", "not-armed-again", not_armed_again, "check warning" },
+	{ "missed-event", "unacknowledged-event", unacknowledged_event, "check warning" },
+	{ "missed-event", "unacknowledged-async", unacknowledged_async, "check warning unlisted" },
+	{ 0 },
+};
