@@ -8,6 +8,7 @@ endfunction()
 add_man_page(softhca-providers.7 providers)
 if(WITH_SIMULATOR)
   add_man_page(softhca.1 simulator)
+  add_man_page(libsofthca.3 devel)
 endif()
 
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/docs/ DESTINATION ${CMAKE_INSTALL_DOCDIR}

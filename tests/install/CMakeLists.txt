@@ -1,6 +1,7 @@
 pkg_get_variable(ibverbs_libdir libibverbs libdir)
 set(environment SOURCE_DIR=${PROJECT_SOURCE_DIR} BUILD_DIR=${PROJECT_BINARY_DIR}
-  LIBDIR=${CMAKE_INSTALL_LIBDIR} IBVERBS_LIBDIR=${ibverbs_libdir} CMAKE=${CMAKE_COMMAND})
+  LIBDIR=${CMAKE_INSTALL_LIBDIR} SYSCONFDIR=${CMAKE_INSTALL_SYSCONFDIR}
+  IBVERBS_LIBDIR=${ibverbs_libdir} CMAKE=${CMAKE_COMMAND})
 
 foreach(name IN ITEMS completion driver_files manual prefixes unknown_release)
   add_test(NAME install/${name} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/${name}.sh)

@@ -3,7 +3,7 @@
 # Sourced by the tests of an installation. CMakeLists.txt gives the variables.
 set -euo pipefail
 
-: "${SOURCE_DIR:?}" "${BUILD_DIR:?}" "${LIBDIR:?}" "${IBVERBS_LIBDIR:?}" "${CMAKE:?}"
+: "${SOURCE_DIR:?}" "${BUILD_DIR:?}" "${LIBDIR:?}" "${SYSCONFDIR:?}" "${IBVERBS_LIBDIR:?}" "${CMAKE:?}"
 unset "${!SOFTHCA_@}" RDMAV_DRIVERS DESTDIR
 softhca=$BUILD_DIR/bin/softhca
 
@@ -30,9 +30,14 @@ enter_mount_namespace() {
 	mount -t tmpfs -o size=64m tmpfs /dev/shm
 }
 
-# install_to PREFIX [DESTDIR]
+# config_directory PREFIX
+config_directory() {
+	[[ $SYSCONFDIR == /* ]] && echo "$SYSCONFDIR" || echo "${1%/usr}/$SYSCONFDIR"
+}
+
+# install_to PREFIX DESTDIR
 install_to() {
-	DESTDIR=${2:-} "$CMAKE" --install "$BUILD_DIR" --prefix "$1" >/dev/null
+	DESTDIR=${2:?} "$CMAKE" --install "$BUILD_DIR" --prefix "$1" >/dev/null
 }
 
 commands() {

@@ -29,10 +29,11 @@ expect_loading() {
 mkdir "$work/config"
 mount --bind "$work/config" /etc/libibverbs.d
 
-install_to "$work/prefix"
+install_to "$work/prefix" "$work/stage"
+ln -s "$work/stage$work/prefix" "$work/prefix"
 plugins=$work/prefix/$LIBDIR/libibverbs
-expect_loading "$work/prefix/etc/libibverbs.d" "$plugins/lib" "$plugins"
+expect_loading "$work/stage$(config_directory "$work/prefix")/libibverbs.d" "$plugins/lib" "$plugins"
 
 install_to /usr "$work/system"
 mount --bind "$work/system/usr/$LIBDIR/libibverbs" "$IBVERBS_LIBDIR/libibverbs"
-expect_loading "$work/system/etc/libibverbs.d" "" "$IBVERBS_LIBDIR/libibverbs"
+expect_loading "$work/system$(config_directory /usr)/libibverbs.d" "" "$IBVERBS_LIBDIR/libibverbs"

@@ -23,6 +23,10 @@ compare() {
 
 commands | compare COMMANDS
 models | compare MODELS
+diff --label=softhca.h --label=libsofthca.3 -u \
+	<(grep -E '^[a-z].*\(' "$SOURCE_DIR/api/softhca.h" | sort) \
+	<(sed -n '/^\.nf/,/^\.fi/ { s/^\.BI\? //; s/" \| \([)]\)/\1/g; s/"//g; /(/p }' \
+		"$BUILD_DIR/man/libsofthca.3" | sort) || fail "libsofthca.3 differs from the header"
 for command in $(commands); do
 	options_of "$command"
 done | compare OPTIONS

@@ -12,7 +12,8 @@ expect_files() {
 	for file in bin/softhca "$LIBDIR"/softhca/{libsofthca-preload.so,valgrind.supp} \
 		"$LIBDIR"/libibverbs/libsofthca_{mlx4,mthca,cxgb3}.so \
 		share/man/{man1/softhca.1,man7/softhca-providers.7} share/doc/softhca/usage.md \
-		share/bash-completion/completions/softhca; do
+		share/bash-completion/completions/softhca \
+		include/softhca.h "$LIBDIR"/{libsofthca.so,pkgconfig/softhca.pc} share/man/man3/libsofthca.3; do
 		[[ -f $3$1/$file ]] || fail "$1/$file is missing"
 	done
 	[[ -f $3$2/libibverbs.d/softhca_mlx4.driver ]] || fail "$2 has no driver file"
@@ -33,10 +34,10 @@ expect_modest_plugins() {
 
 install_to /usr "$work/system"
 expect_modest_plugins "$work/system/usr/$LIBDIR/libibverbs"
-expect_files /usr /etc "$work/system"
+expect_files /usr "$(config_directory /usr)" "$work/system"
 install_to "$work/prefix" "$work/stage"
 [[ ! -e $work/prefix ]] || fail "DESTDIR was ignored"
-expect_files "$work/prefix" "$work/prefix/etc" "$work/stage"
+expect_files "$work/prefix" "$(config_directory "$work/prefix")" "$work/stage"
 mv "$work/stage$work/prefix" "$work/prefix"
 
 cd "$work"
