@@ -300,6 +300,23 @@ int iwarp_connect(const struct iwarp_connection *connection)
 			   adapter->name, connection->qpn);
 }
 
+struct cq_progress iwarp_receive_progress(const struct fabric_adapter *adapter, uint32_t qpn)
+{
+	struct cq_progress progress = { 0 };
+	const struct qp *qp;
+
+	space_halt();
+	qp = qp_find(adapter, qpn);
+	if (qp) {
+		const struct cq_state *cq = qp->receive_cq->state;
+
+		progress.written = cq->producer;
+		progress.polled = cq->producer - qp->type->ops.cqes_pending(own_space, cq);
+	}
+	space_resume();
+	return progress;
+}
+
 void iwarp_close(const struct fabric_adapter *adapter, uint32_t qpn)
 {
 	const struct qp *qp;

@@ -31,6 +31,13 @@ int iwarp_connect(const struct iwarp_connection *connection);
 /* Whether iwarp_connect() would find the QP, and find it idle. */
 bool iwarp_qp_is_idle(const struct fabric_adapter *adapter, uint32_t qpn);
 
+struct cq_progress {
+	uint32_t written, polled;
+};
+
+/* Of the QP's receive CQ. Both are 0 if there is no such QP. */
+struct cq_progress iwarp_receive_progress(const struct fabric_adapter *adapter, uint32_t qpn);
+
 /* For a peer outside the fabric: closes this direction, after what has been posted. */
 void iwarp_close(const struct fabric_adapter *adapter, uint32_t qpn);
 

@@ -268,7 +268,11 @@ static bool take_rtr(struct stream *stream, const struct ddp_segment *segment)
 			     !segment->length && segment->last;
 
 	lane_lock(own_space, stream->lane);
+	lane_lock(own_space, LANES + stream->lane);
 	stream->rtr = 0;
+	if (stream->qp)
+		stream->qp->state->responder.established = true;
+	lane_unlock(own_space, LANES + stream->lane);
 	lane_unlock(own_space, stream->lane);
 	stream->sends_in += is_send;
 	stream->has_work = true;

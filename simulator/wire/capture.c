@@ -31,7 +31,9 @@ enum {
 	OPTION_RESOLUTION = 9,
 	NANOSECONDS = 9,
 	LINKTYPE_ETHERNET = 1,
-	LINKTYPE_INFINIBAND = 247,
+	LINKTYPE_ERF = 197,
+	ERF_INFINIBAND = 21,
+	ERF_VARYING_LENGTH = 4,
 };
 
 enum interface {
@@ -64,6 +66,14 @@ struct packet_block {
 	uint32_t captured, length;
 };
 
+/* Wireshark decodes InfiniBand only inside one of these. */
+struct erf_header {
+	__le64 time; /* seconds, with 32 bits of fraction */
+	uint8_t type, flags;
+	__be16 record_length, losses, wire_length;
+};
+static_assert(sizeof(struct erf_header) == 16, "ERF");
+
 struct file_header {
 	struct section_block section;
 	struct interface_block interfaces[2];
@@ -94,7 +104,7 @@ static int start_file(int fd)
 			     .length = { -1, -1 },
 			     .size_again = sizeof(struct section_block) },
 		.interfaces = { [INTERFACE_ETHERNET] = describe_interface(LINKTYPE_ETHERNET),
-				[INTERFACE_INFINIBAND] = describe_interface(LINKTYPE_INFINIBAND) },
+				[INTERFACE_INFINIBAND] = describe_interface(LINKTYPE_ERF) },
 	};
 	struct stat status;
 	int error = 0;
@@ -221,7 +231,17 @@ static void record_packet(const struct audience *audience, enum interface interf
 void capture_infiniband(const struct audience *audience, const struct iovec *parts,
 			unsigned int count)
 {
-	record_packet(audience, INTERFACE_INFINIBAND, (struct iovec){ 0 }, parts, count);
+	const size_t length = total_length(parts, count);
+	struct erf_header header = { .type = ERF_INFINIBAND,
+				     .flags = ERF_VARYING_LENGTH,
+				     .record_length = htons(sizeof(header) + length),
+				     .wire_length = htons(length) };
+	struct timespec now;
+
+	clock_gettime(CLOCK_REALTIME, &now);
+	header.time = htole64((uint64_t)now.tv_sec << 32 | ((uint64_t)now.tv_nsec << 32) / SECOND);
+	record_packet(audience, INTERFACE_INFINIBAND, (struct iovec){ &header, sizeof(header) },
+		      parts, count);
 }
 
 /* A socket does not show MAC addresses, so each is made of the end of the IP address. */

@@ -180,9 +180,10 @@ static void record_segment(const struct audience *audience, struct tcp_flow *flo
 	capture_ethernet(audience, ETHERTYPE_IP, parts, ARRAY_SIZE(parts));
 }
 
-/* The largest window, so that no analyser takes a long message for a stall. */
-static const uint8_t syn_options[] = { TCPOPT_NOP, TCPOPT_WINDOW, TCPOLEN_WINDOW,
-				       MAX_WINDOW_SHIFT };
+/* Large segments and the largest window, so that no analyser takes a long message for a stall. */
+static const uint8_t syn_options[] = { TCPOPT_MAXSEG,	    TCPOLEN_MAXSEG,  TCP_MAX_DATA >> 8,
+				       TCP_MAX_DATA & 0xff, TCPOPT_NOP,	     TCPOPT_WINDOW,
+				       TCPOLEN_WINDOW,	    MAX_WINDOW_SHIFT };
 
 void capture_tcp_handshake(const struct audience *audience, struct tcp_flow *flow,
 			   enum tcp_side caller)

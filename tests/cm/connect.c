@@ -227,8 +227,12 @@ static void backlog_counts_unfetched_requests(struct end *e)
 	if (e->active) {
 		party_resolve(second, second->id = new_id(second));
 		party_request(p);
-		party_request(second);
+	} else {
+		await_event(p);
 	}
+	end_sync(e);
+	if (e->active)
+		party_request(second);
 	if (e->active && p->iwarp) {
 		expect_rejected(second, 0, ECONNREFUSED);
 		expect_finding("connection", "backlog");

@@ -51,6 +51,13 @@ static void first_send_of_the_server_is_fatal_when_checked(struct end *e)
 		assert_int_not_equal(next_wc(p->cq).status, IBV_WC_SUCCESS);
 		check_poison(e->buffer, MESSAGE);
 	}
+	/* Across a wire the client reports the TERMINATE. */
+	allow_finding("connection");
+	end_sync(e);
+	/* Otherwise --check would give this end another exit status than the client's. */
+	if (!e->active)
+		end_die(e);
+	end_await_death(e, e->peer);
 }
 
 static void first_send_of_the_client_passes_the_check(struct end *e)
@@ -121,6 +128,7 @@ static void read_sink_needs_remote_write(struct end *e)
 	assert_int_not_equal(next_wc(p->cq).status, IBV_WC_SUCCESS);
 	assert_int_equal(next_event(p)->event.event, RDMA_CM_EVENT_DISCONNECTED);
 	expect_finding(NULL, "REMOTE_WRITE");
+	allow_finding("connection");
 }
 
 static void no_datagrams_or_ipv6(struct end *e)
@@ -204,6 +212,28 @@ static void orderly_close_flushes_both_ends(struct end *e)
 	expect_no_event(p);
 }
 
+/* This server does not poll, so the close waits as long as it ever does. */
+static void close_waits_for_the_last_message(struct end *e)
+{
+	struct party *p = party_connected(e);
+	double start;
+
+	if (!e->active)
+		party_receive(p, 0, MESSAGE);
+	end_sync(e);
+	start = seconds_now();
+	if (e->active) {
+		OK(party_post(p, SEND, MESSAGE));
+		expect_wc(p->cq, 1, IBV_WC_SUCCESS);
+		OK(rdma_disconnect(p->id));
+	}
+	expect_event(p, RDMA_CM_EVENT_DISCONNECTED, 0);
+	if (e->active)
+		assert_true(seconds_now() - start >= 0.1);
+	else
+		expect_wc(p->cq, 1, IBV_WC_SUCCESS);
+}
+
 static void destroying_the_qp_resets(struct end *e)
 {
 	struct party *p = party_connected(e);
@@ -227,12 +257,14 @@ static const struct scenario scenarios[] = {
 	PAIR(opcode_is_refused, .arg = IBV_WR_ATOMIC_FETCH_AND_ADD),
 	PAIR(read_sink_needs_remote_write, .arg = IBV_ACCESS_REMOTE_WRITE),
 	PAIR(read_sink_needs_remote_write, .arg = 0),
-	PAIR(no_datagrams_or_ipv6),
+	PAIR(no_datagrams_or_ipv6, .needs = TRAIT_SHARED_FABRIC),
 	SOLO(no_loopback),
-	PAIR(loopback_uses_the_adapter_that_has_it, .options = "--host 1 --hca cxgb3,mlx4"),
+	PAIR(loopback_uses_the_adapter_that_has_it, .options = "--host 1 --hca cxgb3,mlx4",
+	     .needs = TRAIT_SHARED_FABRIC),
 	PAIR(qp_number_must_be_real),
 	PAIR(orderly_close_flushes_both_ends, .arg = 0),
 	PAIR(orderly_close_flushes_both_ends, .arg = 1),
+	PAIR(close_waits_for_the_last_message),
 	PAIR(destroying_the_qp_resets),
 };
 

@@ -73,6 +73,10 @@ struct cm_id {
 	bool active;
 	bool beyond_backlog;
 	bool close_when_connected;
+	/* iWARP, once the peer has closed: the CQEs before that, and whether they have been polled
+	 */
+	uint32_t last_completion;
+	bool has_caught_up;
 	struct qp_offer ours;
 	struct qp_offer theirs;
 };

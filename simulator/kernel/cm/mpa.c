@@ -11,6 +11,13 @@
 #include "simulator/wire/mpa.h"
 
 #define MPA_TIMEOUT (60 * SECOND)
+#define CATCH_UP_POLL MILLISECOND
+#define CATCH_UP_PATIENCE (100 * MILLISECOND)
+
+static void look_at_closing(struct timer *timer);
+
+static struct timer closing_timer = { .expired = look_at_closing };
+static uint64_t closing_timer_due;
 
 static uint8_t max_read_depth(const struct cm_id *id)
 {
@@ -127,6 +134,58 @@ static void reset(struct cm_id *id)
 	peer_tell(id, MESSAGE_RESET);
 }
 
+static void answer_close(struct cm_id *id)
+{
+	finish(id, 0);
+	peer_tell(id, MESSAGE_CLOSE);
+}
+
+/* A timer that was due in the past may have gone with its service thread. */
+static void watch_closing(void)
+{
+	const uint64_t now = clock_now();
+
+	if (closing_timer_due > now)
+		return;
+	closing_timer_due = now + CATCH_UP_POLL;
+	timer_start(&closing_timer, CATCH_UP_POLL);
+}
+
+/*
+ * Programs such as perftest post a receive for each one that completes, and fail if the QP refuses
+ * it. On hardware they are done with the peer's last message long before its close has passed
+ * through the kernel. Here both arrive together, so the close waits for the program to catch up.
+ */
+static void receive_close(struct cm_id *id)
+{
+	id_set_state(id, CM_CLOSE_RECEIVED);
+	id_set_deadline(id, CATCH_UP_PATIENCE);
+	id->last_completion = iwarp_receive_progress(port_adapter(id->port), id->ours.qpn).written;
+	watch_closing();
+}
+
+static void look_at_closing(struct timer *timer)
+{
+	(void)timer;
+	pthread_mutex_lock(&cm_mutex);
+	closing_timer_due = 0;
+	for (struct cm_id *id = id_from(0); id; id = id_from(id->number + 1)) {
+		struct cq_progress progress;
+
+		if (id->protocol != &mpa_protocol || id->state != CM_CLOSE_RECEIVED)
+			continue;
+		if (id->has_caught_up) {
+			answer_close(id);
+			continue;
+		}
+		progress = iwarp_receive_progress(port_adapter(id->port), id->ours.qpn);
+		id->has_caught_up = progress.polled == progress.written ||
+				    (int32_t)(progress.polled - id->last_completion) >= 0;
+		watch_closing();
+	}
+	pthread_mutex_unlock(&cm_mutex);
+}
+
 static int mpa_accept(struct cm_id *id, struct cm_message *reply)
 {
 	struct cm_event event = event_for(id, EVENT_ESTABLISHED, 0);
@@ -152,6 +211,8 @@ static int mpa_disconnect(struct cm_id *id)
 		id_set_state(id, CM_CLOSE_SENT);
 		id_set_deadline(id, MPA_TIMEOUT);
 		peer_tell(id, MESSAGE_CLOSE);
+	} else if (id->state == CM_CLOSE_RECEIVED) {
+		answer_close(id);
 	}
 	return 0;
 }
@@ -162,6 +223,8 @@ static void mpa_abandon(struct cm_id *id)
 		peer_reject(id, REJECT_CONSUMER);
 	else if (id->state == CM_CLOSE_SENT)
 		finish(id, 0);
+	else if (id->state == CM_CLOSE_RECEIVED)
+		answer_close(id);
 	else if (id->state != CM_CLOSED)
 		reset(id);
 }
@@ -205,12 +268,13 @@ static void receive_refusal(struct cm_id *id, const struct cm_message *message)
 
 static void receive_when_connected(struct cm_id *id, enum cm_message_type type)
 {
-	const bool closing = id->state == CM_CLOSE_SENT;
-
-	if (type == MESSAGE_CLOSE) {
+	if (id->state == CM_CLOSE_RECEIVED) {
+		if (type == MESSAGE_TIMEOUT)
+			answer_close(id);
+	} else if (type == MESSAGE_CLOSE && id->state == CM_CLOSE_SENT) {
 		finish(id, 0);
-		if (!closing)
-			peer_tell(id, MESSAGE_CLOSE);
+	} else if (type == MESSAGE_CLOSE) {
+		receive_close(id);
 	} else if (type == MESSAGE_TIMEOUT) {
 		diag_warn(RULE_CONNECTION,
 			  "%s has not answered the close, so the connection is reset; is its "

@@ -453,8 +453,14 @@ static void read_start(struct call *call)
 			call->length += got;
 			continue;
 		}
-		if (got ? errno != EAGAIN : !try_first_revision(call))
-			fail(call, MESSAGE_RESET);
+		if (got ? errno == EAGAIN : try_first_revision(call))
+			return;
+		if (call->stage == AWAITING_REPLY)
+			diag_warn(RULE_CONNECTION,
+				  "%s has ended the connection without an MPA reply; see what the "
+				  "peer has logged",
+				  PEER_TEXT(call));
+		fail(call, MESSAGE_RESET);
 		return;
 	}
 	if (capture_is_on())
@@ -590,7 +596,8 @@ static void link_release(struct cm_id *id)
 {
 	struct call *own = call_named(id->peer.connection);
 
-	if (own)
+	/* A request whose id could not be made is still to be rejected. */
+	if (own && own->stage != AWAITING_PROGRAM)
 		call_destroy(own);
 	if (id->state != CM_LISTENING)
 		return;

@@ -1,0 +1,662 @@
+// SPDX-License-Identifier: MIT
+/*
+ * cxgb3 against a scripted peer on a plain socket: what softhca itself never sends, sound or not.
+ * The frames are spelt out from RFC 5040, 5041, 5044 and 6581, and share no code with the
+ * simulator.
+ */
+#include <endian.h>
+#include <netinet/tcp.h>
+#include <poll.h>
+#include <unistd.h>
+
+#include "tests/cm/party.h"
+
+#define REQUEST "MPA ID Req Frame"
+#define REPLY "MPA ID Rep Frame"
+
+enum {
+	/* An MPA frame's flags */
+	MARKERS = 0x80,
+	CRC = 0x40,
+	REJECT = 0x20,
+	ENHANCED = 0x10,
+	/* DDP's and RDMAP's control bytes, of a message's last segment */
+	WRITE = 0xc140,
+	READ = 0x4141,
+	RESPONSE = 0xc142,
+	SEND = 0x4143,
+	SEND_INVALIDATE = 0x4144,
+	TERMINATE = 0x4147,
+	LAST = 0x4000,
+
+	MESSAGE = 50,
+	SINK = 0x1234,
+};
+
+struct frame {
+	size_t length;
+	uint8_t bytes[65536];
+};
+
+static void put(struct frame *frame, uint64_t value, size_t size)
+{
+	while (size--)
+		frame->bytes[frame->length++] = value >> 8 * size;
+}
+
+static void put_pattern(struct frame *frame, size_t length, uint32_t seed)
+{
+	fill_pattern(frame->bytes + frame->length, length, seed);
+	frame->length += length;
+}
+
+/* Each of these three starts anew in the one frame that there is. */
+static struct frame current;
+
+static struct frame *start(const char *key, uint8_t flags, uint8_t revision, uint16_t data_length)
+{
+	current.length = strlen(key);
+	memcpy(current.bytes, key, current.length);
+	put(&current, flags << 24 | revision << 16 | data_length, 4);
+	return &current;
+}
+
+static struct frame *tagged(uint16_t control, uint32_t stag, uint64_t offset)
+{
+	current.length = 2;
+	put(&current, control, 2);
+	put(&current, stag, 4);
+	put(&current, offset, 8);
+	return &current;
+}
+
+static struct frame *untagged(uint16_t control, uint32_t queue, uint32_t msn, uint32_t offset)
+{
+	put(tagged(control, 0, (uint64_t)queue << 32 | msn), offset, 4);
+	return &current;
+}
+
+static struct frame *with_data(struct frame *frame, size_t length)
+{
+	put_pattern(frame, length, 1);
+	return frame;
+}
+
+static struct frame *with_word(struct frame *frame, uint32_t word)
+{
+	put(frame, word, 4);
+	return frame;
+}
+
+static struct frame *read_request(uint32_t msn, struct remote sink, uint32_t length,
+				  struct remote source)
+{
+	put(with_word(untagged(READ, 1, msn, 0), sink.rkey), sink.addr, 8);
+	put(with_word(with_word(&current, length), source.rkey), source.addr, 8);
+	return &current;
+}
+
+static struct frame *sealed(struct frame *frame)
+{
+	uint32_t crc = UINT32_MAX;
+
+	frame->bytes[0] = (frame->length - 2) >> 8;
+	frame->bytes[1] = frame->length - 2;
+	put(frame, 0, -frame->length % 4);
+	for (size_t bit = 0; bit < 8 * frame->length; bit++)
+		crc = crc >> 1 ^ ((crc ^ frame->bytes[bit / 8] >> bit % 8) & 1 ? 0x82f63b78 : 0);
+	return with_word(frame, __builtin_bswap32(~crc));
+}
+
+static void say(int peer, const struct frame *frame)
+{
+	assert_int_equal(send(peer, frame->bytes, frame->length, MSG_NOSIGNAL), frame->length);
+}
+
+/* TCP keeps no boundaries. */
+static void spell(int peer, const struct frame *frame)
+{
+	for (size_t i = 0; i < frame->length; i++) {
+		assert_int_equal(send(peer, frame->bytes + i, 1, MSG_NOSIGNAL), 1);
+		usleep(100);
+	}
+}
+
+static void hear(int peer, const struct frame *frame)
+{
+	static uint8_t heard[sizeof(frame->bytes)];
+
+	assert_int_equal(recv(peer, heard, frame->length, MSG_WAITALL), frame->length);
+	assert_memory_equal(heard, frame->bytes, frame->length);
+}
+
+static void hear_nothing(int peer)
+{
+	OK(poll(&(struct pollfd){ .fd = peer, .events = POLLIN }, 1, 10 * QUIET_MS));
+}
+
+/* The error is 0 for a FIN. */
+static void hear_end(int peer, int error)
+{
+	char byte;
+
+	errno = 0;
+	assert_int_equal(recv(peer, &byte, 1, 0), error ? -1 : 0);
+	assert_int_equal(errno, error);
+	OK(close(peer));
+}
+
+static void hear_terminate(int peer, uint16_t cause)
+{
+	hear(peer, sealed(with_word(untagged(TERMINATE, 2, 1, 0), (uint32_t)cause << 16)));
+	hear_end(peer, 0);
+}
+
+static int open_socket(void)
+{
+	const int fd = socket(AF_INET, SOCK_STREAM, 0), on = 1;
+
+	OK(setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &on, sizeof(on)));
+	OK(setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof(on)));
+	return fd;
+}
+
+static void expect_failure(struct party *p, const char *rule)
+{
+	expect_event(p, RDMA_CM_EVENT_DISCONNECTED, -ECONNRESET);
+	assert_int_equal(qp_state(p), IBV_QPS_ERR);
+	expect_finding(rule, NULL);
+	allow_leftovers(p->end);
+}
+
+/* The script is the client, end 0. */
+
+static int call(const struct party *p)
+{
+	const int peer = open_socket();
+
+	OK(connect(peer, &p->server.any, sizeof(p->server.ipv4)));
+	return peer;
+}
+
+static struct party *prepare_server(struct end *e)
+{
+	struct party *p = party_open(e);
+
+	if (!e->active)
+		party_listen(p, 0);
+	end_sync(e);
+	return p;
+}
+
+/* The server gets -1, with one receive posted. The client has its region in *region. */
+static int connect_to_server(struct party *p, struct remote *region)
+{
+	int peer = -1;
+
+	if (p->end->active) {
+		say(peer = call(p), start(REQUEST, CRC, 1, 0));
+		hear(peer, start(REPLY, CRC, 1, 0));
+	} else {
+		party_request(p);
+		party_receive(p, 0, MESSAGE);
+		party_establish(p);
+	}
+	*region = end_swap_region(p->end, p->mr ?: p->end->mr);
+	return peer;
+}
+
+/* The argument is the revision. The reply turns CRCs on, and lowers the ORD to our IRD. */
+static void is_answered_in_its_revision(struct end *e)
+{
+	struct party *p = prepare_server(e);
+	const bool enhanced = e->scenario->arg == 2;
+	int peer;
+
+	if (!e->active) {
+		party_request(p);
+		assert_int_equal(p->seen.length, 7);
+		check_pattern(p->seen.data, 7, 1);
+		party_receive(p, 0, 2 * MESSAGE);
+		party_establish(p);
+		assert_int_equal(expect_wc(p->cq, 1, IBV_WC_SUCCESS).byte_len, 2 * MESSAGE);
+		check_pattern(e->buffer + MESSAGE, MESSAGE, 1);
+		OK(party_post(p, (struct ibv_send_wr){ .opcode = IBV_WR_SEND }, MESSAGE));
+		expect_wc(p->cq, 1, IBV_WC_SUCCESS);
+		expect_event(p, RDMA_CM_EVENT_DISCONNECTED, 0);
+		return;
+	}
+	peer = call(p);
+	spell(peer, with_data(enhanced ? with_word(start(REQUEST, ENHANCED, 2, 11), 0x00010002)
+				       : start(REQUEST, 0, 1, 7),
+			      7));
+	hear(peer, enhanced ? with_word(start(REPLY, CRC | ENHANCED, 2, 4), 0x00020001)
+			    : start(REPLY, CRC, 1, 0));
+	spell(peer, sealed(with_data(untagged(SEND & ~LAST, 0, 1, 0), MESSAGE)));
+	spell(peer, sealed(with_data(untagged(SEND, 0, 1, MESSAGE), MESSAGE)));
+	hear(peer, sealed(with_data(untagged(SEND, 0, 1, 0), MESSAGE)));
+	OK(shutdown(peer, SHUT_WR));
+	hear_end(peer, 0);
+}
+
+/* The argument is the control of the empty message by which the client says that it is ready. */
+static void peer_to_peer_server_waits(struct end *e)
+{
+	const long rtr = e->scenario->arg;
+	const uint32_t depths = 0x80020002 | (rtr == SEND    ? 0x40000000
+					      : rtr == WRITE ? 0x8000
+							     : 0x4000);
+	struct party *p = prepare_server(e);
+	int peer;
+
+	if (!e->active) {
+		party_request(p);
+		party_establish(p);
+		fill_pattern(e->buffer, MESSAGE, 1);
+		OK(party_post(p, (struct ibv_send_wr){ .opcode = IBV_WR_SEND }, MESSAGE));
+		end_sync(e);
+		expect_wc(p->cq, 1, IBV_WC_SUCCESS);
+		expect_event(p, RDMA_CM_EVENT_DISCONNECTED, 0);
+		return;
+	}
+	say(peer = call(p), with_word(start(REQUEST, CRC | ENHANCED, 2, 4), depths));
+	hear(peer, with_word(start(REPLY, CRC | ENHANCED, 2, 4), depths));
+	end_sync(e);
+	hear_nothing(peer);
+	say(peer, sealed(rtr == SEND	? untagged(SEND, 0, 1, 0)
+			 : rtr == WRITE ? tagged(WRITE, 1, 0)
+					: read_request(1, (struct remote){ 0, 1 }, 0,
+						       (struct remote){ 0, 1 })));
+	if (rtr == READ)
+		hear(peer, sealed(tagged(RESPONSE, 1, 0)));
+	hear(peer, sealed(with_data(untagged(SEND, 0, 1, 0), MESSAGE)));
+	OK(close(peer));
+}
+
+static void bad_requests_leave_the_listener_alone(struct end *e)
+{
+	struct party *p = prepare_server(e);
+	struct remote region;
+	int peer, idle = -1;
+
+	if (e->active) {
+		idle = call(p);
+		say(peer = call(p), start("GET / HTTP/1.1\r\n", 0, 1, 0));
+		hear_end(peer, ECONNRESET);
+		say(peer = call(p), start(REQUEST, CRC, 3, 0));
+		hear_end(peer, ECONNRESET);
+		say(peer = call(p), start(REQUEST, CRC, 1, 513));
+		hear_end(peer, ECONNRESET);
+		say(peer = call(p), start(REQUEST, CRC | ENHANCED, 2, 3));
+		hear_end(peer, ECONNRESET);
+		say(peer = call(p), with_data(start(REQUEST, CRC, 1, 256), 256));
+		hear(peer, start(REPLY, CRC | REJECT, 1, 0));
+		hear_end(peer, 0);
+		say(peer = call(p), start(REQUEST, CRC | MARKERS, 1, 0));
+		hear(peer, start(REPLY, CRC | REJECT, 1, 0));
+		hear_end(peer, 0);
+	}
+	peer = connect_to_server(p, &region);
+	assert_int_equal(count_findings("connection", "is refused"), 6);
+	expect_finding("connection", "markers");
+	end_sync(e);
+	if (e->active)
+		OK(close(peer) | close(idle));
+}
+
+static void write_and_read_back(struct end *e)
+{
+	struct party *p = prepare_server(e);
+	struct remote region;
+	const int peer = connect_to_server(p, &region);
+	const size_t most = UINT16_MAX - 14 - 9; /* that the script's frame holds */
+
+	if (!e->active) {
+		await_pattern(e->buffer, most, 1);
+		check_poison(e->buffer + most, 100);
+		expect_event(p, RDMA_CM_EVENT_DISCONNECTED, 0);
+		expect_wc(p->cq, 1, IBV_WC_WR_FLUSH_ERR);
+		return;
+	}
+	say(peer, sealed(with_data(tagged(WRITE, region.rkey, region.addr), most)));
+	say(peer, sealed(read_request(1, (struct remote){ 77, SINK }, MESSAGE + 1, region)));
+	hear(peer, sealed(with_data(tagged(RESPONSE, SINK, 77), MESSAGE + 1)));
+	OK(close(peer));
+}
+
+enum fault {
+	BAD_CRC,
+	SHORT_SEGMENT,
+	DDP_VERSION,
+	RDMAP_VERSION,
+	UNKNOWN_OPCODE,
+	TAGGED_SEND,
+	WRONG_QUEUE,
+	WRONG_MSN,
+	WRONG_OFFSET,
+	TOO_LONG,
+	WRONG_KEY,
+	WRITE_PAST_THE_END,
+	READ_PAST_THE_END,
+	READ_WITH_DATA,
+	TOO_MANY_READS,
+	UNASKED_RESPONSE,
+	INVALIDATION,
+};
+
+static const struct {
+	uint16_t cause;
+	const char *rule;
+} outcomes[] = {
+	[BAD_CRC] = { 0x2002, "connection" },
+	[SHORT_SEGMENT] = { 0x1000, "connection" },
+	[DDP_VERSION] = { 0x1206, "connection" },
+	[RDMAP_VERSION] = { 0x0205, "connection" },
+	[UNKNOWN_OPCODE] = { 0x0206, "connection" },
+	[TAGGED_SEND] = { 0x1000, "connection" },
+	[WRONG_QUEUE] = { 0x1201, "connection" },
+	[WRONG_MSN] = { 0x1203, "limit" },
+	[WRONG_OFFSET] = { 0x1204, "connection" },
+	[TOO_LONG] = { 0x1205, "length" },
+	[WRONG_KEY] = { 0x0100, "protection" },
+	[WRITE_PAST_THE_END] = { 0x1101, "protection" },
+	[READ_PAST_THE_END] = { 0x0101, "protection" },
+	[READ_WITH_DATA] = { 0x1205, "length" },
+	[TOO_MANY_READS] = { 0x1203, "limit" },
+	[UNASKED_RESPONSE] = { 0x0206, "connection" },
+	[INVALIDATION] = { 0x0209, "protection" },
+};
+
+static struct frame *faulty(enum fault fault, struct remote region)
+{
+	const struct remote sink = { 0, SINK };
+
+	switch (fault) {
+	case SHORT_SEGMENT:
+		return tagged(SEND, 0, 0);
+	case DDP_VERSION:
+		return untagged(SEND + 0x100, 0, 1, 0);
+	case RDMAP_VERSION:
+		return untagged(SEND + 0x40, 0, 1, 0);
+	case UNKNOWN_OPCODE:
+		return untagged(SEND | 0x0f, 0, 1, 0);
+	case TAGGED_SEND:
+		return untagged(SEND | 0x8000, 0, 1, 0);
+	case WRONG_QUEUE:
+		return untagged(SEND, 1, 1, 0);
+	case WRONG_MSN:
+		return untagged(SEND, 0, 2, 0);
+	case WRONG_OFFSET:
+		return with_data(untagged(SEND, 0, 1, 4), 4);
+	case TOO_LONG:
+		return with_data(untagged(SEND, 0, 1, 0), MESSAGE + 1);
+	case WRONG_KEY:
+		return with_data(tagged(WRITE, region.rkey ^ 1, region.addr), 4);
+	case WRITE_PAST_THE_END:
+		return with_data(tagged(WRITE, region.rkey, region.addr + END_BUFFER_SIZE - 3), 4);
+	case READ_PAST_THE_END:
+		return read_request(1, sink, END_BUFFER_SIZE + 1, region);
+	case READ_WITH_DATA:
+		return with_data(read_request(1, sink, 4, region), 4);
+	case TOO_MANY_READS:
+		return read_request(3, sink, 4, region);
+	case UNASKED_RESPONSE:
+		return with_data(tagged(RESPONSE, region.rkey, region.addr), 4);
+	case INVALIDATION:
+		return with_word(tagged(SEND_INVALIDATE, region.rkey, 1), 0);
+	default:
+		return with_data(untagged(SEND, 0, 1, 0), 4);
+	}
+}
+
+static void bad_segment_is_terminated(struct end *e)
+{
+	const enum fault fault = e->scenario->arg;
+	struct party *p = prepare_server(e);
+	struct remote region;
+	const int peer = connect_to_server(p, &region);
+
+	if (!e->active) {
+		expect_failure(p, outcomes[fault].rule);
+		expect_wc(p->cq, 1, IBV_WC_WR_FLUSH_ERR);
+		check_poison(e->buffer, END_BUFFER_SIZE);
+		return;
+	}
+	/* All arrives at once, and the sound write that follows the fault is thrown away. */
+	OK(setsockopt(peer, IPPROTO_TCP, TCP_CORK, &(int){ 1 }, sizeof(int)));
+	for (uint32_t msn = 1; fault == TOO_MANY_READS && msn <= 2; msn++)
+		say(peer, sealed(read_request(msn, (struct remote){ 0, SINK }, 4, region)));
+	sealed(faulty(fault, region));
+	current.bytes[current.length - 1] ^= fault == BAD_CRC;
+	say(peer, &current);
+	say(peer, sealed(with_data(tagged(WRITE, region.rkey, region.addr), 4)));
+	OK(setsockopt(peer, IPPROTO_TCP, TCP_CORK, &(int){ 0 }, sizeof(int)));
+	hear_terminate(peer, outcomes[fault].cause);
+}
+
+static void terminate_is_explained(struct end *e)
+{
+	struct party *p = prepare_server(e);
+	struct remote region;
+	const int peer = connect_to_server(p, &region);
+
+	if (e->active) {
+		/* The copy of the offending header is optional, and siw sends it. */
+		say(peer,
+		    sealed(with_data(with_word(untagged(TERMINATE, 2, 1, 0), 0x1202c000), 20)));
+		hear_end(peer, 0);
+		return;
+	}
+	expect_failure(p, "no-receive");
+	expect_finding("no-receive", "TERMINATE 0x1202");
+}
+
+static void close_within_a_frame_is_a_reset(struct end *e)
+{
+	struct party *p = prepare_server(e);
+	struct remote region;
+	const int peer = connect_to_server(p, &region);
+
+	if (e->active) {
+		say(peer, untagged(SEND, 0, 1, 0));
+		OK(close(peer));
+		return;
+	}
+	expect_event(p, RDMA_CM_EVENT_DISCONNECTED, -ECONNRESET);
+	expect_wc(p->cq, 1, IBV_WC_WR_FLUSH_ERR);
+}
+
+/* The script is the server, end 1. */
+
+/* The client has asked and gets -1. The server gets its listening socket. */
+static int prepare_client(struct party *p)
+{
+	int listener = -1;
+
+	if (!p->end->active) {
+		listener = open_socket();
+		OK(setsockopt(listener, SOL_SOCKET, SO_RCVBUF, &(int){ 2048 }, sizeof(int)));
+		OK(bind(listener, &p->server.any, sizeof(p->server.ipv4)));
+		OK(listen(listener, 1));
+	}
+	end_sync(p->end);
+	if (p->end->active) {
+		party_resolve(p, p->id = new_id(p));
+		party_request(p);
+	}
+	return listener;
+}
+
+static int take_call(int listener)
+{
+	const int peer = accept(listener, NULL, NULL);
+
+	hear(peer, with_word(start(REQUEST, CRC | ENHANCED, 2, 4), 0x00020002));
+	return peer;
+}
+
+/* The server takes one read at a time. It gets its socket, and the client's region. */
+static int connect_to_client(struct party *p, struct remote *region)
+{
+	const int listener = prepare_client(p);
+	int peer = -1;
+
+	if (p->end->active) {
+		party_establish(p);
+	} else {
+		peer = take_call(listener);
+		say(peer, with_word(start(REPLY, CRC | ENHANCED, 2, 4), 0x00010002));
+		OK(close(listener));
+	}
+	*region = end_swap_region(p->end, p->mr ?: p->end->mr);
+	return peer;
+}
+
+static void client_falls_back_to_revision_1(struct end *e)
+{
+	struct party *p = party_open(e);
+	const int listener = prepare_client(p);
+	int peer;
+
+	if (e->active) {
+		party_establish(p);
+		OK(rdma_disconnect(p->id));
+		expect_event(p, RDMA_CM_EVENT_DISCONNECTED, 0);
+		return;
+	}
+	OK(close(take_call(listener)));
+	hear(peer = accept(listener, NULL, NULL), start(REQUEST, CRC, 1, 0));
+	say(peer, start(REPLY, CRC, 1, 0));
+	hear_end(peer, 0);
+	OK(close(listener));
+}
+
+static void client_refuses_an_ord_above_its_ird(struct end *e)
+{
+	struct party *p = party_open(e);
+	const int listener = prepare_client(p);
+	int peer;
+
+	if (e->active) {
+		expect_event(p, RDMA_CM_EVENT_CONNECT_ERROR, -ENOMEM);
+		expect_finding("limit", "responder_resources");
+		return;
+	}
+	peer = take_call(listener);
+	say(peer, with_word(start(REPLY, CRC | ENHANCED, 2, 4), 0x00020003));
+	hear_terminate(peer, 0x2006);
+	OK(close(listener));
+}
+
+static void post_read(const struct party *p)
+{
+	OK(party_post(p,
+		      (struct ibv_send_wr){ .opcode = IBV_WR_RDMA_READ, .wr.rdma = { 99, SINK } },
+		      MESSAGE));
+}
+
+static void reads_wait_for_the_peers_ird(struct end *e)
+{
+	struct party *p = party_open(e);
+	struct remote region;
+	const int peer = connect_to_client(p, &region);
+
+	if (e->active) {
+		post_read(p);
+		post_read(p);
+		expect_wc(p->cq, 1, IBV_WC_SUCCESS);
+		expect_wc(p->cq, 1, IBV_WC_SUCCESS);
+		check_pattern(e->buffer, MESSAGE, 1);
+	}
+	for (uint32_t msn = 1; !e->active && msn <= 2; msn++) {
+		hear(peer, sealed(read_request(msn, region, MESSAGE, (struct remote){ 99, SINK })));
+		hear_nothing(peer);
+		say(peer, sealed(with_data(tagged(RESPONSE, region.rkey, region.addr), MESSAGE)));
+	}
+	end_sync(e);
+	if (!e->active)
+		OK(close(peer));
+}
+
+/* The argument changes the key (0), the address (1), or the length by one more (2) or less (3). */
+static void response_must_match_its_read(struct end *e)
+{
+	const long what = e->scenario->arg;
+	struct party *p = party_open(e);
+	struct remote region;
+	const int peer = connect_to_client(p, &region);
+
+	if (e->active) {
+		post_read(p);
+		expect_failure(p, "protection");
+		expect_wc(p->cq, 1, IBV_WC_WR_FLUSH_ERR);
+		check_poison(e->buffer, END_BUFFER_SIZE);
+		return;
+	}
+	hear(peer, sealed(read_request(1, region, MESSAGE, (struct remote){ 99, SINK })));
+	say(peer, sealed(with_data(tagged(RESPONSE, region.rkey + !what, region.addr + (what == 1)),
+				   MESSAGE + (what == 2) - (what == 3))));
+	hear_terminate(peer, what ? 0x1101 : 0x1100);
+}
+
+/* The server's window is too small for the message, which is still in the client's socket. */
+static void completed_send_precedes_the_reset(struct end *e)
+{
+	const size_t length = 10000;
+	struct party *p = party_open(e);
+	struct remote region;
+	const int peer = connect_to_client(p, &region);
+
+	if (e->active) {
+		fill_pattern(e->buffer, length, 1);
+		OK(party_post(p, (struct ibv_send_wr){ .opcode = IBV_WR_SEND }, length));
+		expect_wc(p->cq, 1, IBV_WC_SUCCESS);
+		drop_id(p);
+	}
+	end_sync(e);
+	if (!e->active) {
+		hear(peer, sealed(with_data(untagged(SEND, 0, 1, 0), length)));
+		hear_end(peer, ECONNRESET);
+	}
+}
+
+#define BAD_SEGMENT(fault) PAIR(bad_segment_is_terminated, .arg = (fault))
+
+static const struct scenario scenarios[] = {
+	PAIR(is_answered_in_its_revision, .arg = 1),
+	PAIR(is_answered_in_its_revision, .arg = 2),
+	PAIR(peer_to_peer_server_waits, .arg = WRITE),
+	PAIR(peer_to_peer_server_waits, .arg = READ),
+	PAIR(peer_to_peer_server_waits, .arg = SEND),
+	PAIR(bad_requests_leave_the_listener_alone),
+	PAIR(write_and_read_back),
+	BAD_SEGMENT(BAD_CRC),
+	BAD_SEGMENT(SHORT_SEGMENT),
+	BAD_SEGMENT(DDP_VERSION),
+	BAD_SEGMENT(RDMAP_VERSION),
+	BAD_SEGMENT(UNKNOWN_OPCODE),
+	BAD_SEGMENT(TAGGED_SEND),
+	BAD_SEGMENT(WRONG_QUEUE),
+	BAD_SEGMENT(WRONG_MSN),
+	BAD_SEGMENT(WRONG_OFFSET),
+	BAD_SEGMENT(TOO_LONG),
+	BAD_SEGMENT(WRONG_KEY),
+	BAD_SEGMENT(WRITE_PAST_THE_END),
+	BAD_SEGMENT(READ_PAST_THE_END),
+	BAD_SEGMENT(READ_WITH_DATA),
+	BAD_SEGMENT(TOO_MANY_READS),
+	BAD_SEGMENT(UNASKED_RESPONSE),
+	BAD_SEGMENT(INVALIDATION),
+	PAIR(terminate_is_explained),
+	PAIR(close_within_a_frame_is_a_reset),
+	PAIR(client_falls_back_to_revision_1),
+	PAIR(client_refuses_an_ord_above_its_ird),
+	PAIR(reads_wait_for_the_peers_ird),
+	PAIR(response_must_match_its_read, .arg = 0),
+	PAIR(response_must_match_its_read, .arg = 1),
+	PAIR(response_must_match_its_read, .arg = 2),
+	PAIR(response_must_match_its_read, .arg = 3),
+	PAIR(completed_send_precedes_the_reset),
+};
+
+HARNESS_MAIN(scenarios)
