@@ -16,6 +16,7 @@
 
 #include "simulator/fabric/process.h"
 #include "simulator/kernel/cm/connection.h"
+#include "simulator/kernel/cm/faults.h"
 #include "simulator/kernel/cm/mad_link.h"
 #include "simulator/kernel/cm/multicast.h"
 #include "simulator/kernel/cm/shared.h"
@@ -78,6 +79,8 @@ int event_post(const struct cm_event *event)
 	if (!copy)
 		return refuse_no_memory();
 	*copy = *event;
+	if (tracing)
+		cm_trace_event(event);
 	if (event->request && event->request->beyond_backlog) {
 		TAILQ_INSERT_TAIL(&id->waiting, copy, link);
 		return 0;

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "simulator/kernel/cm/connection.h"
+#include "simulator/kernel/cm/faults.h"
 #include "simulator/kernel/cm/multicast.h"
 #include "simulator/kernel/cm/option.h"
 #include "simulator/kernel/cm/query.h"
@@ -460,6 +461,8 @@ static int read_command(struct call *call, const void *buffer, size_t length,
 
 static int run(struct call *call, const struct command *command)
 {
+	const char *verb = cm_verb_name(command - commands, &call->in.accept);
+	const uint64_t start = tracing ? trace_clock() : 0;
 	int error = 0;
 
 	pthread_mutex_lock(&cm_mutex);
@@ -472,8 +475,10 @@ static int run(struct call *call, const struct command *command)
 		error = find_id(call->channel, number, &call->id);
 	}
 	if (!error)
-		error = command->run(call);
+		error = cm_fault_fails(verb, call->id) ?: command->run(call);
 	pthread_mutex_unlock(&cm_mutex);
+	if (tracing && verb)
+		trace_verb(verb, start, "rdma_cm", error);
 	if (call->other_file)
 		file_put(call->other_file);
 	return error;

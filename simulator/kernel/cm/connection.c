@@ -5,6 +5,7 @@
 #include <errno.h>
 #include <string.h>
 
+#include "simulator/kernel/cm/faults.h"
 #include "simulator/kernel/cm/registry.h"
 #include "simulator/kernel/cm/route.h"
 
@@ -374,6 +375,9 @@ static enum reject_reason receive_request(const struct cm_peer *sender,
 			ENDPOINT_TEXT(&listener->source), listener->qp_type);
 		return REJECT_CONSUMER;
 	}
+	reason = cm_fault_rejects(sender, message);
+	if (reason)
+		return reason;
 	id = id_create(listener->port_space, qp_type);
 	if (!id)
 		return REJECT_NO_RESOURCES;

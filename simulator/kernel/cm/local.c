@@ -4,6 +4,7 @@
 
 #include "simulator/fabric/process.h"
 #include "simulator/fabric/service.h"
+#include "simulator/kernel/cm/faults.h"
 #include "simulator/kernel/cm/registry.h"
 #include "simulator/kernel/cm/shared.h"
 
@@ -153,13 +154,15 @@ void local_link_deliver(void)
 		const struct letter letter = cm_shared->letters[indices[i]];
 
 		cm_shared->letter_keys[indices[i]] = 0;
-		cm_receive(&(struct cm_peer){ .link = &local_link, .process = letter.sender },
-			   &letter.message);
+		cm_receive_past_faults(
+			&(struct cm_peer){ .link = &local_link, .process = letter.sender },
+			&letter.message);
 	}
 }
 
 void local_link_after_fork(void)
 {
+	cm_faults_after_fork();
 	STAILQ_INIT(&held);
 	retry = (struct timer){ .expired = post_held };
 }
@@ -167,6 +170,7 @@ void local_link_after_fork(void)
 void cm_woken(void)
 {
 	pthread_mutex_lock(&cm_mutex);
+	cm_faults_attend();
 	local_link_deliver();
 	pthread_mutex_unlock(&cm_mutex);
 }
