@@ -16,13 +16,14 @@
 #include "simulator/fabric/address.h"
 #include "simulator/fabric/process.h"
 #include "simulator/kernel/cm/connection.h"
-#include "simulator/kernel/cm/mad.h"
+#include "simulator/kernel/cm/mad_early.h"
 #include "simulator/kernel/cm/registry.h"
 #include "simulator/kernel/cm/route.h"
 #include "simulator/kernel/cm/shared.h"
 #include "simulator/kernel/kernel.h"
 
 #define SWEEP_PERIOD (50 * MILLISECOND)
+#define EARLY_PERIOD (10 * MILLISECOND)
 #define FIRST_REPEAT (100 * MILLISECOND)
 #define PROBE_PERIOD SECOND
 #define SLOWEST_REPEAT (4 * SECOND)
@@ -64,6 +65,7 @@ struct exchange {
 };
 
 static void sweep(struct timer *timer);
+static void receive_early_requests(uint64_t now);
 
 static struct handles exchanges;
 static struct timer sweeper = { .expired = sweep };
@@ -168,6 +170,7 @@ static void sweep(struct timer *timer)
 	(void)timer;
 	pthread_mutex_lock(&cm_mutex);
 	sweep_due = 0;
+	receive_early_requests(now);
 	for (uint32_t handle = 0; handle < exchanges.size; handle++) {
 		struct exchange *exchange = handle_object(&exchanges, handle);
 
@@ -449,15 +452,20 @@ static void admit(struct in_addr source, const struct mad *mad, uint32_t listene
 }
 
 /* This and its callers return another process that is to handle the MAD, or 0. */
-static process_id receive_new_request(struct in_addr source, struct mad *mad)
+static process_id receive_new_request(struct in_addr source, struct mad *mad, bool may_wait)
 {
 	struct listener_address listener = { 0 };
 	enum reject_reason reason = REJECT_NO_LISTENER;
 
-	if (complete_request(&mad->message.request, source, mad->datagram))
-		reason = registry_find_listener(&mad->message.request, &listener);
-	else
+	if (!complete_request(&mad->message.request, source, mad->datagram)) {
 		port_count(host_wire_port(kernel_host()), PORT_RCV_ERRORS);
+	} else if (may_wait && !registry_is_listening(&mad->message.request) &&
+		   early_hold(source, mad)) {
+		want_sweep(clock_now(), EARLY_PERIOD);
+		return 0;
+	} else {
+		reason = registry_find_listener(&mad->message.request, &listener);
+	}
 	/* A process that does not listen has no socket, so this one answers for it. */
 	if (reason || listener.only_bound)
 		answer_stranger(source, mad, MESSAGE_REJ, reason ?: REJECT_NO_LISTENER);
@@ -481,7 +489,7 @@ static struct exchange *exchange_opened_by(struct in_addr source, uint32_t their
 }
 
 /* A request, or the REJ that withdraws one, does not have our id. */
-static process_id receive_unaddressed(struct in_addr source, struct mad *mad)
+static process_id receive_unaddressed(struct in_addr source, struct mad *mad, bool may_wait)
 {
 	const union endpoint address = { .ipv4 = { .sin_family = AF_INET, .sin_addr = source } };
 	struct exchange *exchange = exchange_opened_by(source, mad->message.from);
@@ -496,7 +504,28 @@ static process_id receive_unaddressed(struct in_addr source, struct mad *mad)
 	owner = registry_find_request(&address, mad->message.from);
 	if (owner)
 		return owner == process_self ? 0 : owner;
-	return is_request(mad->message.type) ? receive_new_request(source, mad) : 0;
+	if (is_request(mad->message.type))
+		return receive_new_request(source, mad, may_wait);
+	early_forget(source, mad->message.from);
+	return 0;
+}
+
+static void receive_early_requests(uint64_t now)
+{
+	uint8_t bytes[MAD_BYTES];
+	struct in_addr source;
+	struct mad mad;
+
+	while (early_take(&source, &mad)) {
+		const process_id other = receive_unaddressed(source, &mad, false);
+
+		if (other) {
+			mad_encode(bytes, &mad);
+			roce_pass_mad(other, source, bytes);
+		}
+	}
+	if (early_any())
+		want_sweep(now, EARLY_PERIOD);
 }
 
 static process_id process_named_in(uint32_t communication_id)
@@ -539,7 +568,7 @@ static void mad_received(struct in_addr source, const uint8_t bytes[MAD_BYTES])
 	}
 	pthread_mutex_lock(&cm_mutex);
 	other = mad.message.to ? receive_addressed(source, &mad)
-			       : receive_unaddressed(source, &mad);
+			       : receive_unaddressed(source, &mad, true);
 	pthread_mutex_unlock(&cm_mutex);
 	if (other)
 		roce_pass_mad(other, source, bytes);
@@ -606,6 +635,7 @@ static __attribute__((destructor)) void say_goodbye(void)
 
 void mad_link_after_fork(void)
 {
+	early_after_fork();
 	abandon(exchanges.objects);
 	exchanges = (struct handles){ 0 };
 	sweeper = (struct timer){ .expired = sweep };

@@ -267,9 +267,8 @@ static bool takes(const struct record *listener, const struct cm_request *reques
 		destination->family != AF_IB);
 }
 
-/* Clients retry until their server is up, so these are only warnings. */
-enum reject_reason registry_find_listener(const struct cm_request *request,
-					  struct listener_address *listener)
+/* Returns the address of a listener that has the port but does not take the request, if any. */
+static union endpoint search(const struct cm_request *request, struct listener_address *listener)
 {
 	const unsigned int host = request->destination_port / HOST_MAX_PORTS;
 	const uint32_t wanted =
@@ -291,6 +290,24 @@ enum reject_reason registry_find_listener(const struct cm_request *request,
 			near_miss = record->local;
 	}
 	fabric_unlock(&cm_shared->lock);
+	return near_miss;
+}
+
+bool registry_is_listening(const struct cm_request *request)
+{
+	struct listener_address listener;
+
+	search(request, &listener);
+	return listener.process && !listener.only_bound;
+}
+
+/* Clients retry until their server is up, so these are only warnings. */
+enum reject_reason registry_find_listener(const struct cm_request *request,
+					  struct listener_address *listener)
+{
+	const unsigned int host = request->destination_port / HOST_MAX_PORTS;
+	const union endpoint near_miss = search(request, listener);
+
 	if (listener->process)
 		return 0;
 	if (near_miss.family) {

@@ -27,6 +27,9 @@ struct listener_address {
 enum reject_reason registry_find_listener(const struct cm_request *request,
 					  struct listener_address *listener);
 
+/* Whether it would find one that is listening already. This makes no finding. */
+bool registry_is_listening(const struct cm_request *request);
+
 /* The process of this host that has the id for a request from outside the fabric, or 0. */
 process_id registry_find_request(const union endpoint *source, uint32_t name);
 
