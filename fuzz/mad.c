@@ -52,13 +52,15 @@ static void send_mad(struct input *in)
 		take_edits(in, bytes, sizeof(bytes));
 	/* Here ASan would see a read past it. */
 	mad_decode(bytes, &mad);
-	roce_peer_send(in, &(struct roce_packet){ .opcode = ROCE_UD | ROCE_SEND_ONLY,
-						  .pkey = 0xffff,
-						  .qpn = 1,
-						  .qkey = MANAGEMENT_QKEY,
-						  .source_qpn = 1,
-						  .payload = bytes,
-						  .length = sizeof(bytes) });
+	roce_peer_send(in,
+		       &(struct roce_packet){ .opcode = ROCE_UD | ROCE_SEND_ONLY,
+					      .pkey = 0xffff,
+					      .qpn = 1,
+					      .qkey = MANAGEMENT_QKEY,
+					      .source_qpn = 1,
+					      .payload = bytes,
+					      .length = sizeof(bytes) },
+		       address_of(SIMULATED, 0).sin_addr);
 }
 
 /* A request that is not expected repeats one of an earlier input. */

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 // Fuzzes RoCEv2 packets to a QP of any type. Requests start out in sequence, and responses as
 // answers to what the QP has sent.
+#include <arpa/inet.h>
 #include <sys/param.h>
 
 #include "fuzz/roce_peer.h"
@@ -8,6 +9,7 @@
 enum {
 	MTU = 256, /* as side_connect() has it */
 	PEER_QPN = 0x77,
+	MULTICAST_QPN = 0xffffff,
 	PSN_BITS = 0xffffff,
 };
 
@@ -17,12 +19,18 @@ static struct session {
 	struct side side;
 	struct ledger ledger;
 	enum roce_service service;
+	bool attached;
 	uint32_t srqn;
 	uint32_t request_psn;  /* of our next request */
 	uint32_t write_left;   /* of the write that we have begun */
 	uint32_t response_psn; /* that our next response answers */
 	uint32_t read_left;    /* of the latest read that the QP has asked for */
 } session;
+
+static struct in_addr group(void)
+{
+	return (struct in_addr){ inet_addr("239.1.1.1") };
+}
 
 static void listen_to_qp(void)
 {
@@ -66,41 +74,70 @@ static void suggest_request(struct input *in, struct roce_packet *packet, unsign
 			       is_read ? MAX(howmany(packet->dma_length, MTU), 1) : 1);
 }
 
-static void suggest_response(struct input *in, struct roce_packet *packet, unsigned int traits)
-{
-	packet->qpn = session.side.qp->qp_num;
-	packet->syndrome = take_bool(in) ? take_byte(in) : ROCE_ACK;
-	packet->psn = take_psn(in, &session.response_psn, packet->syndrome <= ROCE_ACK);
-	if (traits & ROCE_HAS_PAYLOAD) {
-		packet->length = MIN(session.read_left, MTU);
-		session.read_left -= packet->length;
-	}
-}
-
-static void send_packet(struct input *in)
+static struct roce_packet blank_packet(enum roce_kind kind)
 {
 	static const uint8_t zeros[ROCE_MAX_PAYLOAD];
-	struct roce_packet packet = { .opcode = session.service |
-						take_below(in, ROCE_SEND_ONLY_INVALIDATE + 1),
-				      .pkey = 0xffff,
-				      .qkey = RIG_QKEY,
-				      .source_qpn = PEER_QPN,
-				      .srqn = session.srqn,
-				      .payload = zeros };
-	unsigned int traits;
 
-	if (!roce_traits(packet.opcode))
-		packet.opcode = session.service | ROCE_SEND_ONLY;
-	traits = roce_traits(packet.opcode);
-	if (traits & ROCE_IS_RESPONSE)
-		suggest_response(in, &packet, traits);
-	else
-		suggest_request(in, &packet, traits);
-	if (!(traits & ROCE_HAS_PAYLOAD))
-		packet.length = 0;
+	/* Not every service has every kind. */
+	return (struct roce_packet){
+		.opcode = session.service |
+			  (roce_traits(session.service | kind) ? kind : ROCE_SEND_ONLY),
+		.pkey = 0xffff,
+		.qkey = RIG_QKEY,
+		.source_qpn = PEER_QPN,
+		.srqn = session.srqn,
+		.payload = zeros
+	};
+}
+
+static void send_packet(struct input *in, struct roce_packet *packet)
+{
+	if (!(roce_traits(packet->opcode) & ROCE_HAS_PAYLOAD))
+		packet->length = 0;
 	else if (take_rarely(in))
-		packet.length = take_number(in) % (ROCE_MAX_PAYLOAD + 1);
-	roce_peer_send(in, &packet);
+		packet->length = take_number(in) % (ROCE_MAX_PAYLOAD + 1);
+	roce_peer_send(in, packet,
+		       packet->qpn == MULTICAST_QPN ? group() : address_of(SIMULATED, 0).sin_addr);
+}
+
+static void send_request(struct input *in)
+{
+	struct roce_packet packet = blank_packet(take_below(in, ROCE_SEND_ONLY_INVALIDATE + 1));
+
+	suggest_request(in, &packet, roce_traits(packet.opcode));
+	if (session.attached && take_bool(in))
+		packet.qpn = MULTICAST_QPN;
+	send_packet(in, &packet);
+}
+
+static void send_response(struct input *in)
+{
+	static const uint8_t syndromes[] = { ROCE_ACK,		ROCE_ACK,	    ROCE_ACK,
+					     ROCE_ACK,		ROCE_CLASS_RNR | 1, ROCE_CLASS_RNR,
+					     ROCE_NAK_SEQUENCE, ROCE_NAK_ACCESS };
+	struct roce_packet packet = blank_packet(
+		take_bool(in) ? ROCE_READ_RESPONSE_FIRST + take_below(in, 6) : ROCE_ACKNOWLEDGE);
+
+	packet.qpn = session.side.qp->qp_num;
+	packet.syndrome =
+		take_rarely(in) ? take_byte(in) : syndromes[take_below(in, COUNT_OF(syndromes))];
+	packet.psn = take_psn(in, &session.response_psn, packet.syndrome <= ROCE_ACK);
+	if (roce_traits(packet.opcode) & ROCE_HAS_PAYLOAD) {
+		packet.length = MIN(session.read_left, MTU);
+		session.read_left -= packet.length;
+	}
+	send_packet(in, &packet);
+}
+
+/* The program joins the group, or leaves it. */
+static void change_membership(void)
+{
+	const struct in_addr address = group();
+	union ibv_gid gid = gid_of(HOSTILE);
+
+	memcpy(&gid.raw[sizeof(gid) - sizeof(address)], &address, sizeof(address));
+	CHECK(!(session.attached ? ibv_detach_mcast : ibv_attach_mcast)(session.side.qp, &gid, 0));
+	session.attached = !session.attached;
 }
 
 static void connect_afresh(void)
@@ -114,14 +151,18 @@ static void step(struct input *in)
 {
 	const uint32_t action = take_below(in, 16);
 
-	if (action < 8)
-		send_packet(in);
-	else if (action < 15)
+	if (action < 4)
+		send_request(in);
+	else if (action < 8)
+		send_response(in);
+	else if (action < 14)
 		wire_use_qp(&session.ledger, in);
-	else if (take_bool(in))
-		side_move(&session.side, IBV_QPS_ERR);
-	else
+	else if (action == 14)
 		connect_afresh();
+	else if (session.service == ROCE_UD)
+		change_membership();
+	else
+		side_move(&session.side, IBV_QPS_ERR);
 	listen_to_qp();
 }
 
@@ -146,6 +187,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	connect_afresh();
 	for (int i = 0; i < MAX_WIRE_STEPS && in.size; i++)
 		step(&in);
+	if (session.attached)
+		change_membership();
 	side_destroy(&session.side);
 	listen_to_qp();
 	wire_check_aftermath(adapter);

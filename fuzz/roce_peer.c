@@ -18,13 +18,6 @@ void roce_peer_setup(void)
 	udp = hostile_socket(SOCK_DGRAM, ROCE_UDP_PORT);
 }
 
-static struct roce_envelope envelope_of(enum machine source, enum machine destination, __be16 port)
-{
-	return (struct roce_envelope){ .source = address_of(source, 0).sin_addr,
-				       .destination = address_of(destination, 0).sin_addr,
-				       .source_port = port };
-}
-
 /* The simulator receives into a large buffer, where ASan would not see a read past the packet. */
 static void parse_exactly(const uint8_t *bytes, size_t size, struct roce_envelope envelope)
 {
@@ -42,10 +35,14 @@ static void parse_exactly(const uint8_t *bytes, size_t size, struct roce_envelop
 	free(copy);
 }
 
-void roce_peer_send(struct input *in, const struct roce_packet *packet)
+void roce_peer_send(struct input *in, const struct roce_packet *packet, struct in_addr destination)
 {
-	const struct roce_envelope envelope = envelope_of(HOSTILE, SIMULATED, htons(ROCE_UDP_PORT));
-	const struct sockaddr_in address = address_of(SIMULATED, ROCE_UDP_PORT);
+	const struct sockaddr_in address = { .sin_family = AF_INET,
+					     .sin_port = htons(ROCE_UDP_PORT),
+					     .sin_addr = destination };
+	const struct roce_envelope envelope = { .source = address_of(HOSTILE, 0).sin_addr,
+						.destination = destination,
+						.source_port = htons(ROCE_UDP_PORT) };
 	uint8_t bytes[ROCE_MAX_PACKET + 64] = { 0 }, *payload = roce_encode(bytes, packet);
 	size_t size = roce_packet_size(packet);
 	bool sealed = true;
@@ -71,7 +68,9 @@ bool roce_peer_receive(struct roce_packet *packet)
 	struct sockaddr_in source = { 0 };
 	const ssize_t size = recvfrom(udp, bytes, sizeof(bytes), 0, (struct sockaddr *)&source,
 				      &(socklen_t){ sizeof(source) });
-	struct roce_envelope envelope = envelope_of(SIMULATED, HOSTILE, source.sin_port);
+	struct roce_envelope envelope = { .source = source.sin_addr,
+					  .destination = address_of(HOSTILE, 0).sin_addr,
+					  .source_port = source.sin_port };
 
 	if (size < 0)
 		return false;

@@ -21,8 +21,8 @@ declare -A aims=(
 	[decoder]='simulator/bus/@(decode_*|assembly).c'
 	[iwarp]='simulator/transport/iwarp_*.c simulator/wire/@(mpa|ddp).c simulator/kernel/cm/tcp_link.c'
 	[mad]='simulator/kernel/cm/@(mad|mad_link|ib|sidr).c'
-	[options]='simulator/kernel/settings.c'
-	[roce]='simulator/transport/roce_*.c simulator/wire/roce_@(packet|icrc).c'
+	[options]='simulator/kernel/settings.c simulator/fabric/fault_syntax.c'
+	[roce]='simulator/transport/roce_@(port|requester|responder).c simulator/wire/roce_@(packet|icrc).c'
 	[sequence]='simulator/transport/@(requester|responder|receive|express|error|cq).c providers/@(mlx4|mthca)/@(post|poll).c'
 	[uverbs]='simulator/kernel/uverbs/*.c simulator/hca/*/driver.c simulator/transport/modify.c'
 	[wqe]='simulator/hca/@(mlx4|mthca)/@(wqe|registers|cqe).c simulator/hca/mellanox.[ch]'
@@ -51,11 +51,14 @@ if ! {
 	exit 1
 fi
 
+# Under SOFTHCA_CHECK the command exits with this, since the inputs break rules on purpose.
+check_failed=3
+
 # start TARGET OPTION...
 start() {
 	UBSAN_OPTIONS=print_stacktrace=1 "$build/fuzz/fuzz-$1" -artifact_prefix="$work/$1/findings/" \
 		-timeout=120 -max_len=1024 -len_control=20 "${@:2}" \
-		"$work/$1/corpus" "$root/fuzz/corpus/$1"
+		"$work/$1/corpus" "$root/fuzz/corpus/$1" || [ $? -eq "$check_failed" ]
 }
 
 fuzz() {
