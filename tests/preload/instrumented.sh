@@ -17,7 +17,7 @@ command -v "$tool" >/dev/null || {
 # build COMPILER FLAG...
 build() {
 	"$@" -gdwarf-4 -O1 -pthread -I"$here/../.." -o "$work/program" \
-		"$here/program.c" "$here/loopback.c" -libverbs
+		"$here/program.c" "$here/loopback.c" -libverbs -lrdmacm
 }
 
 # is_silent WAYS COMMAND...
@@ -33,7 +33,7 @@ finds() {
 	expect "$1" "$2" timeout 200 softhca run --private --bus trap -- "${@:3}"
 }
 
-all_ways='--bus=kick --bus=trap --provider=stock'
+all_ways='--bus=kick --bus=trap --provider=stock --hca=mthca --check'
 
 if [[ $tool == valgrind ]]; then
 	build cc
@@ -47,6 +47,7 @@ fi
 build "$tool" -fsanitize=address,undefined -fno-sanitize-recover=all
 is_silent "$all_ways" "$work/program"
 is_silent --bus=trap env ASAN_OPTIONS=detect_stack_use_after_return=1 "$work/program"
+finds 0 '^(==[0-9]+==Running thread [^=]*)*$' "$work/program" fork
 finds 1 'heap-buffer-overflow' "$work/program" overflow
 finds 1 'AddressSanitizer: SEGV on unknown address 0x0+10 ' "$work/program" wild
 

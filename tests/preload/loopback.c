@@ -23,7 +23,7 @@ void require(bool condition, const char *what)
 	_exit(EXIT_FAILURE);
 }
 
-void connect_to_itself(struct ibv_qp *qp)
+static void connect_to(struct ibv_qp *qp, uint32_t peer)
 {
 	int init = IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT;
 	int receiving = IBV_QP_STATE, sending = IBV_QP_STATE | IBV_QP_SQ_PSN;
@@ -34,7 +34,7 @@ void connect_to_itself(struct ibv_qp *qp)
 		.qp_access_flags =
 			IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC,
 		.path_mtu = IBV_MTU_1024,
-		.dest_qp_num = qp->qp_num,
+		.dest_qp_num = peer,
 		.max_dest_rd_atomic = 4,
 		.max_rd_atomic = 4,
 		.min_rnr_timer = 1,
@@ -59,6 +59,18 @@ void connect_to_itself(struct ibv_qp *qp)
 	REQUIRE(!ibv_modify_qp(qp, &attr, receiving));
 	attr.qp_state = IBV_QPS_RTS;
 	REQUIRE(!ibv_modify_qp(qp, &attr, sending));
+}
+
+void connect_to_itself(struct ibv_qp *qp)
+{
+	connect_to(qp, qp->qp_num);
+}
+
+void reconnect(struct ibv_qp *qp, uint32_t peer)
+{
+	REQUIRE(!ibv_modify_qp(qp, &(struct ibv_qp_attr){ .qp_state = IBV_QPS_RESET },
+			       IBV_QP_STATE));
+	connect_to(qp, peer);
 }
 
 void loopback_open(struct loopback *loopback)

@@ -25,6 +25,8 @@ void require(bool condition, const char *what);
 
 /* Takes a QP of any type from RESET to RTS, with itself as its peer. */
 void connect_to_itself(struct ibv_qp *qp);
+/* Resets it, and does the same with another QP of its port. */
+void reconnect(struct ibv_qp *qp, uint32_t peer);
 
 void loopback_open(struct loopback *loopback);
 /* Sends a small inline message and a large one, and checks their events, completions and bytes. */
