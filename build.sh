@@ -30,11 +30,11 @@ build=$(realpath -m "${BUILD_DIR:-$root/build}")
 cmake_options=()
 
 for_building=(gcc libc6-dev cmake ninja-build pkg-config libibverbs-dev libjansson-dev libisal-dev
-	libpcap-dev libdw-dev)
+	libdw-dev)
 for_demo=(ibverbs-utils ibverbs-providers perftest iproute2)
 for_testing=("${for_demo[@]}" libcmocka-dev librdmacm-dev rdmacm-utils infiniband-diags jq g++ make
 	python3 clang libclang-rt-dev llvm valgrind python3-pyverbs openmpi-bin libopenmpi-dev ucx-utils
-	libfabric-bin qperf fio dapl2-utils nftables tshark man-db bash-completion procps)
+	libfabric-bin qperf fio dapl2-utils nftables tshark groff-base bash-completion procps)
 for_cross=(qemu-user gcc-{aarch64,i686,s390x}-linux-gnu libc6-dev-{arm64,i386,s390x}-cross)
 
 need() {
