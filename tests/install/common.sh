@@ -48,6 +48,10 @@ options_of() {
 	"$softhca" "$1" --help | sed -En 's/^  (--[a-z-]+).*/\1/p'
 }
 
+fault_kinds() {
+	"$softhca" fault --help | sed -En '/^Kinds:/,/^$/ s/^  ([a-z-]+) .*/\1/p'
+}
+
 models() {
 	"$softhca" --help | sed -n 's/^Models: //p' | tr -d , | tr ' ' '\n'
 }

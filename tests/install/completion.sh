@@ -37,6 +37,9 @@ for command in $(commands); do
 done
 expect "$(models)" run --hca ''
 expect 'mlx4,mthca mlx4,mthca-tavor' run --hca mlx4,mt
+expect "$(fault_kinds)" fault --host 2 ''
+expect 'link-down link-up' run --fault link
+expect ibv_devinfo run --fault drop : rate = 0.1 ibv_devin
 expect 'kick trap' env --bus ''
 expect stock run --provider = s
 expect '' run --host ''

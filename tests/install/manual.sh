@@ -23,6 +23,7 @@ compare() {
 
 commands | compare COMMANDS
 models | compare MODELS
+fault_kinds | compare FAULTS
 diff --label=softhca.h --label=libsofthca.3 -u \
 	<(grep -E '^[a-z].*\(' "$SOURCE_DIR/api/softhca.h" | sort) \
 	<(sed -n '/^\.nf/,/^\.fi/ { s/^\.BI\? //; s/" \| \([)]\)/\1/g; s/"//g; /(/p }' \
