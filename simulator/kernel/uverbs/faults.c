@@ -7,6 +7,10 @@
 
 #include "simulator/transport/faults.h"
 
+enum {
+	PHYSICAL_DISABLED = 3
+};
+
 typedef int command_function(const struct call *call);
 
 /* A driver lets go of things without its adapter, and keeps the others here in software. */
@@ -29,6 +33,17 @@ static bool needs_adapter(const struct call *call, command_function *run)
 			return false;
 	}
 	return true;
+}
+
+/* Providers ask while they open a device, so this does not fail. */
+static int query_dead_port(const struct call *call)
+{
+	struct ib_uverbs_query_port_resp *response = call->out;
+	const int error = command_query_port(call);
+
+	response->state = IBV_PORT_DOWN;
+	response->phys_state = PHYSICAL_DISABLED;
+	return error;
 }
 
 static struct fault *tightest_memlock(unsigned int host)
@@ -148,11 +163,12 @@ int run_past_faults(const struct call *call, command_function *run)
 		return run(call);
 	faults_attend();
 	if (call->file->has_context && context_has_failed(device) && needs_adapter(call, run))
-		return diag_refuse(
-			EIO, RULE_FAULT,
-			"%s() failed, as device-fatal has struck %s; close it and open it "
-			"again",
-			call->name, call_device(call));
+		return run == command_query_port
+			       ? query_dead_port(call)
+			       : diag_refuse(EIO, RULE_FAULT,
+					     "%s() failed, as device-fatal has struck %s; close it "
+					     "and open it again",
+					     call->name, call_device(call));
 	error = -fault_fails_verb(call->name, device->adapter->host, device->adapter);
 	if (error)
 		return error;
