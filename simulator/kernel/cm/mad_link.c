@@ -56,6 +56,7 @@ struct exchange {
 	unsigned int sent; /* a bit for each type of message */
 	unsigned int received;
 	bool peer_is_gone;
+	uint64_t made_at;
 	uint64_t probed_at;
 	uint64_t repeat_at; /* 0 unless the last message awaits an answer */
 	uint64_t interval;
@@ -107,7 +108,8 @@ static struct exchange *exchange_create(struct in_addr peer)
 	}
 	*exchange = (struct exchange){ .ours = process_self << SLOT_SHIFT |
 					       (1 + cm_random() % SERIALS) << SERIAL_SHIFT | handle,
-				       .peer = peer };
+				       .peer = peer,
+				       .made_at = clock_now() };
 	return exchange;
 }
 
@@ -598,7 +600,7 @@ static void mad_bounced(struct in_addr destination, const uint8_t bytes[MAD_BYTE
 	if (exchange && exchange->peer.s_addr == destination.s_addr) {
 		if (exchange->received) {
 			lose_host(destination);
-		} else {
+		} else if (clock_now() >= exchange->made_at + LISTEN_GRACE) {
 			mad.message = (struct cm_message){ .type = MESSAGE_REJ,
 							   .reason = REJECT_NO_LISTENER };
 			receive(exchange, &mad);
