@@ -25,11 +25,11 @@ enum {
 	/* What libc has below a thread's function, and so all that the service thread shows. */
 	THREAD_FRAMES = 2,
 	NAMING_STACK_BYTES = 4 << 20,
-	SAMPLE_BURST = 64,
+	SAMPLE_BURST = 32,
 };
 
 /* In nanoseconds: some tens of times what a backtrace takes. */
-#define SAMPLE_INTERVAL UINT64_C(50000)
+#define SAMPLE_INTERVAL UINT64_C(200000)
 
 struct stack {
 	uintptr_t frames[MAX_FRAMES]; /* each within a call instruction; the rest are 0 */

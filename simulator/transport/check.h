@@ -28,3 +28,6 @@ void check_sends_finish(void);
 /* check_memory.c: whether a list's regions still stand for the memory that was registered. */
 void check_local_memory(const struct qp *qp, const struct dma_list *list);
 void check_target_memory(const struct target *target, const struct dma_list *list);
+
+/* The program has run since this thread's last request, and may have changed its mappings. */
+void check_memory_after_pause(void);

@@ -13,15 +13,37 @@
  * for any one region, so that a busy one does not hide the others. A stale region stays stale.
  */
 enum {
-	PROCESS_SHARE = 3,
-	REGION_SHARE = 8,
+	PROCESS_SHARE = 8,
+	REGION_SHARE = 20,
+	USES_OF_A_READING = 16,
 };
 
-#define PROCESS_CREDIT (5 * MILLISECOND)
+#define PROCESS_CREDIT (10 * MILLISECOND)
 #define REGION_CREDIT MILLISECOND
 
 static struct budget process_budget;
 static _Atomic uint64_t usual_cost = 2 * MICROSECOND;
+
+/* The clock costs as much as a small request, so a run of them shares a reading. */
+static _Thread_local struct {
+	uint64_t time;
+	unsigned int uses_left;
+} reading __attribute__((tls_model("initial-exec")));
+
+void check_memory_after_pause(void)
+{
+	reading.uses_left = 0;
+}
+
+static uint64_t recent_time(void)
+{
+	if (!reading.uses_left) {
+		reading.time = clock_now();
+		reading.uses_left = USES_OF_A_READING;
+	}
+	reading.uses_left--;
+	return reading.time;
+}
 
 static void charge(struct region *region, uint64_t start)
 {
@@ -43,7 +65,7 @@ static void charge(struct region *region, uint64_t start)
 static void check_list(const struct target *owner, const struct dma_list *list, const char *verb,
 		       struct diag_origin origin)
 {
-	const uint64_t now = clock_now();
+	const uint64_t now = recent_time();
 
 	for (uint32_t i = 0; i < list->count; i++) {
 		const struct dma_piece *piece = &list->pieces[i];

@@ -11,6 +11,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 #include <sys/param.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "simulator/diag/budget.h"
@@ -28,6 +29,7 @@
 
 enum {
 	CHUNK = 4096,
+	LEAST_FOR_BLOCKS = 128,
 	EXIT_WAIT_STEPS = 200,
 	EXIT_WAIT_MICROSECONDS = 1000,
 };
@@ -59,22 +61,54 @@ static struct timer release_timer = { .expired = release_overdue };
 static atomic_bool timer_is_started, exiting;
 static struct budget full_holds;
 
+/* Good to a few milliseconds, and far cheaper than clock_now(). */
+static uint64_t coarse_time(void)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
+	return now.tv_sec * SECOND + now.tv_nsec;
+}
+
 static uint64_t mix(uint64_t digest, uint64_t word)
 {
 	digest = (digest ^ word) * UINT64_C(0x9e3779b97f4a7c15);
 	return digest ^ digest >> 32;
 }
 
+/* Fletcher's two sums, several at a time, which keeps up with a copy. Returns the bytes used. */
+static uint32_t digest_blocks(uint64_t *digest, const uint8_t *bytes, uint32_t length)
+{
+	typedef uint64_t pair __attribute__((vector_size(16)));
+	pair sums[4] = { 0 }, sums_of_sums[4] = { 0 }, words;
+	uint32_t done = 0;
+
+	while (length - done >= sizeof(sums)) {
+#pragma GCC unroll 4
+		for (unsigned int i = 0; i < ARRAY_SIZE(sums); i++, done += sizeof(words)) {
+			memcpy(&words, bytes + done, sizeof(words));
+			sums[i] += words;
+			sums_of_sums[i] += sums[i];
+		}
+	}
+#pragma GCC unroll 4
+	for (unsigned int i = 0; i < ARRAY_SIZE(sums); i++)
+		*digest = mix(*digest, mix(sums[i][0], 0) + mix(sums_of_sums[i][0], 1)) +
+			  mix(mix(sums[i][1], 2), sums_of_sums[i][1]);
+	return done;
+}
+
 static uint64_t digest_bytes(uint64_t digest, const uint8_t *bytes, uint32_t length)
 {
+	uint32_t done = length >= LEAST_FOR_BLOCKS ? digest_blocks(&digest, bytes, length) : 0;
 	uint64_t word;
 
-	for (; length >= sizeof(word); length -= sizeof(word), bytes += sizeof(word)) {
-		memcpy(&word, bytes, sizeof(word));
+	for (; length - done >= sizeof(word); done += sizeof(word)) {
+		memcpy(&word, bytes + done, sizeof(word));
 		digest = mix(digest, word);
 	}
-	while (length--)
-		digest = mix(digest, *bytes++);
+	while (done < length)
+		digest = mix(digest, bytes[done++]);
 	return digest;
 }
 
@@ -213,7 +247,7 @@ static bool note_new_requests(struct qp *qp, uint64_t *now)
 		struct posting *posting = &postings->slots[postings->noted % qp->sq.slots];
 
 		if (!*now) {
-			*now = clock_now();
+			*now = coarse_time();
 			posted_at = stack_sample(*now);
 		}
 		*posting = (struct posting){ .number = postings->noted++, .posted_at = posted_at };
@@ -292,6 +326,7 @@ bool check_holds_sends(struct qp *qp)
 		return true;
 	}
 	verify_until(qp, noted_before);
+	check_memory_after_pause();
 	return false;
 }
 
@@ -321,7 +356,7 @@ static bool release_held_since(uint64_t latest)
 
 static void release_overdue(struct timer *timer)
 {
-	const uint64_t now = clock_now();
+	const uint64_t now = coarse_time();
 
 	(void)timer;
 	if (release_held_since(exiting ? UINT64_MAX : now - LONGEST_HOLD))

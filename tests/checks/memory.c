@@ -96,6 +96,24 @@ static void remapped_partial_page(bool wrong)
 	send_from_replaced(wrong, 16);
 }
 
+/* By then the region is only sampled. */
+static void remapped_after_traffic(bool wrong)
+{
+	struct ibv_mr *source;
+
+	rig_start();
+	REQUIRE((source = ibv_reg_mr(pd, map_at(NULL), MAPPING, 0)));
+	for (int i = 0; i <= 5000; i++) {
+		if (wrong && i == 5000) {
+			map_at(source->addr);
+			usleep(10000);
+		}
+		REQUIRE(!POST(.from = source, .rkey = mr->rkey, .to = buffer + INBOX));
+		REQUIRE(outcome() == IBV_WC_SUCCESS);
+	}
+	REQUIRE(!ibv_dereg_mr(source));
+}
+
 static void offer_replaced(int socket, bool wrong)
 {
 	struct ibv_mr *target;
@@ -193,6 +211,17 @@ static void reused_unsignalled(bool wrong)
 	REQUIRE(outcome() == IBV_WC_SUCCESS);
 }
 
+/* Each byte of a buffer counts, in each of the ways that the digest reads it. */
+static void reused_anywhere(bool wrong)
+{
+	rig_start();
+	for (int i = 0; i < 4301; i += 43) {
+		REQUIRE(!POST(.length = 4301, .rkey = mr->rkey, .to = buffer + INBOX));
+		buffer[i] += wrong;
+		REQUIRE(outcome() == IBV_WC_SUCCESS);
+	}
+}
+
 static void reused_while_stalled(bool wrong)
 {
 	struct ibv_wc wc;
@@ -269,12 +298,15 @@ const struct program memory_programs[] = {
 	{ "protection", "deregistered-in-flight", deregistered_in_flight, "check" },
 	{ "stale-registration", "remapped-source", remapped_source, "check" },
 	{ "stale-registration", "remapped-partial-page", remapped_partial_page, "check unlisted" },
+	{ "stale-registration", "remapped-after-traffic", remapped_after_traffic,
+	  "check unlisted" },
 	{ "stale-registration", "remapped-target", remapped_target, "check" },
 	{ "stale-registration", "unmapped-receive", unmapped_receive, "check" },
 	{ NULL, "crowded-pages", crowded_pages, "check" },
 	{ "buffer-in-flight", "reused-buffer", reused_buffer, "check" },
 	{ "buffer-in-flight", "reused-unsignalled", reused_unsignalled, "check" },
 	{ "buffer-in-flight", "reused-while-stalled", reused_while_stalled, "check unlisted" },
+	{ "buffer-in-flight", "reused-anywhere", reused_anywhere, "check own unlisted" },
 	{ NULL, "reused-after-arrival", reused_after_arrival, "check" },
 	{ NULL, "changed-by-adapter", changed_by_adapter, "check" },
 	{ NULL, "leaves-after-post", leaves_after_post, "check leaks" },

@@ -167,6 +167,11 @@ class Reporting(unittest.TestCase):
         self.assertEqual(sum(f["count"] for f in result.findings), 1000)
         self.assertRegex(result.stderr, r"9\d\d more like the above were folded\n.*1000 errors")
 
+    def test_every_changed_buffer_is_counted(self):
+        findings = run(["--check"], PROGRAMS, "reused-anywhere", "wrong").findings
+        # A request runs unchecked if the program is preempted for long enough.
+        self.assertGreaterEqual(sum(f["count"] for f in findings), 98)
+
     def test_quiet_keeps_the_status_and_the_report(self):
         result = run(["--check", "--quiet"], *self.WRONG)
         self.assertEqual((result.status, result.stderr, len(result.findings)), (3, "", 1))
