@@ -21,11 +21,12 @@ struct kick_hook *softhca_kick_attach(int cmd_fd, uint64_t mmap_offset, void *pa
 void softhca_report(const char *rule, const char *message);
 
 /*
- * NULL unless the simulator is checking, and so holds requests back. Then the provider calls the
- * result, with no lock held, when it finds a CQ empty, and polls again if that returns true.
+ * NULL unless the simulator is checking, and so holds requests back, or has a wire to look at. Then
+ * the provider calls the result, with no lock held, when it finds a CQ empty, and polls again if
+ * that returns true.
  */
 typedef bool (*softhca_idle_function)(void);
-softhca_idle_function softhca_idle_hook(void);
+softhca_idle_function softhca_idle_hook(bool *checking);
 
 #define SOFTHCA_RULE_SQ_OVERFLOW "sq-overflow"
 #define SOFTHCA_RULE_RQ_OVERFLOW "rq-overflow"

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT
-// Stands in for the provider's poll while the simulator is checking, and costs nothing otherwise.
+// Stands in for the provider's poll while the simulator is checking or has a wire, and costs
+// nothing otherwise.
 #include "providers/common/checked.h"
 
 #include <dlfcn.h>
@@ -10,13 +11,14 @@
 #define SPOILT 0xa5a5a5a5U
 
 bool (*checked_idle)(void);
+static bool checking;
 
 /* Each plugin has its own copy of this file, and one poll for all its contexts. */
 static int (*plain_poll)(struct ibv_cq *cq, int count, struct ibv_wc *wc);
 
 void checked_spoil(struct ibv_wc *wc)
 {
-	if (!checked_idle)
+	if (!checking)
 		return;
 	/* ibv_poll_cq(3) promises only these four. The opcode is the one that misleads most. */
 	*wc = (struct ibv_wc){ .wr_id = wc->wr_id,
@@ -51,13 +53,16 @@ void checked_open(struct ibv_context *context)
 	/* Makes the first context set both pointers, which pollers then read without it. */
 	static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 	__typeof__(softhca_idle_hook) *find = dlsym(RTLD_DEFAULT, "softhca_idle_hook");
+	bool is_checking = false;
+	const softhca_idle_function idle = find ? find(&is_checking) : NULL;
 
-	if (!find || !find())
+	if (!idle)
 		return;
 	pthread_mutex_lock(&mutex);
 	if (!plain_poll) {
 		plain_poll = context->ops.poll_cq;
-		checked_idle = find();
+		checked_idle = idle;
+		checking = is_checking;
 	}
 	pthread_mutex_unlock(&mutex);
 	context->ops.poll_cq = checked_poll;

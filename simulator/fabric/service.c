@@ -14,6 +14,7 @@
 #include <sys/timerfd.h>
 #include <unistd.h>
 
+#include "simulator/fabric/polling.h"
 #include "simulator/fabric/process.h"
 
 static struct service {
@@ -23,6 +24,8 @@ static struct service {
 	int epoll_fd, timer_fd, wake_fd[2];
 
 	pthread_mutex_t running; /* held during each callback */
+	atomic_uint waiting;	 /* for that, which a polling thread would otherwise always win */
+	_Atomic pthread_t stand_in;
 
 	pthread_mutex_t mutex; /* guards the rest */
 	pthread_cond_t round_done;
@@ -159,24 +162,53 @@ static void run_woken(struct watch *watch, uint32_t events)
 	service.woken();
 }
 
-int watch_start(struct watch *watch, int fd, uint32_t epoll_events)
+static int control(int operation, struct watch *watch, int fd, uint32_t epoll_events)
 {
 	struct epoll_event event = { .events = epoll_events, .data.ptr = watch };
 
-	if (!epoll_ctl(service.epoll_fd, EPOLL_CTL_ADD, fd, &event) ||
-	    (errno == EEXIST && !epoll_ctl(service.epoll_fd, EPOLL_CTL_MOD, fd, &event)))
-		return 0;
-	return -errno;
+	return epoll_ctl(service.epoll_fd, operation, fd, &event) ? -errno : 0;
+}
+
+int watch_add(struct watch *watch, uint32_t epoll_events)
+{
+	return control(EPOLL_CTL_ADD, watch, watch->fd, epoll_events);
+}
+
+int watch_modify(struct watch *watch, uint32_t epoll_events)
+{
+	return control(EPOLL_CTL_MOD, watch, watch->fd, epoll_events);
+}
+
+int watch_start(struct watch *watch, int fd, uint32_t epoll_events)
+{
+	return polling_set_events(watch, fd, epoll_events);
 }
 
 void watch_stop(int fd)
 {
-	epoll_ctl(service.epoll_fd, EPOLL_CTL_DEL, fd, NULL);
+	control(EPOLL_CTL_DEL, NULL, fd, 0);
+	polling_withdraw(fd);
+}
+
+bool service_stand_in(void)
+{
+	if (service.waiting || pthread_mutex_trylock(&service.running))
+		return false;
+	atomic_store_explicit(&service.stand_in, pthread_self(), memory_order_relaxed);
+	return true;
+}
+
+void service_stand_down(void)
+{
+	atomic_store_explicit(&service.stand_in, 0, memory_order_relaxed);
+	service_resume();
 }
 
 void service_pause(void)
 {
+	service.waiting++;
 	pthread_mutex_lock(&service.running);
+	service.waiting--;
 }
 
 void service_resume(void)
@@ -247,7 +279,8 @@ static void *serve(void *argument)
 
 bool service_is_caller(void)
 {
-	return pthread_equal(pthread_self(), service.thread);
+	return pthread_equal(pthread_self(), service.thread) ||
+	       pthread_equal(pthread_self(), service.stand_in);
 }
 
 void service_sync(void)
@@ -262,11 +295,14 @@ void service_sync(void)
 	while (service.rounds == round && process_self)
 		pthread_cond_wait(&service.round_done, &service.mutex);
 	pthread_mutex_unlock(&service.mutex);
+	/* A stand-in makes no rounds. */
+	service_pause();
+	service_resume();
 }
 
 static int open_descriptors(void)
 {
-	static struct watch timers = { run_timers }, wakes = { run_woken };
+	static struct watch timers = { .ready = run_timers }, wakes = { .ready = run_woken };
 	int error;
 
 	service.epoll_fd = descriptor_set_aside(epoll_create1(EPOLL_CLOEXEC));
@@ -293,6 +329,7 @@ static void release(void)
 	for (uint32_t i = 1; i <= service.timer_count; i++)
 		service.heap[i]->position = 0;
 	free(service.heap);
+	polling_finish();
 	service = (struct service){ 0 };
 }
 

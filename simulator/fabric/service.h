@@ -2,7 +2,7 @@
 /*
  * The service thread: the one thread that the simulator adds to a process. It sleeps until a timer
  * is due, a descriptor is ready or another process wakes it. All callbacks run on it, one at a
- * time, with no lock held and all signals blocked.
+ * time, with no lock held and all signals blocked. polling.h has the one exception.
  */
 #pragma once
 
@@ -22,6 +22,9 @@ struct timer {
 
 struct watch {
 	void (*ready)(struct watch *watch, uint32_t epoll_events);
+	/* Set by watch_start(). */
+	int fd;
+	uint32_t events;
 };
 
 /* Starts the thread and enters the process in the fabric. woken runs after each process_wake(). */
@@ -49,6 +52,12 @@ void watch_stop(int fd);
 /* Keeps the thread from touching any memory but its own. The same rule on locks holds as below. */
 void service_pause(void);
 void service_resume(void);
+
+/* For polling.c: runs callbacks in the thread's place, unless somebody else is or wants to. */
+bool service_stand_in(void);
+void service_stand_down(void);
+int watch_add(struct watch *watch, uint32_t epoll_events);
+int watch_modify(struct watch *watch, uint32_t epoll_events);
 
 bool service_is_caller(void);
 

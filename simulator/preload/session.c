@@ -11,6 +11,7 @@
 #include "kernel-abi/kick.h"
 #include "simulator/bus/bus.h"
 #include "simulator/diag/trace.h"
+#include "simulator/fabric/polling.h"
 #include "simulator/kernel/kernel.h"
 #include "simulator/kernel/settings.h"
 #include "simulator/kernel/sysfs/sysfs.h"
@@ -169,9 +170,17 @@ EXPORT struct kick_hook *softhca_kick_attach(int cmd_fd, uint64_t mmap_offset, v
 	return context ? bus->attach(context, mmap_offset, page) : NULL;
 }
 
-EXPORT softhca_idle_function softhca_idle_hook(void)
+static bool idle_while_checking(void)
 {
-	return diag_options.check ? check_release_sends : NULL;
+	return check_release_sends() || polling_poll();
+}
+
+EXPORT softhca_idle_function softhca_idle_hook(bool *checking)
+{
+	*checking = diag_options.check;
+	if (diag_options.check)
+		return idle_while_checking;
+	return host && host->wire.name[0] ? polling_poll : NULL;
 }
 
 EXPORT void softhca_report(const char *rule, const char *message)

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "simulator/fabric/polling.h"
 #include "simulator/memory/ids.h"
 #include "simulator/transport/internal.h"
 
@@ -151,6 +152,7 @@ void cq_arm(struct cq *cq, enum arming arming, uint32_t unseen)
 {
 	struct cq_state *state = cq->state;
 
+	polling_end();
 	if (arming > state->arming)
 		state->arming = arming;
 	if (state->arming == ARMED_ANY ? unseen > 0

@@ -15,6 +15,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "simulator/fabric/polling.h"
 #include "simulator/wire/tcp.h"
 
 #define ENDING_POLL (2 * MILLISECOND)
@@ -191,6 +192,7 @@ static void read_socket(struct stream *stream)
 			stop_reading(stream, got || stream->in_length);
 		return;
 	}
+	polling_offer(&stream->watch);
 	stream->in_length += got;
 	used = stream_receive(stream, stream->in, stream->in_length);
 	stream->in_length -= used;

@@ -28,6 +28,12 @@ struct roce_flow {
 	int send_error;
 	uint64_t quiet_since;
 
+	/* A delayed acknowledgement, guarded by the outbound lane too. */
+	bool owes_ack;
+	int credit;
+	uint32_t owed_psn, owed_msn;
+	uint64_t asked_at;
+
 	/* The responder's, guarded by the inbound lane. */
 	bool has_refused; /* one NAK is enough until the expected packet comes */
 };

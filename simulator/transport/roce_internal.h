@@ -56,6 +56,18 @@ static inline bool is_armed(const struct qp *qp)
 	return qp->state->attr.path_mig_state != IBV_MIG_MIGRATED;
 }
 
+/* Without the MSN, which the inbound lane guards. */
+static inline struct roce_packet roce_answer_of(const struct qp *qp, enum roce_kind kind,
+						uint32_t psn, uint8_t syndrome)
+{
+	return (struct roce_packet){ .opcode = service_of(qp->state->type) | kind,
+				     .armed = is_armed(qp),
+				     .pkey = pkey_of(qp),
+				     .qpn = qp->state->attr.dest_qp_num,
+				     .psn = psn & PSN_MASK,
+				     .syndrome = syndrome };
+}
+
 /* A limited member of the default partition may talk to us, who are full members. */
 static inline bool pkey_is_ours(uint16_t pkey)
 {
@@ -71,6 +83,16 @@ struct roce_batch *roce_begin(unsigned int lane, const struct ibv_ah_attr *path)
 void roce_emit(unsigned int lane, struct fabric_port *port, struct roce_batch *batch,
 	       const struct roce_packet *packet);
 
+/* roce_debt.c. With both lanes held: returns true if the ACK that is due is now owed instead. */
+bool debt_incur(struct qp *qp);
+/* With the outbound lane held. The first is told when a request starts on an idle QP. */
+void debt_note_answer(struct roce_flow *flow, uint64_t now);
+void debt_pay(struct qp *qp, struct roce_batch *batch);
+/* With no lane held, when no more packets are at hand. */
+void debt_review(bool after_packets);
+bool debt_is_open(void);
+void debt_finish(void);
+
 /* roce_groups.c */
 void roce_groups_finish(void);
 
@@ -81,6 +103,7 @@ void roce_take_response(struct qp *qp, const struct roce_input *input);
 struct roce_answers {
 	struct roce_batch *batch; /* NULL until there is one */
 	bool ack_is_due;
+	unsigned int requests;
 };
 
 void roce_take_request(struct qp *qp, const struct roce_input *input, struct roce_answers *answers);

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* A RoCE port on a wire: when it is opened, and which QP or process gets each packet. */
 #include <errno.h>
+#include <unistd.h>
 
 #include "simulator/fabric/address.h"
 #include "simulator/fabric/faults.h"
@@ -13,7 +14,9 @@ enum {
 	MANAGEMENT_QP = 1,
 	MULTICAST_QP = 0xffffff,
 	MAD_HEADERS = ROCE_BTH_BYTES + 8,
-	PARTING_ACKS = 2
+	PARTING_ACKS = 2,
+	EXIT_NAPS = 100,
+	EXIT_NAP_US = 200,
 };
 
 void (*roce_mad_received)(struct in_addr source, const uint8_t mad[MAD_BYTES]);
@@ -21,9 +24,9 @@ void (*roce_mad_bounced)(struct in_addr destination, const uint8_t mad[MAD_BYTES
 
 static struct roce_batch batches[2 * LANES];
 
-/* The service thread keeps a QP's lanes from one packet to the next, and answers once. */
+/* The receiver keeps a QP's lanes from one packet to the next, and answers once. */
 static struct {
-	struct qp *qp;
+	struct qp *_Atomic qp;
 	bool inbound;
 	struct roce_answers answers;
 } visit;
@@ -230,7 +233,22 @@ static void bounced(struct in_addr destination, const uint8_t *bytes, size_t siz
 		roce_mad_bounced(destination, packet.payload);
 }
 
-const struct roce_receiver roce_receiver = { arrived, end_visit, bounced };
+static void paused(void)
+{
+	const bool after_packets = visit.qp;
+
+	end_visit();
+	debt_review(after_packets);
+}
+
+const struct roce_receiver roce_receiver = { arrived, paused, bounced };
+
+/* A program may exit as soon as it has a message, while the ACK for that has yet to leave. */
+static __attribute__((destructor)) void let_answers_leave(void)
+{
+	for (int i = 0; i < EXIT_NAPS && (visit.qp || debt_is_open()); i++)
+		usleep(EXIT_NAP_US);
+}
 
 int roce_open(void)
 {
@@ -239,6 +257,7 @@ int roce_open(void)
 
 void roce_finish(void)
 {
+	debt_finish();
 	roce_groups_finish();
 	roce_socket_close();
 	visit.qp = NULL;

@@ -358,6 +358,7 @@ static bool end_stall(struct qp *qp)
 		flow->quiet_since = now;
 	} else if (flow->acked == flow->sent) {
 		flow->quiet_since = now;
+		debt_note_answer(flow, now);
 	}
 	return true;
 }
@@ -375,6 +376,9 @@ static bool run(struct qp *qp)
 	while (send_next(&out))
 		continue;
 	qp->looking_ahead = false;
+	/* Last, since only the last packet of a run may be a short one. */
+	if (flow->owes_ack && out.batch->used)
+		debt_pay(qp, out.batch);
 	roce_batch_send(out.batch);
 	flow->send_error = out.batch->error ?: flow->send_error;
 	if (qp->state->state >= IBV_QPS_SQE)

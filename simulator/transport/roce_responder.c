@@ -18,13 +18,10 @@ struct job {
 static struct roce_packet answer_of(const struct qp *qp, enum roce_kind kind, uint32_t psn,
 				    uint8_t syndrome)
 {
-	return (struct roce_packet){ .opcode = service_of(qp->state->type) | kind,
-				     .armed = is_armed(qp),
-				     .pkey = pkey_of(qp),
-				     .qpn = qp->state->attr.dest_qp_num,
-				     .psn = psn & PSN_MASK,
-				     .syndrome = syndrome,
-				     .msn = qp->state->responder.messages & PSN_MASK };
+	struct roce_packet packet = roce_answer_of(qp, kind, psn, syndrome);
+
+	packet.msn = qp->state->responder.messages & PSN_MASK;
+	return packet;
 }
 
 static uint8_t *reserve(const struct qp *qp, struct roce_answers *answers,
@@ -59,10 +56,14 @@ static void settle_ack(const struct qp *qp, struct roce_answers *answers)
 
 void roce_answer(struct qp *qp, struct roce_answers *answers)
 {
-	settle_ack(qp, answers);
+	const bool is_lone =
+		answers->requests == 1 && !answers->batch && !qp->state->responder.in_message;
+
+	if (!answers->ack_is_due || !is_lone || !debt_incur(qp))
+		settle_ack(qp, answers);
 	if (answers->batch)
 		roce_batch_send(answers->batch);
-	answers->batch = NULL;
+	*answers = (struct roce_answers){ 0 };
 }
 
 static enum operation operation_of(const struct roce_input *input)
@@ -219,6 +220,11 @@ static void take_reliable(struct job *job)
 {
 	const bool expected = job->message.psn == job->qp->state->responder.expected_psn;
 
+	/* A second request, or a repeated one, shows that the peer is not just waiting for an
+	 * answer. */
+	job->answers->requests += 1 + (job->qp->roce.owes_ack || !expected);
+	job->answers->ack_is_due |= job->qp->roce.owes_ack;
+	job->qp->roce.owes_ack = false;
 	/* An acknowledgement that came after this packet would cover an answer not yet sent. */
 	if (is_fetch(&job->header))
 		settle_ack(job->qp, job->answers);

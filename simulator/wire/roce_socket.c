@@ -15,6 +15,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "simulator/fabric/polling.h"
 #include "simulator/fabric/process.h"
 #include "simulator/fabric/service.h"
 #include "simulator/wire/crc.h"
@@ -53,7 +54,7 @@ static struct {
 	__be16 own_port;
 } sockets;
 
-/* These belong to the service thread. */
+/* These belong to the service's callbacks. */
 static struct datagram datagrams[DATAGRAMS_AT_ONCE];
 static uint64_t last_roll_call;
 
@@ -176,7 +177,9 @@ static void shared_ready(struct watch *watch, uint32_t events)
 	struct mmsghdr messages[DATAGRAMS_AT_ONCE];
 	const int count = receive(sockets.shared_fd, 0, messages);
 
-	(void)watch, (void)events;
+	(void)events;
+	if (count > 0)
+		polling_offer(watch);
 	for (int i = 0; i < count; i++) {
 		if (is_from_sibling(&datagrams[i]) &&
 		    messages[i].msg_len == sizeof(struct roll_call)) {
@@ -334,7 +337,7 @@ static int open_shared(const struct fabric_port *port, unsigned int others)
 
 static int join(struct fabric_port *port, const struct roce_receiver *receiver)
 {
-	static struct watch shared = { shared_ready }, own = { own_ready };
+	static struct watch shared = { .ready = shared_ready }, own = { .ready = own_ready };
 	struct fabric_process *self = process_slot(process_self);
 	const unsigned int others = steering_count(port->host);
 	int error;

@@ -19,7 +19,7 @@ struct roce_arrival {
 	bool passed_on; /* by another process of the host */
 };
 
-/* All are called on the service thread. */
+/* All are called from the service's callbacks. */
 struct roce_receiver {
 	void (*arrived)(const struct roce_arrival *arrival);
 	/* No more packets are at hand. */

@@ -86,7 +86,7 @@ static struct call *call_named(uint32_t number)
 
 static int open_epoll(void)
 {
-	static struct watch watch = { serve };
+	static struct watch watch = { .ready = serve };
 
 	if (epoll_fd >= 0)
 		return 0;

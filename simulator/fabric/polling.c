@@ -1,0 +1,157 @@
+// SPDX-License-Identifier: MIT
+/*
+ * While a program polls, the service thread does not listen to the socket. Nothing says that the
+ * program has stopped, so a timer looks, and input can wait for two of its periods. A program that
+ * lets this happen is not trusted again for a while.
+ */
+#include "simulator/fabric/polling.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <stdatomic.h>
+#include <sys/epoll.h>
+
+#include "simulator/diag/diag.h"
+
+#define REVIEW_PERIOD (500 * MICROSECOND)
+#define DISTRUST (20 * REVIEW_PERIOD)
+/* Polls that are closer together than this are a spin. */
+#define SPIN_GAP (5 * MICROSECOND)
+/* A socket that has been quiet for longer is not worth a system call at each poll. */
+#define QUIET (10 * MILLISECOND)
+
+enum {
+	SPIN_POLLS = 8,
+	POLLS_PER_REVIEW = 4
+};
+
+static void review(struct timer *timer);
+
+/* Guards changes to these two, and to the socket's events. Only the service's mutex follows it. */
+static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+static struct watch *_Atomic offered;
+static atomic_bool lent;
+
+/* Guarded by the right to run callbacks. */
+static uint64_t last_input, last_poll, trusted_from;
+static unsigned int polls;
+static struct timer reviewer = { .expired = review };
+
+static int apply_events(struct watch *watch)
+{
+	return watch_modify(watch,
+			    watch == offered && lent ? watch->events & ~EPOLLIN : watch->events);
+}
+
+int polling_set_events(struct watch *watch, int fd, uint32_t epoll_events)
+{
+	int error;
+
+	pthread_mutex_lock(&mutex);
+	watch->fd = fd;
+	watch->events = epoll_events;
+	error = apply_events(watch);
+	if (error == -ENOENT)
+		error = watch_add(watch, epoll_events);
+	pthread_mutex_unlock(&mutex);
+	return error;
+}
+
+static void set_lent(bool value)
+{
+	pthread_mutex_lock(&mutex);
+	if (offered && lent != value) {
+		lent = value;
+		apply_events(offered);
+	}
+	pthread_mutex_unlock(&mutex);
+}
+
+void polling_end(void)
+{
+	if (unlikely(lent))
+		set_lent(false);
+}
+
+void polling_withdraw(int fd)
+{
+	pthread_mutex_lock(&mutex);
+	if (offered && offered->fd == fd) {
+		offered = NULL;
+		lent = false;
+	}
+	pthread_mutex_unlock(&mutex);
+}
+
+static void replace_offer(struct watch *watch)
+{
+	pthread_mutex_lock(&mutex);
+	/* This fails for a watch that has been stopped meanwhile, and may soon be freed. */
+	if (!lent && (!watch || !watch_modify(watch, watch->events)))
+		offered = watch;
+	pthread_mutex_unlock(&mutex);
+}
+
+void polling_offer(struct watch *watch)
+{
+	if (watch != offered)
+		replace_offer(watch);
+	if (watch == offered)
+		last_input = clock_now();
+}
+
+static void review(struct timer *timer)
+{
+	const uint64_t now = clock_now();
+
+	if (lent && polls < POLLS_PER_REVIEW)
+		trusted_from = now + DISTRUST;
+	if (now < trusted_from || now - last_input > QUIET)
+		polling_end();
+	if (lent)
+		timer_start(timer, REVIEW_PERIOD);
+	polls = 0;
+}
+
+static void consider_lending(void)
+{
+	const uint64_t now = clock_now();
+
+	polls = now - last_poll < SPIN_GAP ? polls + 1 : 0;
+	last_poll = now;
+	if (now - last_input > QUIET) {
+		replace_offer(NULL);
+	} else if (polls >= SPIN_POLLS && now >= trusted_from) {
+		set_lent(true);
+		timer_start(&reviewer, REVIEW_PERIOD);
+	}
+}
+
+bool polling_poll(void)
+{
+	const int saved_errno = errno;
+	struct watch *watch;
+	int cancel_state;
+
+	if (!atomic_load_explicit(&offered, memory_order_relaxed) || !service_stand_in())
+		return false;
+	if (!lent)
+		consider_lending();
+	watch = lent ? offered : NULL;
+	if (watch) {
+		polls++;
+		pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+		watch->ready(watch, EPOLLIN);
+		pthread_setcancelstate(cancel_state, NULL);
+	}
+	service_stand_down();
+	errno = saved_errno;
+	return watch;
+}
+
+void polling_finish(void)
+{
+	pthread_mutex_init(&mutex, NULL);
+	offered = NULL;
+	lent = false;
+}
