@@ -11,9 +11,10 @@ else
 	. "$(dirname "$0")/../cm/pair.sh"
 fi
 
-# Wireshark tries every send as RPC over RDMA, and calls one of under 16 bytes malformed.
+# Wireshark guesses at what the payloads are, and calls them malformed when it has guessed wrong.
 decode() {
-	tshark -n -r "$work/$1.pcapng" --disable-protocol rpcordma -V >"$work/decoded" 2>"$work/tshark.log" ||
+	tshark -n -r "$work/$1.pcapng" --disable-protocol rpcordma --disable-heuristic mellanox_eoib \
+		-V >"$work/decoded" 2>"$work/tshark.log" ||
 		fail "tshark cannot read the capture of $1"
 	! grep -E 'Malformed|Bad CRC|Severity level: Error' "$work/decoded" || fail "$1 has bad packets"
 	! grep -E 'Protocols in frame' "$work/decoded" | grep -Ev 'infiniband|tcp' ||

@@ -1,0 +1,14 @@
+softhca_add_matrix_test(wire/capture COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/capture.sh local
+  ONLY "^(mlx4|mlx4-roce|cxgb3)/kick$" LABELS wire
+  ENVIRONMENT SOFTHCA_COMMAND=${SOFTHCA_BIN_DIR}/softhca)
+foreach(model mlx4-roce cxgb3)
+  add_wire_test(capture-wire ${model} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/capture.sh wire)
+endforeach()
+
+set(suites)
+foreach(topic datagrams multicast opcodes protection rnr)
+  list(APPEND suites $<TARGET_FILE:verbs-${topic}>)
+endforeach()
+softhca_add_matrix_test(wire/capture-suites
+  COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/capture.sh local ${suites} $<TARGET_FILE:cm-connect>
+  ONLY "/kick$" LABELS wire long ENVIRONMENT SOFTHCA_COMMAND=${SOFTHCA_BIN_DIR}/softhca)
