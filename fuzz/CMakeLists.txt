@@ -7,7 +7,7 @@ pkg_check_modules(FUZZ_RDMA REQUIRED IMPORTED_TARGET libibverbs librdmacm)
 add_library(fuzz-rig STATIC inside.c launch.c ledger.c peer.c rig.c tamper.c)
 target_compile_definitions(fuzz-rig PRIVATE SOFTHCA_COMMAND="${SOFTHCA_BIN_DIR}/softhca"
   ISOLATE_COMMAND="${CMAKE_CURRENT_SOURCE_DIR}/isolate.sh")
-target_link_libraries(fuzz-rig PUBLIC PkgConfig::FUZZ_RDMA)
+target_link_libraries(fuzz-rig PUBLIC PkgConfig::FUZZ_RDMA ${CMAKE_DL_LIBS})
 add_dependencies(fuzz-rig softhca softhca_mlx4 softhca_mthca softhca_cxgb3)
 
 # For those that also play a machine on its wire, with a copy of the simulator's encoders.

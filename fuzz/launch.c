@@ -24,7 +24,6 @@ static _Noreturn void run_again(const char *where, const char *models, enum netw
 				    "--hca",
 				    models,
 				    wired ? "--wire=lo" : NULL,
-				    "--quiet",
 				    "--provider=own",
 				    "--bus=kick",
 				    "--",
@@ -42,6 +41,7 @@ static _Noreturn void run_again(const char *where, const char *models, enum netw
 			words[count++] = own[i];
 	while (*arguments)
 		words[count++] = *arguments++;
+	setenv("SOFTHCA_QUIET", "1", false);
 	setenv(LAUNCHED_VARIABLE, "1", true);
 	execv(words[0], (char *const *)words);
 	perror(words[0]);

@@ -4,6 +4,7 @@
 #include "fuzz/peer.h"
 
 #include <arpa/inet.h>
+#include <errno.h>
 #include <rdma/rdma_cma.h>
 #include <signal.h>
 #include <sys/prctl.h>
@@ -104,7 +105,12 @@ static void await(enum rdma_cm_event_type type, struct welcome *welcome)
 {
 	struct rdma_cm_event *event;
 
-	CHECK(!rdma_get_cm_event(channel, &event) && event->event == type);
+	/* libFuzzer's timer interrupts the wait, as it would on Linux. */
+	while (rdma_get_cm_event(channel, &event))
+		CHECK(errno == EINTR);
+	if (event->event != type)
+		fprintf(stderr, "%s, status %d\n", rdma_event_str(event->event), event->status);
+	CHECK(event->event == type);
 	if (welcome)
 		memcpy(welcome, event->param.conn.private_data, sizeof(*welcome));
 	rdma_ack_cm_event(event);

@@ -1,7 +1,9 @@
 // SPDX-License-Identifier: MIT
 // Fuzzes the uverbs commands of each adapter, through write() and through the ioctl. A command
 // starts out plausible and is then edited. Addresses in it are confined to an arena, since the
-// kernel rightly does as it is told with any memory of the process.
+// kernel rightly does as it is told with any memory of the process. Between commands
+// the arena is edited and doorbells are rung, to try the rings that the commands have described.
+#include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <infiniband/verbs.h>
@@ -10,17 +12,24 @@
 #include <rdma/rdma_user_ioctl_cmds.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 #include "fuzz/rig.h"
+#include "kernel-abi/kick.h"
+#include "kernel-abi/mlx4.h"
+#include "kernel-abi/mthca.h"
 
 enum {
 	ARENA_SIZE = 4 << 20,
 	SLICE = 64 << 10, /* an address of n in a command stands for the arena's slice n */
 	PART_MAX = 256,
 	DRIVER_IN = 32,
+	ADDRESS_WORDS = 3,
 	DRIVER_OUT = 48,
-	MAX_COMMANDS = 48,
+	MAX_COMMANDS = 56,
+	TO_MODIFY = 5, /* its place among the kinds */
+	BEGINNING = TO_MODIFY + 3,
 };
 
 #define SIZE(name) sizeof(struct name)
@@ -50,7 +59,7 @@ enum object {
 		NAMES(object, structure, field) \
 	}
 
-/* The response sizes are those of Linux's structures. The first four begin nearly every input. */
+/* The response sizes are those of Linux's structures. begin() relies on the first six. */
 static const struct kind {
 	uint32_t number;
 	enum object makes;
@@ -158,12 +167,23 @@ static struct session {
 	const struct adapter *adapter;
 	int fd;
 	uint8_t *arena;
+	unsigned int slices; /* that commands have been given so far */
 	uint32_t response[2 * PART_MAX / 4];
 	uint32_t handles[OBJECTS], qpn, key; /* the latest of each */
 	enum ibv_qp_type qp_type;
 	int descriptors[MAX_COMMANDS];
 	unsigned int descriptor_count;
 } session;
+
+/* Whether a 64-bit word of the adapter's own data can be an address. */
+static bool is_address(unsigned int word)
+{
+	static const uint8_t words[MODELS] = {
+		[MLX4_ROCE] = 3, [ARBEL] = 6, [TAVOR] = 6, [CXGB3] = 1
+	};
+
+	return words[session.adapter->model] >> word & 1;
+}
 
 static void suggest_transition(struct input *in, struct ib_uverbs_modify_qp *modify)
 {
@@ -180,6 +200,7 @@ static void suggest_transition(struct input *in, struct ib_uverbs_modify_qp *mod
 	memcpy(modify->dest.dgid, &path->grh.dgid, sizeof(modify->dest.dgid));
 	modify->alt_dest = modify->dest;
 	modify->path_mtu = IBV_MTU_1024;
+	modify->dest_qp_num = session.qpn;
 }
 
 /* The plain command is the extended one behind the address of a response. */
@@ -217,6 +238,9 @@ static void suggest(struct input *in, const struct kind *kind, struct command *c
 		       &session.handles[kind->handles[i].object], sizeof(uint32_t));
 	if (session.adapter->model == ARBEL || session.adapter->model == TAVOR)
 		c->driver.words[0] = session.key;
+	for (unsigned int i = 0; i < ADDRESS_WORDS; i++)
+		if (is_address(i) && (kind->makes == CQ || kind->makes == QP || kind->makes == SRQ))
+			c->driver.addresses[i] = session.slices++;
 	switch (c->number & IB_USER_VERBS_CMD_COMMAND_MASK) {
 	case IB_USER_VERBS_CMD_REG_MR:
 		c->reg_mr.length = SLICE;
@@ -275,13 +299,8 @@ static uint64_t confine(uint64_t address)
 
 static void confine_addresses(struct command *c)
 {
-	/* Which 64-bit words of each adapter's own data can be addresses. */
-	static const uint8_t address_words[MODELS] = {
-		[MLX4_ROCE] = 3, [ARBEL] = 6, [TAVOR] = 6, [CXGB3] = 1
-	};
-
-	for (unsigned int i = 0; i < 3; i++)
-		if (address_words[session.adapter->model] >> i & 1)
+	for (unsigned int i = 0; i < ADDRESS_WORDS; i++)
+		if (is_address(i))
 			c->driver.addresses[i] = confine(c->driver.addresses[i]);
 	if (c->number == IB_USER_VERBS_CMD_REG_MR)
 		c->reg_mr.start = confine(c->reg_mr.start);
@@ -413,6 +432,47 @@ static void run_command(struct input *in, const struct kind *kind)
 		CHECK(errno);
 }
 
+/* The T3's rings are left to wqe_t3, since no command has a say in them. */
+static void ring_doorbell(struct input *in)
+{
+	__typeof__(softhca_kick_attach) *attach = dlsym(RTLD_DEFAULT, "softhca_kick_attach");
+	struct kick_hook *hook = attach(session.fd, 0, NULL);
+	const __be32 qpn = htobe32(session.qpn << 8 | take_byte(in));
+	const __be32 pair[2] = { htobe32(take_number(in)), qpn };
+
+	if (!hook || session.adapter->model == CXGB3)
+		return;
+	if (is_mlx4(session.adapter))
+		hook->kick(hook, MLX4_REG_SEND, (const uint8_t *)&qpn, sizeof(qpn));
+	else
+		hook->kick(hook, take_bool(in) ? MTHCA_REG_RECEIVE : MTHCA_REG_SEND,
+			   (const uint8_t *)pair, sizeof(pair));
+}
+
+/* Makes a context, a PD, a region, a CQ and a QP, and connects that to itself, or stops sooner. */
+static void begin(unsigned int steps)
+{
+	for (unsigned int i = 0; i < steps; i++) {
+		/* The first two choices are run_command()'s own. */
+		const uint8_t choices[] = { 0, 0,
+					    i < TO_MODIFY ? 0 : IBV_QPS_INIT + i - TO_MODIFY };
+
+		run_command(&(struct input){ choices, sizeof(choices) }, &kinds[MIN(i, TO_MODIFY)]);
+	}
+}
+
+static void step(struct input *in)
+{
+	const uint32_t action = take_below(in, COUNT_OF(kinds) + 6);
+
+	if (action < COUNT_OF(kinds))
+		run_command(in, &kinds[action]);
+	else if (action % 2)
+		ring_doorbell(in);
+	else
+		take_edits(in, session.arena + take_below(in, 8) * SLICE, 512);
+}
+
 void fuzz_setup(char *const *argv)
 {
 	rig_launch(argv, ALL_BUT(MLX4), NO_NETWORK);
@@ -420,7 +480,7 @@ void fuzz_setup(char *const *argv)
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-	struct input in = { data, size }, nothing = { 0 };
+	struct input in = { data, size };
 	const struct adapter *adapter = take_adapter(&in);
 	char path[128];
 
@@ -433,10 +493,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	CHECK(session.fd >= 0 && session.arena != MAP_FAILED);
 	CHECK(!mprotect(session.arena, ARENA_SIZE, PROT_READ | PROT_WRITE));
 
-	for (unsigned int i = take_rarely(&in) ? 4 : 0; i < 4; i++)
-		run_command(&nothing, &kinds[i]);
-	for (unsigned int i = 4; i < MAX_COMMANDS && in.size; i++)
-		run_command(&in, &kinds[take_below(&in, COUNT_OF(kinds))]);
+	begin(BEGINNING - take_below(&in, BEGINNING + 1));
+	for (unsigned int i = BEGINNING; i < MAX_COMMANDS && in.size; i++)
+		step(&in);
 
 	close(session.fd);
 	while (session.descriptor_count)
