@@ -57,6 +57,7 @@ struct fault_spec {
 	uint64_t status; /* enum ibv_wc_status */
 	bool on_receive;
 	char verb[FAULT_NAME_MAX];
+	bool in_provider; /* the verb posts or polls */
 	uint64_t error;
 	uint64_t reason;
 	uint32_t cleared_kinds;
@@ -90,9 +91,10 @@ struct fault {
 };
 
 struct fault_table {
-	_Atomic uint32_t count;	   /* no entry at or past this has been used */
-	_Atomic bool on_path;	   /* some fault has to see each message */
-	_Atomic uint64_t next_due; /* when one next begins or ends, or 0 */
+	_Atomic uint32_t count;	      /* no entry at or past this has been used */
+	_Atomic bool on_path;	      /* some fault has to see each message */
+	_Atomic bool counts_requests; /* one of those may strike at any request, by its number */
+	_Atomic uint64_t next_due;    /* when one next begins or ends, or 0 */
 	uint32_t last_serial;
 	struct fault entries[MAX_FAULTS];
 };

@@ -276,12 +276,18 @@ static bool needs_each_message(const struct fault *fault)
 
 static void announce(void)
 {
-	bool on_path = false;
+	bool on_path = false, counts_requests = false;
 
 	for (unsigned int host = 1; host <= FABRIC_MAX_HOSTS; host++)
 		update_ports(host);
-	FOR_EACH_FAULT(fault)
-		on_path |= needs_each_message(fault);
+	FOR_EACH_FAULT(fault) {
+		if (!needs_each_message(fault))
+			continue;
+		on_path = true;
+		counts_requests |=
+			fault->state == FAULT_WAITING || fault->spec.kind == FAULT_WC_ERROR;
+	}
+	fabric->faults.counts_requests = counts_requests;
 	fabric->faults.on_path = on_path;
 	fabric->port_changes++;
 	for (uint32_t slot = 0; slot < fabric->process_count; slot++) {

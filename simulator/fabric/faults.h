@@ -64,6 +64,11 @@ static inline bool faults_are_on_path(void)
 	return atomic_load_explicit(&fabric->faults.on_path, memory_order_relaxed);
 }
 
+static inline bool faults_count_requests(void)
+{
+	return atomic_load_explicit(&fabric->faults.counts_requests, memory_order_relaxed);
+}
+
 /* Whether nth= counts the messages before the fault begins, rather than its own occasions. */
 bool fault_awaits_messages(const struct fault *fault);
 

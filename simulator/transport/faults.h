@@ -38,6 +38,13 @@ bool fault_fails_send(struct qp *qp, const struct send_request *request,
 bool fault_fails_receive(const struct fabric_port *destination, uint32_t qpn,
 			 const struct message *message, struct reply *reply);
 
+/* fault_calls.c */
+
+/* Lets faults change the context's operations, until it is withdrawn. */
+void fault_calls_offer(struct ibv_context *context, const struct fabric_adapter *adapter);
+void fault_calls_withdraw(const struct ibv_context *context);
+void fault_calls_attend(void);
+
 /* fault_events.c: with no lane held */
 
 /* From now on the context hears of its ports and its adapter. The kernel's mutex is held. */

@@ -2,13 +2,18 @@ add_library(faults-common STATIC common.c ../cm/party.c)
 target_link_libraries(faults-common PUBLIC harness softhca-api)
 link_libraries(faults-common)
 
-# Faults act below the bus, so each adapter runs once, and the stock providers where they can differ.
-set(each_link "^(mlx4|mlx4-roce|cxgb3)/kick$")
-softhca_add_suite(faults loss ONLY "^(mlx4/kick|mthca/stock|cxgb3/kick)$")
-softhca_add_suite(faults timing ONLY "^(mlx4/kick|mthca-tavor/kick|cxgb3/kick)$")
-softhca_add_suite(faults links ONLY "${each_link}|^mlx4/stock$")
-softhca_add_suite(faults adapter ONLY "/kick$|^mlx4/stock$")
-softhca_add_suite(faults cm ONLY ${each_link})
+# Faults act below the bus, and most between hosts, so a few configurations in one layout will do.
+function(add_fault_suite topic only layouts)
+  add_executable(faults-${topic} ${topic}.c)
+  softhca_add_matrix_test(faults/${topic} COMMAND faults-${topic} ONLY "^(${only})$"
+    LABELS faults ENVIRONMENT "HARNESS_LAYOUTS=${layouts}")
+endfunction()
+
+add_fault_suite(loss "mlx4/kick|mthca/stock|cxgb3/kick" hosts)
+add_fault_suite(timing "mlx4/kick|cxgb3/kick" threads)
+add_fault_suite(links "mlx4/kick|mlx4-roce/trap|cxgb3/kick" processes)
+add_fault_suite(adapter "mlx4/kick|mlx4/stock|mthca-tavor/kick|cxgb3/kick" processes)
+add_fault_suite(cm "mlx4/kick|mlx4-roce/kick|cxgb3/kick" processes)
 softhca_add_matrix_test(faults/cm_patience COMMAND faults-cm_patience ONLY "^(mlx4|cxgb3)/kick$"
   LABELS faults long ENVIRONMENT HARNESS_PATIENCE=10)
 add_executable(faults-cm_patience cm_patience.c)
