@@ -414,6 +414,18 @@ static void grow_window(struct roce_flow *flow, uint32_t packets)
 	}
 }
 
+static void end_silence(struct qp *qp)
+{
+	struct roce_flow *flow = &qp->roce;
+
+	flow->probes = flow->refused_psn = flow->send_error = 0;
+	flow->quiet_since = clock_now();
+	if (qp->stall.kind) {
+		qp->stall = (struct stall){ 0 };
+		qp->state->sends_waiting = 0;
+	}
+}
+
 /* The oldest request, of that length, has got this far. */
 static void progress(struct qp *qp, const struct send_request *request, uint32_t length,
 		     uint32_t acked)
@@ -424,12 +436,7 @@ static void progress(struct qp *qp, const struct send_request *request, uint32_t
 	grow_window(flow, acked - flow->acked);
 	flow->acked = acked;
 	flow->recovering = false;
-	flow->probes = flow->refused_psn = flow->send_error = 0;
-	flow->quiet_since = clock_now();
-	if (qp->stall.kind) {
-		qp->stall = (struct stall){ 0 };
-		qp->state->sends_waiting = 0;
-	}
+	end_silence(qp);
 	if (flow->next < acked)
 		go_back(flow);
 	if (acked < packets)
@@ -473,10 +480,13 @@ static bool acknowledge_before(struct qp *qp, uint32_t psn)
 }
 
 /* All answers that were under way will show the same loss, and one new start is enough. */
-static void recover(struct roce_flow *flow)
+static void recover(struct qp *qp)
 {
-	if (flow->recovering)
+	struct roce_flow *flow = &qp->roce;
+
+	if (flow->recovering || qp->stall.kind == STALL_NO_RECEIVE)
 		return;
+	end_silence(qp);
 	flow->recovering = flow->has_lost = true;
 	flow->window = MAX(flow->window / 2, LEAST_WINDOW);
 	flow->growth = 0;
@@ -568,7 +578,7 @@ static void take_nak(struct qp *qp, const struct roce_input *input)
 	if ((syndrome & ROCE_CLASS_MASK) == ROCE_CLASS_RNR)
 		take_rnr(qp, &request, input);
 	else if (syndrome == ROCE_NAK_SEQUENCE)
-		recover(&qp->roce);
+		recover(qp);
 	else
 		send_fail(qp, &request, naks[syndrome - ROCE_CLASS_NAK].status,
 			  syndrome == ROCE_NAK_INVALID_REQUEST ? RULE_BAD_REQUEST : RULE_PROTECTION,
@@ -617,6 +627,6 @@ void roce_take_response(struct qp *qp, const struct roce_input *input)
 		/* The peer is in error, and will not repeat the answer that was lost. */
 		take_nak(qp, input);
 	} else {
-		recover(flow);
+		recover(qp);
 	}
 }
