@@ -22,5 +22,4 @@ function(add_program_test name only)
     PROPERTIES PROCESSORS 2)
 endfunction()
 
-add_program_test(stacks "^(mlx4|cxgb3)/kick$")
 add_program_test(tools "^(mlx4|mlx4-roce|mthca|cxgb3)/kick$")

@@ -1,32 +1,51 @@
-# Other people's software, unchanged. The users of the RDMA CM are in ../cm.
+# Other people's software, unchanged.
 enable_language(CXX)
 find_package(MPI REQUIRED COMPONENTS C)
 
 set(run ${SOFTHCA_BIN_DIR}/softhca run --private --)
 set(here ${CMAKE_CURRENT_SOURCE_DIR})
 
-# add_stack_test(NAME ONLY_REGEX COMMAND...) runs alone, since most of these programs spin.
-function(add_stack_test name only)
-  cmake_parse_arguments(PARSE_ARGV 2 arg "" "" "LABELS")
-  softhca_add_matrix_test(stacks/${name} COMMAND ${arg_UNPARSED_ARGUMENTS} ONLY "${only}"
-    LABELS stacks ${arg_LABELS} ENVIRONMENT SOFTHCA_COMMAND=${SOFTHCA_BIN_DIR}/softhca
-    PROPERTIES PROCESSORS 2)
+# add_stack_test(NAME ROUTINE_REGEX WORKING_REGEX COMMAND...) adds the configurations that work, of
+# which those not routine are labelled long. It runs alone, since most of these programs spin.
+function(add_stack_test name routine working)
+  foreach(configuration IN LISTS SOFTHCA_MATRIX)
+    set(labels stacks)
+    if(NOT configuration MATCHES "${routine}")
+      list(APPEND labels long)
+    endif()
+    if(configuration MATCHES "${working}")
+      softhca_add_matrix_test(stacks/${name} COMMAND ${ARGN} ONLY "^${configuration}$"
+        LABELS ${labels} ENVIRONMENT SOFTHCA_COMMAND=${SOFTHCA_BIN_DIR}/softhca
+        PROPERTIES PROCESSORS 2)
+    endif()
+  endforeach()
 endfunction()
+
+set(any "kick|stock")
+set(infiniband "^(mlx4|mthca.*)/(${any})")
+set(not_iwarp "^m.*/(${any})")
 
 add_executable(mpi-check mpi_check.c)
 target_link_libraries(mpi-check PRIVATE MPI::MPI_C)
-add_stack_test(mpi-openib "^mlx4/(kick|stock)|^mthca/kick"
-  ${here}/mpi.sh $<TARGET_FILE:mpi-check> openib)
-add_stack_test(mpi-ucx "^mlx4/(kick|stock)|^mlx4-roce/kick"
-  ${here}/mpi.sh $<TARGET_FILE:mpi-check> ucx)
+set(mpi ${here}/mpi.sh $<TARGET_FILE:mpi-check>)
+add_stack_test(mpi-openib "^mlx4/(${any})|^mthca/kick" ${infiniband} ${mpi} openib)
+add_stack_test(mpi-ucx "^mlx4/kick" ${not_iwarp} ${mpi} ucx)
 
-add_stack_test(ucx "^mlx4/kick" ${here}/programs.sh ucx)
-add_stack_test(xsrq "^mlx4/(kick|stock)|^mlx4-roce/kick" ${here}/programs.sh xsrq)
-add_stack_test(qperf "^mlx4/kick" ${here}/programs.sh qperf)
+function(add_program name routine working)
+  add_stack_test(${name} ${routine} ${working} ${here}/programs.sh ${name})
+endfunction()
+
+add_program(ucx "^mlx4/kick" ${not_iwarp})
+add_program(xsrq "^mlx4" "^mlx4.*/(${any})")
+add_program(qperf "^mlx4/kick" ${any})
+add_program(fio "^mlx4/kick" ${any})
+foreach(name rstream rcopy libfabric dapl)
+  add_program(${name} "^(mlx4|cxgb3)/kick" ${any})
+endforeach()
 
 add_executable(late-loader late_loader.c)
 target_link_libraries(late-loader PRIVATE ${CMAKE_DL_LIBS})
-add_stack_test(dlopen "^(mlx4|mthca)/" ${run} $<TARGET_FILE:late-loader>)
+add_stack_test(dlopen . "^(mlx4|mthca)/" ${run} $<TARGET_FILE:late-loader>)
 
 add_executable(static-objects static_objects.cpp)
 target_link_libraries(static-objects PRIVATE PkgConfig::HARNESS_RDMA Threads::Threads)
@@ -34,9 +53,8 @@ target_link_libraries(static-objects PRIVATE PkgConfig::HARNESS_RDMA Threads::Th
 get_target_property(options static-objects COMPILE_OPTIONS)
 list(REMOVE_ITEM options -Wmissing-prototypes -Wstrict-prototypes)
 set_target_properties(static-objects PROPERTIES COMPILE_OPTIONS "${options}" CXX_STANDARD 17)
-add_stack_test(c++ "^(mlx4|mthca)/" ${run} $<TARGET_FILE:static-objects>)
+add_stack_test(c++ . "^(mlx4|mthca)/" ${run} $<TARGET_FILE:static-objects>)
 
 # Debian installs pyverbs for its own Python only.
 set(pyverbs ${run} /usr/bin/python3 -B ${here}/rdma_core_suite.py)
-add_stack_test(pyverbs "^(mlx4-roce|cxgb3)/kick" ${pyverbs})
-add_stack_test(pyverbs "^(mlx4|mthca|mthca-tavor)/kick" ${pyverbs} LABELS long)
+add_stack_test(pyverbs "^(mlx4-roce|mthca|cxgb3)/kick" kick ${pyverbs})

@@ -8,11 +8,13 @@
 case ${2:-} in
 openib)
 	transport=(--mca pml ob1 --mca btl 'openib,self' --mca osc 'rdma,pt2pt'
-		--mca btl_openib_allow_ib 1 --mca btl_openib_warn_default_gid_prefix 0)
+		--mca btl_openib_allow_ib 1)
 	;;
 ucx)
 	transport=(--mca pml ucx --mca osc ucx --mca btl self --mca pml_ucx_tls any
 		--mca pml_ucx_devices any -x 'UCX_TLS=rc_verbs,ud_verbs,self')
+	# Over RoCE v2 and IPv4, UCX looks for the packet type where only mlx5 puts it.
+	[[ $model != mlx4-roce ]] || transport+=(-x UCX_UD_VERBS_ETH_DGID_CHECK=n)
 	;;
 *) fail "usage: $0 PROGRAM openib|ucx" ;;
 esac
