@@ -247,7 +247,7 @@ static bool send_next(struct outgoing *out)
 			send_execute_locally(qp, &out->request);
 		return !qp->looking_ahead;
 	}
-	if (unlikely(faults_are_on_path()) && !begun && !passes_faults(out))
+	if (unlikely(faults_count_requests()) && !begun && !passes_faults(out))
 		return false;
 	out->packets = packets_for(out->list.length, qp->state->attr.path_mtu);
 	if (is_reliable(qp->state->type))
