@@ -28,6 +28,14 @@ void softhca_report(const char *rule, const char *message);
 typedef bool (*softhca_idle_function)(void);
 softhca_idle_function softhca_idle_hook(bool *checking);
 
+/*
+ * Between these two the simulator may replace the context's operations for posting and polling, to
+ * make them fail. The second may also come for a context that failed to open.
+ */
+struct ibv_context;
+void softhca_context_opened(struct ibv_context *context);
+void softhca_context_closing(struct ibv_context *context);
+
 #define SOFTHCA_RULE_SQ_OVERFLOW "sq-overflow"
 #define SOFTHCA_RULE_RQ_OVERFLOW "rq-overflow"
 #define SOFTHCA_RULE_LIMIT "limit"

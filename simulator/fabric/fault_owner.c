@@ -93,6 +93,8 @@ static void report_unfired(const struct fault *fault)
 		cause = "nothing ran on that host; check the number";
 	else if (!fault->begun && clock_now() < fault->added + spec->after)
 		cause = "its time had not come; make after= shorter";
+	else if (spec->in_provider && !fault->occasions)
+		cause = "it saw 0 calls; check that the program makes them, with --provider own";
 	else if (spec->kind == FAULT_MEMLOCK)
 		cause = "no process tried to pin that much; make bytes= smaller";
 	else if (spec->kind == FAULT_DEVICE_FATAL && !spec->nth)

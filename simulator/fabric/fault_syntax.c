@@ -54,7 +54,7 @@ static const char *const status_names[] = {
 	[IBV_WC_GENERAL_ERR] = "GENERAL_ERR",
 };
 
-/* The calls that enter the kernel. Each stands for its _ex form too. */
+/* Each stands for its _ex form too. */
 static const char *const verb_names[] = {
 	"ibv_open_device",     "ibv_query_device",  "ibv_query_port",	  "ibv_alloc_pd",
 	"ibv_dealloc_pd",      "ibv_reg_mr",	    "ibv_rereg_mr",	  "ibv_dereg_mr",
@@ -62,7 +62,8 @@ static const char *const verb_names[] = {
 	"ibv_resize_cq",       "ibv_destroy_cq",    "ibv_create_qp",	  "ibv_query_qp",
 	"ibv_modify_qp",       "ibv_destroy_qp",    "ibv_attach_mcast",	  "ibv_detach_mcast",
 	"ibv_create_srq",      "ibv_modify_srq",    "ibv_query_srq",	  "ibv_destroy_srq",
-	"ibv_open_xrcd",       "ibv_close_xrcd",    "ibv_open_qp",	  "rdma_create_id",
+	"ibv_open_xrcd",       "ibv_close_xrcd",    "ibv_open_qp",	  "ibv_post_send",
+	"ibv_post_recv",       "ibv_post_srq_recv", "ibv_poll_cq",	  "rdma_create_id",
 	"rdma_bind_addr",      "rdma_resolve_addr", "rdma_resolve_route", "rdma_listen",
 	"rdma_connect",	       "rdma_accept",	    "rdma_reject",	  "rdma_disconnect",
 	"rdma_join_multicast",
@@ -292,12 +293,12 @@ static int parse_verb(const struct parser *parser)
 		if (!strcmp(without_prefix(parser->value, "ibv_"),
 			    without_prefix(verb_names[i], "ibv_"))) {
 			snprintf(parser->spec->verb, FAULT_NAME_MAX, "%s", verb_names[i]);
+			parser->spec->in_provider =
+				strstr(verb_names[i], "_post_") || strstr(verb_names[i], "_poll_");
 			return 0;
 		}
 	}
 	refuse_value(parser);
-	if (strstr(parser->value, "post_") || strstr(parser->value, "poll_"))
-		say(parser->error, "it never enters the kernel, so use wc-error; ");
 	say(parser->error, "the verbs are ");
 	return say_names(parser->error, verb_names, ARRAY_SIZE(verb_names));
 }

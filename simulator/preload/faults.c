@@ -1,9 +1,11 @@
 // SPDX-License-Identifier: MIT
-/* The simulator's side of libsofthca. */
+/* What libsofthca and the providers call for the sake of faults. */
 #include <stdio.h>
 #include <unistd.h>
 
 #include "api/entry.h"
+#include "kernel-abi/kick.h"
+#include "simulator/kernel/kernel.h"
 #include "simulator/kernel/mutex.h"
 #include "simulator/preload/next.h"
 #include "simulator/preload/session.h"
@@ -49,4 +51,17 @@ EXPORT const struct fault_api *softhca_fault_api(void)
 	static const struct fault_api api = { inject, fault_times_fired, take_back };
 
 	return session_host() ? &api : NULL;
+}
+
+EXPORT void softhca_context_opened(struct ibv_context *context)
+{
+	const struct hca_context *ours = uverbs_hca_context(context->cmd_fd);
+
+	if (ours)
+		fault_calls_offer(context, ours->device.adapter);
+}
+
+EXPORT void softhca_context_closing(struct ibv_context *context)
+{
+	fault_calls_withdraw(context);
 }

@@ -139,6 +139,7 @@ static void tell_contexts(void)
 			fail_context(context);
 	}
 	publish_adapters();
+	fault_calls_attend();
 	now = clock_now();
 	if (due)
 		timer_start(&next_change, due > now ? due - now : 0);

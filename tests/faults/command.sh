@@ -40,7 +40,6 @@ refused '"REM_OP_ERR" is not a status of a receive; those are LOC_LEN_ERR' \
 	wc-error:status=REM_OP_ERR,queue=recv
 refused '"reg_mem" is not valid .* the verbs are ibv_open_device, .* rdma_join_multicast$' \
 	verb-fail:verb=reg_mem
-refused '"ibv_post_send" .* so use wc-error; .* rdma_join_multicast$' verb-fail:verb=ibv_post_send
 refused '"ENOMEMORY" is not valid for errno= .* such as ENOMEM' \
 	verb-fail:verb=reg_mr,errno=ENOMEMORY
 refused '"drop.*" is too long' "drop:rate=0.$(printf '0%.0s' {1..200})"

@@ -55,5 +55,6 @@ symbols() {
 	nm -D --defined-only "$1" | awk '{ sub(/@.*/, "", $3); print $3 }' | sort -u
 }
 libc=$(ldd "$preload" | awk '/libc.so/ { print $3 }')
-expect 0 '^__asan_default_options.softhca_fault_api.softhca_idle_hook.softhca_kick_attach.softhca_report$' \
+ours='softhca_context_closing.softhca_context_opened.softhca_fault_api.softhca_idle_hook'
+expect 0 "^__asan_default_options.$ours.softhca_kick_attach.softhca_report\$" \
 	env LC_ALL=C sort <(comm -23 <(symbols "$preload") <(symbols "$libc"))
