@@ -11,7 +11,14 @@
 #include "simulator/transport/objects.h"
 
 /* Stored in the fabric, so the order is part of its layout. */
-enum hca_model_id { HCA_MLX4, HCA_MLX4_ROCE, HCA_MTHCA, HCA_MTHCA_TAVOR, HCA_CXGB3, HCA_MODELS };
+enum hca_model_id {
+	HCA_MLX4,
+	HCA_MLX4_ROCE,
+	HCA_MTHCA,
+	HCA_MTHCA_TAVOR,
+	HCA_CXGB3,
+	HCA_MODELS
+};
 
 /* What a page of the command file is to the bus. */
 enum register_page {

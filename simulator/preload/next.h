@@ -27,13 +27,13 @@ void *next_resolve(struct next_symbol *symbol);
  * use puts an entry in one section, and a constructor resolves them all, since dlsym() is unsafe in
  * signal handlers and disturbs dlerror(). Calls that come before the constructor resolve their own.
  */
-#define NEXT(function)                                                                            \
-	({                                                                                        \
-		static struct next_symbol symbol __attribute__((section("softhca_next"), used,    \
-								aligned(16))) = { .name = #function }; \
-		(__typeof__(&(function)))(atomic_load_explicit(&symbol.address,                   \
-							       memory_order_relaxed)              \
-						  ?: next_resolve(&symbol));                      \
+#define NEXT(function)                                                                        \
+	({                                                                                    \
+		static struct next_symbol symbol __attribute__((                              \
+			section("softhca_next"), used, aligned(16))) = { .name = #function }; \
+		(__typeof__(&(function)))(atomic_load_explicit(&symbol.address,               \
+							       memory_order_relaxed)          \
+						  ?: next_resolve(&symbol));                  \
 	})
 
 /* Turns a result or negative errno into libc's convention. */

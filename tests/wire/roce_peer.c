@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: MIT
 /*
  * mlx4-roce against a scripted peer on a plain socket, packet by packet: losses, repeats, and what
- * a sound adapter never sends. End 0 is softhca. End 1 leaves its own QP in RESET, and speaks for it.
+ * a sound adapter never sends. End 0 is softhca. End 1 leaves its own QP in RESET, and speaks for
+ * it.
  */
 #include <poll.h>
 #include <stdio.h>
@@ -96,7 +97,7 @@ static void send_bytes(const struct peer *peer, size_t size)
 	((struct roce_packet){ .opcode = (kind), .psn = (number), __VA_ARGS__ })
 #define SAY(peer, ...) send_bytes(peer, build(peer, PACKET(__VA_ARGS__)))
 /* Packet n of the pattern. */
-#define PART(peer, n) .payload = (peer)->pattern + (size_t)(n) * MTU, .length = MTU
+#define PART(peer, n) .payload = (peer)->pattern + (size_t)(n)*MTU, .length = MTU
 
 static bool has_packet(const struct peer *peer, int milliseconds)
 {
@@ -331,7 +332,8 @@ static void offence_fails_the_qp(struct end *e)
 		hear_answer(peer, 0, syndrome);
 		return;
 	}
-	expect_async(e, syndrome == ROCE_NAK_ACCESS ? IBV_EVENT_QP_ACCESS_ERR : IBV_EVENT_QP_REQ_ERR,
+	expect_async(e,
+		     syndrome == ROCE_NAK_ACCESS ? IBV_EVENT_QP_ACCESS_ERR : IBV_EVENT_QP_REQ_ERR,
 		     peer->link->qp);
 	expect_finding(NULL, offences[e->scenario->arg].finding);
 	check_poison(e->buffer, END_BUFFER_SIZE);
@@ -482,7 +484,8 @@ static void unsuitable_answer_writes_nothing(struct end *e)
 		check_poison(e->buffer, MTU);
 		return;
 	}
-	hear(peer, e->scenario->opcode == IBV_WR_RDMA_READ ? ROCE_READ_REQUEST : ROCE_WRITE_ONLY, 0);
+	hear(peer, e->scenario->opcode == IBV_WR_RDMA_READ ? ROCE_READ_REQUEST : ROCE_WRITE_ONLY,
+	     0);
 	SAY(peer, ROCE_READ_RESPONSE_ONLY, 0, .length = e->scenario->arg);
 }
 
