@@ -10,7 +10,7 @@ fi
 launcher=$(realpath "$1")
 # A launcher may have to download its kernel, which it cannot do once it is cut off.
 [[ -n ${WIRE_ISOLATED:-} ]] || "$launcher" true || exit
-export HARNESS_PATIENCE=${HARNESS_PATIENCE:-4}
+export HARNESS_PATIENCE=${HARNESS_PATIENCE:-10}
 # shellcheck source=tests/wire/network.sh
 . "$(dirname "$0")/network.sh"
 

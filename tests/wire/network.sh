@@ -58,8 +58,9 @@ make_network() {
 	for ((n = 1; n <= $1; n++)); do raise_wire "$n" "$2"; done
 }
 
-# lose_packets PERCENT: each machine drops that share of what arrives. A batch of segments would
-# pass through the rule as one packet, so the interfaces are made to send them singly.
+# lose_packets PERCENT: each machine drops that share of what arrives, but for a program's own UC
+# and UD packets, which nothing would send again. A run of segments would pass through the rule as
+# one packet, so the interfaces are made to send them singly.
 lose_packets() {
 	local n
 	for ((n = 1; n <= machines; n++)); do
@@ -68,6 +69,8 @@ lose_packets() {
 			table ip loss {
 				chain input {
 					type filter hook input priority 0
+					udp dport 4791 @th,64,3 1 accept comment "UC"
+					udp dport 4791 @th,64,3 3 @th,104,24 != 1 accept comment "UD, but for the CM"
 					iifname wire0 numgen random mod 100 < $1 counter drop
 				}
 			}

@@ -4,3 +4,35 @@ add_executable(wire-roce_peer roce_peer.c)
 target_link_libraries(wire-roce_peer PRIVATE harness softhca-core)
 add_wire_test(peer mlx4-roce COMMAND ${here}/suite.sh 0 $<TARGET_FILE:wire-roce_peer>)
 add_wire_test(port mlx4-roce COMMAND ${here}/roce_port.sh)
+
+add_wire_test(tools-2 mlx4-roce COMMAND ${here}/roce_tools.sh 2)
+foreach(loss 0 2)
+  add_wire_test(everything-${loss} mlx4-roce
+    COMMAND ${here}/roce_tools.sh ${loss} everything LABELS long)
+endforeach()
+
+# The verbs and CM suites between two machines, as wire/SUITE-LOSS/mlx4-roce.
+set(routine cm-connect-2 verbs-atomics-2 verbs-migration-0 verbs-multicast-0 verbs-opcodes-2
+  verbs-xrc-0)
+set(left_out
+  cm-addresses-.     # the addresses of simulated hosts
+  cm-iwarp-.
+  cm-party-.         # a library
+  verbs-counters-2   # a packet that is sent twice counts twice
+  verbs-wrap_cq-.)   # 2^24 round trips
+list(JOIN left_out "|" left_out)
+file(GLOB sources RELATIVE ${here}/.. ../cm/*.c ../verbs/*.c)
+list(TRANSFORM sources REPLACE "(.*)/(.*)\\.c" "\\1-\\2" OUTPUT_VARIABLE suites)
+foreach(suite IN LISTS suites)
+  foreach(loss 0 2)
+    if(NOT TARGET ${suite} OR ${suite}-${loss} MATCHES "^(${left_out})$")
+      continue()
+    endif()
+    set(labels long)
+    if(${suite}-${loss} IN_LIST routine)
+      set(labels "")
+    endif()
+    add_wire_test(${suite}-${loss} mlx4-roce
+      COMMAND ${here}/suite.sh ${loss} $<TARGET_FILE:${suite}> LABELS ${labels})
+  endforeach()
+endforeach()

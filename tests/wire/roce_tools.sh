@@ -32,6 +32,11 @@ measure ib_read_bw -n 10 -s 1048576 -R
 
 if [[ ${2:-} == everything ]]; then
 	pingpong srq -e
+	pingpong uc -e -s 20000
+	pingpong ud -e
+	serve udaddy -b "$server"
+	call 2 udaddy -s "$server"
+	expect_printed client 'return status 0'
 	serve ucmatose -b "$server" -c 16
 	call 2 ucmatose -s "$server" -c 16
 	for verb in send write read atomic; do
@@ -44,14 +49,5 @@ if [[ ${2:-} == everything ]]; then
 	done
 fi
 
-if ((loss)); then
-	(($(packets_lost) > 0)) || fail "no packet was lost"
-else
-	# These programs wait for ever for a lost message.
-	pingpong uc -e -s 20000
-	pingpong ud -e
-	serve udaddy -b "$server"
-	call 2 udaddy -s "$server"
-	expect_printed client 'return status 0'
-fi
+((loss == 0 || $(packets_lost) > 0)) || fail "no packet was lost"
 expect_nothing_left
