@@ -30,8 +30,8 @@ test_release() (
 		exit 1
 	fi
 	ctest --test-dir "$build" --parallel "$(nproc)" --output-on-failure --no-tests=error \
-		--progress --label-regex '^(verbs|cm)$' --label-exclude '^long$' \
-		--tests-regex '/kick$|/mlx4/stock$'
+		--label-regex '^(verbs|cm)$' --label-exclude '^long$' \
+		--tests-regex '/(mlx4|mthca|cxgb3)/kick$|^cm/|^verbs/opcodes/'
 )
 
 failed=()
