@@ -84,7 +84,7 @@ static void add_rate(json_t *row, const json_t *earlier, const char *counter, do
 
 	/* A counter goes back when its QP is reset, or its fabric starts anew. */
 	json_object_set_new(row, key,
-			    earlier && moved >= 0 ? json_integer((double)moved / seconds + 0.5)
+			    earlier && moved >= 0 ? json_integer((double)moved / seconds)
 						  : json_null());
 	free(key);
 }

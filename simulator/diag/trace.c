@@ -99,21 +99,27 @@ static bool join(int fd, bool fresh)
 	       lock(fd, F_OFD_SETLKW, F_RDLCK, MEMBERS) && lock(fd, F_OFD_SETLK, F_UNLCK, GATE);
 }
 
+/* Returns why the file cannot be used, or NULL. */
+static const char *adopt(int fd, bool fresh)
+{
+	if (fd < 0 || fstat(fd, &file.identity))
+		return strerror(errno);
+	if (!S_ISREG(file.identity.st_mode))
+		return "it is not a regular file";
+	if (!join(fd, fresh))
+		return strerror(errno);
+	/* Scripts choose low descriptors by number. */
+	file.fd = fcntl(fd, F_DUPFD_CLOEXEC, FIRST_OWN_DESCRIPTOR);
+	return file.fd < 0 ? strerror(errno) : NULL;
+}
+
 int trace_open(const char *path, bool fresh)
 {
 	const int saved_errno = errno;
 	const int fd = open(path, O_RDWR | O_CREAT | O_APPEND | O_CLOEXEC | O_NOCTTY, 0666);
-	const char *cause = NULL;
+	const char *cause = adopt(fd, fresh);
 	struct rlimit limit;
 
-	if (fd < 0 || fstat(fd, &file.identity))
-		cause = strerror(errno);
-	else if (!S_ISREG(file.identity.st_mode))
-		cause = "it is not a regular file";
-	/* Scripts choose low descriptors by number. */
-	else if (!join(fd, fresh) ||
-		 (file.fd = fcntl(fd, F_DUPFD_CLOEXEC, FIRST_OWN_DESCRIPTOR)) < 0)
-		cause = strerror(errno); // NOLINT(bugprone-branch-clone)
 	if (fd >= 0)
 		close(fd);
 	errno = saved_errno;

@@ -28,3 +28,7 @@ set_tests_properties(faults/api faults/command PROPERTIES
   LABELS faults TIMEOUT 300 ENVIRONMENT SOFTHCA_COMMAND=${SOFTHCA_BIN_DIR}/softhca)
 softhca_add_matrix_test(faults/tools COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/tools.sh
   ONLY "^mlx4/kick$" LABELS faults ENVIRONMENT SOFTHCA_COMMAND=${SOFTHCA_BIN_DIR}/softhca)
+
+# api.sh builds it. This gives the linters its command line.
+enable_language(CXX)
+add_library(faults-api OBJECT EXCLUDE_FROM_ALL api.cpp)

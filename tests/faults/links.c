@@ -147,19 +147,16 @@ static void partition_is_silent(struct end *e)
 
 static void partition_spares_other_hosts(struct end *e)
 {
-	struct link *links[3] = { 0 };
+	struct link *first = open_impatient(e);
+	struct link *second =
+		e->active ? LINK_OPEN(e, .peer = 2, .timeout = TIMEOUT, .retries = RETRIES) : first;
 
-	for (unsigned int peer = 1; peer <= 2; peer++) {
-		if (e->active || e->index == peer)
-			links[peer] = LINK_OPEN(e, .peer = e->active ? peer : 0, .timeout = TIMEOUT,
-						.retries = RETRIES);
-	}
 	inject_between(e, "partition:peer=3");
 	if (!e->active)
 		return;
-	post_op(links[1], IBV_WR_RDMA_WRITE, 1, 0, 8);
-	expect_sent(links[1], 1, IBV_WR_RDMA_WRITE);
-	time_out_and_flush(links[2], "keeps host 1 from host 3");
+	post_op(first, IBV_WR_RDMA_WRITE, 1, 0, 8);
+	expect_sent(first, 1, IBV_WR_RDMA_WRITE);
+	time_out_and_flush(second, "keeps host 1 from host 3");
 }
 
 static void old_lid_leads_nowhere(struct end *e)
