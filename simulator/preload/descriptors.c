@@ -1,8 +1,7 @@
 // SPDX-License-Identifier: MIT
-/* Wrappers that pass commands to the simulator's files, follow their descriptors, and see waits. */
+/* Wrappers that pass commands to the simulator's files, and follow their descriptors. */
 #include <fcntl.h>
 #include <limits.h>
-#include <poll.h>
 #include <pthread.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -11,9 +10,9 @@
 
 #include "simulator/kernel/cm/interface.h"
 #include "simulator/kernel/file.h"
-#include "simulator/kernel/uverbs/waits.h"
 #include "simulator/preload/next.h"
 #include "simulator/preload/session.h"
+#include "simulator/preload/sleep.h"
 
 static void put_file(void *file)
 {
@@ -44,65 +43,6 @@ EXPORT ssize_t write(int fd, const void *buffer, size_t length)
 		return write_command(file, fd, buffer, length);
 	file_put(file);
 	return libc_result(-EINVAL);
-}
-
-/* The completion channels that a thread sleeps on. Any beyond these go unwatched. */
-struct sleep {
-	unsigned int count;
-	struct wait *waits[8];
-};
-
-static void sleep_on(struct sleep *sleep, int fd, bool alone)
-{
-	struct wait *wait = sleep->count < ARRAY_SIZE(sleep->waits) ? wait_begin(fd, alone) : NULL;
-
-	if (wait)
-		sleep->waits[sleep->count++] = wait;
-}
-
-static void wake_up(void *argument)
-{
-	const struct sleep *sleep = argument;
-
-	for (unsigned int i = 0; i < sleep->count; i++)
-		wait_end(sleep->waits[i]);
-}
-
-static __attribute__((noinline)) ssize_t watched_read(int fd, void *buffer, size_t length)
-{
-	struct sleep sleep = { 0 };
-	ssize_t result;
-
-	sleep_on(&sleep, fd, true);
-	pthread_cleanup_push(wake_up, &sleep);
-	result = NEXT(read)(fd, buffer, length);
-	pthread_cleanup_pop(true);
-	return result;
-}
-
-EXPORT ssize_t read(int fd, void *buffer, size_t length)
-{
-	return (unlikely(diag_options.check) ? watched_read : NEXT(read))(fd, buffer, length);
-}
-
-static __attribute__((noinline)) int watched_poll(struct pollfd *fds, nfds_t count, int timeout)
-{
-	struct sleep sleep = { 0 };
-	int result;
-
-	for (nfds_t i = 0; fds && timeout && i < count; i++) {
-		if (fds[i].events & POLLIN)
-			sleep_on(&sleep, fds[i].fd, count == 1);
-	}
-	pthread_cleanup_push(wake_up, &sleep);
-	result = NEXT(poll)(fds, count, timeout);
-	pthread_cleanup_pop(true);
-	return result;
-}
-
-EXPORT int poll(struct pollfd *fds, nfds_t count, int timeout)
-{
-	return (unlikely(diag_options.check) ? watched_poll : NEXT(poll))(fds, count, timeout);
 }
 
 /* Linux answers these for any file, before its driver sees them. */
@@ -141,6 +81,7 @@ static void closing(unsigned int first, unsigned int last)
 	const int saved_errno = errno;
 
 	file_closing(first, last);
+	sleep_forget_descriptors(first, last);
 	errno = saved_errno;
 }
 

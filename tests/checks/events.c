@@ -2,6 +2,7 @@
 /* Mistakes in waiting for events. Each would hang, so a second thread ends the wait. */
 #include <poll.h>
 #include <pthread.h>
+#include <sys/epoll.h>
 #include <unistd.h>
 
 #include "tests/checks/rig.h"
@@ -37,13 +38,54 @@ static void *rescue_waiter(void *wrong)
 	return NULL;
 }
 
-static void wait_for_event(bool wrong, bool by_poll)
+static void sleep_in_poll(void)
 {
 	struct pollfd fds[] = { { .fd = -1 }, { .fd = channel->fd, .events = POLLIN } };
+
+	REQUIRE(poll(fds, 2, -1) == 1);
+}
+
+static void sleep_in_ppoll(void)
+{
+	REQUIRE(ppoll(&(struct pollfd){ .fd = channel->fd, .events = POLLIN }, 1, NULL, NULL) == 1);
+}
+
+static void sleep_in_select(void)
+{
+	fd_set fds;
+
+	FD_ZERO(&fds);
+	FD_SET(channel->fd, &fds);
+	REQUIRE(select(channel->fd + 1, &fds, NULL, NULL, NULL) == 1);
+}
+
+static int set_with_channel(void)
+{
+	const int set = epoll_create1(EPOLL_CLOEXEC);
+
+	REQUIRE(!epoll_ctl(set, EPOLL_CTL_ADD, channel->fd,
+			   &(struct epoll_event){ .events = EPOLLIN }));
+	return set;
+}
+
+static void sleep_in_epoll(void)
+{
+	REQUIRE(epoll_wait(set_with_channel(), &(struct epoll_event){ 0 }, 1, -1) == 1);
+}
+
+static void sleep_in_epoll_pwait(void)
+{
+	REQUIRE(epoll_pwait(set_with_channel(), &(struct epoll_event){ 0 }, 1, -1, NULL) == 1);
+}
+
+/* Without a function to sleep in, it sleeps in ibv_get_cq_event(). */
+static void wait_for_event(bool wrong, void (*sleep_in)(void))
+{
 	pthread_t thread;
 
 	REQUIRE(!pthread_create(&thread, NULL, rescue_waiter, &wrong));
-	REQUIRE(!by_poll || poll(fds, 2, -1) == 1);
+	if (sleep_in)
+		sleep_in();
 	fetch_event();
 	ibv_ack_cq_events(receive_cq, 1);
 	REQUIRE(!pthread_join(thread, NULL));
@@ -53,7 +95,7 @@ static void never_armed(bool wrong)
 {
 	rig_start();
 	REQUIRE(wrong || !ibv_req_notify_cq(receive_cq, 0));
-	wait_for_event(wrong, false);
+	wait_for_event(wrong, NULL);
 }
 
 static void start_with_one_event(void)
@@ -65,7 +107,7 @@ static void start_with_one_event(void)
 	next_completion(receive_cq);
 }
 
-static void not_armed_again(bool wrong)
+static void wait_for_second_event(bool wrong, void (*sleep_in)(void))
 {
 	start_with_one_event();
 	ibv_ack_cq_events(receive_cq, 1);
@@ -73,7 +115,47 @@ static void not_armed_again(bool wrong)
 		deliver_message();
 	else
 		REQUIRE(!ibv_req_notify_cq(receive_cq, 0));
-	wait_for_event(wrong, true);
+	wait_for_event(wrong, sleep_in);
+}
+
+static void not_armed_again(bool wrong)
+{
+	wait_for_second_event(wrong, sleep_in_poll);
+}
+
+static void unarmed_in_ppoll(bool wrong)
+{
+	wait_for_second_event(wrong, sleep_in_ppoll);
+}
+
+static void unarmed_in_select(bool wrong)
+{
+	wait_for_second_event(wrong, sleep_in_select);
+}
+
+static void unarmed_in_epoll(bool wrong)
+{
+	wait_for_second_event(wrong, sleep_in_epoll);
+}
+
+static void unarmed_in_epoll_pwait(bool wrong)
+{
+	wait_for_second_event(wrong, sleep_in_epoll_pwait);
+}
+
+/* Not a mistake: the channel has left the set, or the set has been closed. */
+static void sleeps_elsewhere(bool by_closing)
+{
+	int set;
+
+	rig_start();
+	deliver_message();
+	set = set_with_channel();
+	if (by_closing)
+		REQUIRE(!close(set) && epoll_create1(EPOLL_CLOEXEC) == set);
+	else
+		REQUIRE(!epoll_ctl(set, EPOLL_CTL_DEL, channel->fd, NULL));
+	REQUIRE(!epoll_wait(set, &(struct epoll_event){ 0 }, 1, LONG_WAIT_MICROSECONDS / 1000));
 }
 
 static void *acknowledge_late(void *cq)
@@ -126,6 +208,12 @@ static void unacknowledged_async(bool wrong)
 const struct program event_programs[] = {
 	{ "missed-event", "never-armed", never_armed, "check warning" },
 	{ "missed-event", "not-armed-again", not_armed_again, "check warning" },
+	{ "missed-event", "unarmed-in-ppoll", unarmed_in_ppoll, "check warning unlisted mlx4" },
+	{ "missed-event", "unarmed-in-select", unarmed_in_select, "check warning unlisted mlx4" },
+	{ "missed-event", "unarmed-in-epoll", unarmed_in_epoll, "check warning unlisted mlx4" },
+	{ "missed-event", "unarmed-in-epoll-pwait", unarmed_in_epoll_pwait,
+	  "check warning unlisted mlx4" },
+	{ NULL, "sleeps-elsewhere", sleeps_elsewhere, "check mlx4" },
 	{ "missed-event", "unacknowledged-event", unacknowledged_event, "check warning" },
 	{ "missed-event", "unacknowledged-async", unacknowledged_async, "check warning unlisted" },
 	{ 0 },

@@ -32,6 +32,8 @@ IS_DEFAULT = (
     and os.environ.get("SOFTHCA_BUS", "kick") == "kick"
     and not STOCK
 )
+# Some of the programs leak on purpose.
+ENVIRONMENT = {**os.environ, "LSAN_OPTIONS": "detect_leaks=0"}
 
 Program = namedtuple("Program", "name rule needs")
 Result = namedtuple("Result", "status stderr findings")
@@ -50,6 +52,7 @@ def run(options, *command):
         done = subprocess.run(
             [SOFTHCA, "run", "--private", "--report", "report", *options, "--", *command],
             cwd=directory,
+            env=ENVIRONMENT,
             capture_output=True,
             text=True,
             errors="replace",

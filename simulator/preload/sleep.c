@@ -1,0 +1,217 @@
+// SPDX-License-Identifier: MIT
+/*
+ * Wrappers that tell the kernel when a thread sleeps on a completion channel. Without --check each
+ * is one test and a jump.
+ */
+#include "simulator/preload/sleep.h"
+
+#include <poll.h>
+#include <pthread.h>
+#include <sys/epoll.h>
+#include <sys/param.h>
+#include <sys/select.h>
+#include <unistd.h>
+
+#include "simulator/kernel/uverbs/uverbs.h"
+#include "simulator/kernel/uverbs/waits.h"
+#include "simulator/preload/next.h"
+
+/* Channels beyond these go unwatched. */
+enum {
+	CHANNELS_PER_SLEEP = 8,
+	MAX_MEMBERSHIPS = 64
+};
+
+struct sleep {
+	unsigned int count;
+	struct wait *waits[CHANNELS_PER_SLEEP];
+};
+
+/* Which epoll set has which channel: membership(), or 0 in a free entry. */
+static _Atomic uint64_t memberships[MAX_MEMBERSHIPS];
+
+static uint64_t membership(int set, int fd)
+{
+	return (uint64_t)(uint32_t)set << 32 | (uint32_t)fd;
+}
+
+static void sleep_on(struct sleep *sleep, int fd, bool alone)
+{
+	struct wait *wait = sleep->count < CHANNELS_PER_SLEEP ? wait_begin(fd, alone) : NULL;
+
+	if (wait)
+		sleep->waits[sleep->count++] = wait;
+}
+
+static void wake_up(void *argument)
+{
+	const struct sleep *sleep = argument;
+
+	for (unsigned int i = 0; i < sleep->count; i++)
+		wait_end(sleep->waits[i]);
+}
+
+/* Has the value of the call, in which the thread may be cancelled. */
+#define ASLEEP(channels, call)                          \
+	({                                              \
+		struct sleep sleep_ = (channels);       \
+		__typeof__(call) result_;               \
+		pthread_cleanup_push(wake_up, &sleep_); \
+		result_ = (call);                       \
+		pthread_cleanup_pop(true);              \
+		result_;                                \
+	})
+
+#define WATCHED(name) (unlikely(diag_options.check) ? watched_##name : NEXT(name))
+
+static struct sleep on_descriptor(int fd)
+{
+	struct sleep sleep = { 0 };
+
+	sleep_on(&sleep, fd, true);
+	return sleep;
+}
+
+static ssize_t watched_read(int fd, void *buffer, size_t length)
+{
+	return ASLEEP(on_descriptor(fd), NEXT(read)(fd, buffer, length));
+}
+
+EXPORT ssize_t read(int fd, void *buffer, size_t length)
+{
+	return WATCHED(read)(fd, buffer, length);
+}
+
+static struct sleep on_list(const struct pollfd *fds, nfds_t count)
+{
+	struct sleep sleep = { 0 };
+
+	for (nfds_t i = 0; fds && i < count; i++) {
+		if (fds[i].events & POLLIN)
+			sleep_on(&sleep, fds[i].fd, count == 1);
+	}
+	return sleep;
+}
+
+static int watched_poll(struct pollfd *fds, nfds_t count, int timeout)
+{
+	return ASLEEP(on_list(fds, count), NEXT(poll)(fds, count, timeout));
+}
+
+EXPORT int poll(struct pollfd *fds, nfds_t count, int timeout)
+{
+	return WATCHED(poll)(fds, count, timeout);
+}
+
+static int watched_ppoll(struct pollfd *fds, nfds_t count, const struct timespec *timeout,
+			 const sigset_t *mask)
+{
+	return ASLEEP(on_list(fds, count), NEXT(ppoll)(fds, count, timeout, mask));
+}
+
+EXPORT int ppoll(struct pollfd *fds, nfds_t count, const struct timespec *timeout,
+		 const sigset_t *mask)
+{
+	return WATCHED(ppoll)(fds, count, timeout, mask);
+}
+
+static struct sleep on_bits(const fd_set *fds, int count)
+{
+	struct sleep sleep = { 0 };
+
+	for (int fd = 0; fds && fd < MIN(count, FD_SETSIZE); fd++) {
+		if (FD_ISSET(fd, fds))
+			sleep_on(&sleep, fd, false);
+	}
+	return sleep;
+}
+
+static int watched_select(int count, fd_set *reading, fd_set *writing, fd_set *exceptional,
+			  struct timeval *timeout)
+{
+	return ASLEEP(on_bits(reading, count),
+		      NEXT(select)(count, reading, writing, exceptional, timeout));
+}
+
+EXPORT int select(int count, fd_set *reading, fd_set *writing, fd_set *exceptional,
+		  struct timeval *timeout)
+{
+	return WATCHED(select)(count, reading, writing, exceptional, timeout);
+}
+
+/* In the first entry that has it, if any. */
+static void replace_membership(uint64_t old, uint64_t new)
+{
+	for (unsigned int i = 0; i < MAX_MEMBERSHIPS; i++) {
+		uint64_t expected = old;
+
+		if (memberships[i] == old &&
+		    atomic_compare_exchange_strong(&memberships[i], &expected, new))
+			return;
+	}
+}
+
+static int watched_epoll_ctl(int set, int operation, int fd, struct epoll_event *event)
+{
+	const int result = NEXT(epoll_ctl)(set, operation, fd, event);
+	struct channel *channel = result ? NULL : channel_find(fd);
+
+	if (!channel)
+		return result;
+	file_put(&channel->file);
+	replace_membership(membership(set, fd), 0);
+	if (operation != EPOLL_CTL_DEL && (event->events & EPOLLIN))
+		replace_membership(0, membership(set, fd));
+	return 0;
+}
+
+EXPORT int epoll_ctl(int set, int operation, int fd, struct epoll_event *event)
+{
+	return WATCHED(epoll_ctl)(set, operation, fd, event);
+}
+
+void sleep_forget_descriptors(unsigned int first, unsigned int last)
+{
+	for (unsigned int i = 0; diag_options.check && i < MAX_MEMBERSHIPS; i++) {
+		uint64_t entry = memberships[i];
+		const uint32_t set = entry >> 32, fd = entry;
+
+		if (entry && ((set >= first && set <= last) || (fd >= first && fd <= last)))
+			atomic_compare_exchange_strong(&memberships[i], &entry, 0);
+	}
+}
+
+static struct sleep on_set(int set)
+{
+	struct sleep sleep = { 0 };
+
+	for (unsigned int i = 0; i < MAX_MEMBERSHIPS; i++) {
+		const uint64_t entry = memberships[i];
+
+		if (entry && entry == membership(set, (int)entry))
+			sleep_on(&sleep, (int)entry, false);
+	}
+	return sleep;
+}
+
+static int watched_epoll_wait(int set, struct epoll_event *events, int count, int timeout)
+{
+	return ASLEEP(on_set(set), NEXT(epoll_wait)(set, events, count, timeout));
+}
+
+EXPORT int epoll_wait(int set, struct epoll_event *events, int count, int timeout)
+{
+	return WATCHED(epoll_wait)(set, events, count, timeout);
+}
+
+static int watched_epoll_pwait(int set, struct epoll_event *events, int count, int timeout,
+			       const sigset_t *mask)
+{
+	return ASLEEP(on_set(set), NEXT(epoll_pwait)(set, events, count, timeout, mask));
+}
+
+EXPORT int epoll_pwait(int set, struct epoll_event *events, int count, int timeout,
+		       const sigset_t *mask)
+{
+	return WATCHED(epoll_pwait)(set, events, count, timeout, mask);
+}
