@@ -29,9 +29,10 @@ test_release() (
 		echo "compat.sh: that is not release $1" >&2
 		exit 1
 	fi
+	# Releases differ in how they call a provider, which the providers have in common.
 	ctest --test-dir "$build" --parallel "$(nproc)" --output-on-failure --no-tests=error \
 		--label-regex '^(verbs|cm)$' --label-exclude '^long$' \
-		--tests-regex '/(mlx4|mthca|cxgb3)/kick$|^cm/|^verbs/opcodes/'
+		--tests-regex '/mlx4/kick$|^cm/(connect|tools)/|^verbs/(cq|query|rnr)/'
 )
 
 failed=()
