@@ -342,6 +342,7 @@ size_t stream_receive(struct stream *stream, const uint8_t *bytes, size_t length
 		if (unlikely(capture_is_on()))
 			capture_tcp_data(&own_capture, &stream->flow, TCP_THEIRS, bytes + used,
 					 size);
+		stream->nudge_due = 0;
 		take_fpdu(stream, bytes + used);
 		used += size;
 	}

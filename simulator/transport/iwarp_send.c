@@ -70,6 +70,15 @@ void stream_terminate(struct stream *stream, enum terminate_cause cause)
 	stream->phase = STREAM_TERMINATING;
 }
 
+void stream_nudge(struct stream *stream)
+{
+	if (stream->phase != STREAM_OPEN || !stream->issued || stream->out_end || stream->progress)
+		return;
+	begin_segment(stream,
+		      &(struct ddp_segment){ .opcode = RDMAP_WRITE, .last = true, .stag = 1 });
+	end_segment(stream, 0);
+}
+
 /* Each of the next three returns false if it has to wait, or has failed the QP. */
 
 static bool answer_read(struct stream *stream)

@@ -21,6 +21,12 @@
 #define ENDING_POLL (2 * MILLISECOND)
 #define ENDING_PATIENCE (60 * SECOND)
 
+/*
+ * Linux's siw sends its MPA reply before it listens to the socket, and overlooks what arrives in
+ * between until more follows. So a client that has heard nothing for this long sends more, once.
+ */
+#define NUDGE_DELAY SECOND
+
 enum {
 	BUFFERS_SIZE = 2 * STREAM_BUFFER
 };
@@ -148,8 +154,9 @@ static void stream_free(struct stream *stream)
 
 static void stop_reading(struct stream *stream, bool by_reset)
 {
-	capture_end(stream, TCP_THEIRS, by_reset ? TH_RST : TH_FIN);
 	lane_lock(own_space, stream->lane);
+	if (!stream->is_broken)
+		capture_end(stream, TCP_THEIRS, by_reset ? TH_RST : TH_FIN);
 	stream->is_broken |= by_reset;
 	stream->peer_is_done = true;
 	watch_stop(stream->socket);
@@ -167,6 +174,10 @@ static void carry_on(struct timer *timer)
 	bool over = false;
 
 	lane_lock(own_space, stream->lane);
+	if (stream->qp && stream->nudge_due && now >= stream->nudge_due) {
+		stream->nudge_due = 0;
+		stream_nudge(stream);
+	}
 	if (stream->qp)
 		stream_run(stream->qp);
 	else if (!(over = wind_down(stream)))
@@ -204,7 +215,8 @@ static void ready(struct watch *watch, uint32_t events)
 {
 	struct stream *stream = container_of(watch, struct stream, watch);
 
-	if (events != EPOLLOUT)
+	/* A polling thread may have seen the end since this event was fetched. */
+	if (events != EPOLLOUT && !stream->peer_is_done)
 		read_socket(stream);
 	if (!(events & EPOLLOUT) && !stream->has_work)
 		return;
@@ -239,6 +251,7 @@ int stream_open(struct qp *qp, const struct iwarp_connection *connection)
 			.issued = qp->state->sends_done,
 			.handed = qp->state->sends_done,
 			.rtr = connection->rtr,
+			.nudge_due = connection->active ? clock_now() + NUDGE_DELAY : 0,
 			.in = buffers,
 			.out = buffers + STREAM_BUFFER,
 		};
@@ -246,6 +259,8 @@ int stream_open(struct qp *qp, const struct iwarp_connection *connection)
 			pthread_mutex_lock(&streams_mutex);
 			LIST_INSERT_HEAD(&streams, stream, link);
 			pthread_mutex_unlock(&streams_mutex);
+			if (connection->active)
+				timer_start(&stream->timer, NUDGE_DELAY);
 			qp->stream = stream;
 			qp->remote = &ops;
 			return 0;

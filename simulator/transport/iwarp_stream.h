@@ -63,7 +63,8 @@ struct stream {
 	/* The service thread's own. */
 	uint32_t sends_in, reads_in;
 	uint32_t in_length;
-	bool has_work; /* what has just been received lets more be sent or completed */
+	uint64_t nudge_due; /* or 0 */
+	bool has_work;	    /* what has just been received lets more be sent or completed */
 
 	/* Pages that a quiet connection never touches cost no memory. */
 	uint8_t *in, *out;
@@ -113,6 +114,8 @@ void streams_finish(void);
 
 /* Sends and completes all that can be, and flushes the QP if it has failed. Returns false. */
 bool stream_run(struct qp *qp);
+/* Sends an empty write, if requests have gone and none is on its way. */
+void stream_nudge(struct stream *stream);
 /* Completes what can be, and ends the output with a TERMINATE. The caller fails the QP. */
 void stream_terminate(struct stream *stream, enum terminate_cause cause);
 

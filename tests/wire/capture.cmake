@@ -6,9 +6,11 @@ foreach(model mlx4-roce cxgb3)
 endforeach()
 
 set(suites)
-foreach(topic datagrams multicast opcodes protection rnr)
-  list(APPEND suites $<TARGET_FILE:verbs-${topic}>)
+foreach(suite cm-connect verbs-datagrams verbs-multicast verbs-opcodes verbs-protection verbs-rnr)
+  if(TARGET ${suite})
+    list(APPEND suites $<TARGET_FILE:${suite}>)
+  endif()
 endforeach()
 softhca_add_matrix_test(wire/capture-suites
-  COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/capture.sh local ${suites} $<TARGET_FILE:cm-connect>
+  COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/capture.sh local ${suites}
   ONLY "/kick$" LABELS wire long ENVIRONMENT SOFTHCA_COMMAND=${SOFTHCA_BIN_DIR}/softhca)

@@ -578,6 +578,25 @@ static void reads_wait_for_the_peers_ird(struct end *e)
 		OK(close(peer));
 }
 
+static void silent_server_is_nudged(struct end *e)
+{
+	struct party *p = party_open(e);
+	struct remote region;
+	const int peer = connect_to_client(p, &region);
+
+	if (e->active) {
+		post_read(p);
+		expect_wc(p->cq, 1, IBV_WC_SUCCESS);
+	} else {
+		hear(peer, sealed(read_request(1, region, MESSAGE, (struct remote){ 99, SINK })));
+		hear(peer, sealed(tagged(WRITE, 1, 0)));
+		say(peer, sealed(with_data(tagged(RESPONSE, region.rkey, region.addr), MESSAGE)));
+	}
+	end_sync(e);
+	if (!e->active)
+		OK(close(peer));
+}
+
 /* The argument changes the key (0), the address (1), or the length by one more (2) or less (3). */
 static void response_must_match_its_read(struct end *e)
 {
@@ -651,6 +670,7 @@ static const struct scenario scenarios[] = {
 	PAIR(close_within_a_frame_is_a_reset),
 	PAIR(client_falls_back_to_revision_1),
 	PAIR(client_refuses_an_ord_above_its_ird),
+	PAIR(silent_server_is_nudged),
 	PAIR(reads_wait_for_the_peers_ird),
 	PAIR(response_must_match_its_read, .arg = 0),
 	PAIR(response_must_match_its_read, .arg = 1),

@@ -27,9 +27,12 @@ if [[ ${2:-} == everything ]]; then
 	allowed=iwarp-first-send call 2 ucmatose -s "$server" -c 16
 	serve rstream -b "$server" -C 10 -S 40000 -I 1 -T v
 	allowed=iwarp-first-send call 2 rstream -s "$server" -C 10 -S 40000 -I 1 -T v
+	# A loss often costs TCP 0.2 s, which the largest of all sizes would multiply.
+	sizes=(-a)
+	(($1 == 0)) || sizes=(-s 200000)
 	for verb in send write read; do
-		perftest "ib_${verb}_lat" -a -n 5
-		perftest "ib_${verb}_bw" -a -n 5
+		perftest "ib_${verb}_lat" "${sizes[@]}" -n 5
+		perftest "ib_${verb}_bw" "${sizes[@]}" -n 5
 		perftest "ib_${verb}_bw" -n 2000 -s 4096
 		perftest "ib_${verb}_bw" -n 50 -b -q 4
 	done
