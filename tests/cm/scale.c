@@ -44,6 +44,8 @@ static struct usage measure(void)
 static bool advance(struct party *p, struct rdma_cm_id **ids, unsigned *count)
 {
 	const struct rdma_cm_event *event = &next_event(p)->event;
+	struct rdma_conn_param param = p->param;
+	unsigned index;
 
 	assert_int_equal(event->status, 0);
 	if (event->event == RDMA_CM_EVENT_ADDR_RESOLVED) {
@@ -54,10 +56,16 @@ static bool advance(struct party *p, struct rdma_cm_id **ids, unsigned *count)
 		return true;
 	assert_int_equal(event->event, p->end->active ? RDMA_CM_EVENT_ROUTE_RESOLVED
 						      : RDMA_CM_EVENT_CONNECT_REQUEST);
-	assert_in_range(*count, 0, CONNECTIONS - 1);
-	ids[(*count)++] = event->id;
+	/* Over a wire the requests may come in any order, so each brings its number. */
+	index = (*count)++;
+	if (!p->end->active)
+		memcpy(&index, p->seen.data, sizeof(index));
+	assert_in_range(index, 0, CONNECTIONS - 1);
+	ids[index] = event->id;
+	param.private_data = &index;
+	param.private_data_len = sizeof(index);
 	add_qp(p, event->id);
-	OK((p->end->active ? rdma_connect : rdma_accept)(event->id, &p->param));
+	OK((p->end->active ? rdma_connect : rdma_accept)(event->id, &param));
 	return false;
 }
 
