@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: MIT
 /*
  * While a program polls, the service thread does not listen to the socket. Nothing says that the
- * program has stopped, so a timer looks, and input can wait for two of its periods. A program that
- * lets this happen is not trusted again for a while.
+ * program has stopped, so a timer looks, and input can wait for about one of its periods. A program
+ * that lets this happen is not trusted again for a while.
  */
 #include "simulator/fabric/polling.h"
 
@@ -17,12 +17,13 @@
 #define DISTRUST (20 * REVIEW_PERIOD)
 /* Polls that are closer together than this are a spin. */
 #define SPIN_GAP (5 * MICROSECOND)
+/* A program that has not polled for this long has stopped. */
+#define PAUSE (100 * MICROSECOND)
 /* A socket that has been quiet for longer is not worth a system call at each poll. */
 #define QUIET (10 * MILLISECOND)
 
 enum {
-	SPIN_POLLS = 8,
-	POLLS_PER_REVIEW = 4
+	SPIN_POLLS = 8
 };
 
 static void review(struct timer *timer);
@@ -104,13 +105,12 @@ static void review(struct timer *timer)
 {
 	const uint64_t now = clock_now();
 
-	if (lent && polls < POLLS_PER_REVIEW)
+	if (lent && now - last_poll > PAUSE)
 		trusted_from = now + DISTRUST;
 	if (now < trusted_from || now - last_input > QUIET)
 		polling_end();
 	if (lent)
 		timer_start(timer, REVIEW_PERIOD);
-	polls = 0;
 }
 
 static void consider_lending(void)
@@ -122,6 +122,7 @@ static void consider_lending(void)
 	if (now - last_input > QUIET) {
 		replace_offer(NULL);
 	} else if (polls >= SPIN_POLLS && now >= trusted_from) {
+		polls = 0;
 		set_lent(true);
 		timer_start(&reviewer, REVIEW_PERIOD);
 	}
@@ -139,10 +140,10 @@ bool polling_poll(void)
 		consider_lending();
 	watch = lent ? offered : NULL;
 	if (watch) {
-		polls++;
 		pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
 		watch->ready(watch, EPOLLIN);
 		pthread_setcancelstate(cancel_state, NULL);
+		last_poll = clock_now();
 	}
 	service_stand_down();
 	errno = saved_errno;

@@ -1,5 +1,9 @@
 set(here ${CMAKE_CURRENT_SOURCE_DIR})
 
+add_executable(wire-roce_format roce_format.c)
+target_link_libraries(wire-roce_format PRIVATE PkgConfig::CMOCKA softhca-core)
+add_wire_test(format mlx4-roce COMMAND wire-roce_format)
+
 add_executable(wire-roce_peer roce_peer.c)
 target_link_libraries(wire-roce_peer PRIVATE harness softhca-core)
 add_wire_test(peer mlx4-roce COMMAND ${here}/suite.sh 0 $<TARGET_FILE:wire-roce_peer>)
