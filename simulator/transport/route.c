@@ -41,6 +41,12 @@ static bool no_port(const struct fabric_port *source, const struct ibv_ah_attr *
 {
 	char address[96];
 
+	if (source->on_wire)
+		return reply_refuse(reply, UNANSWERED, RULE_UNREACHABLE_PEER,
+				    "no port on the fabric has %s; to reach another machine, use "
+				    "the IPv4 RoCE v2 GID on both sides, which is index %d here",
+				    describe_path(source, path, address, sizeof(address)),
+				    ROCE_GID_IPV4_V2);
 	return reply_refuse(
 		reply, UNANSWERED, RULE_UNREACHABLE_PEER,
 		"no port on the fabric has %s; use the peer's, and run both with one --fabric",
