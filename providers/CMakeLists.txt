@@ -12,6 +12,7 @@ add_library(provider_common STATIC
   common/context.c
   common/cq.c
   common/domain.c
+  common/flow.c
   common/library.c
   common/memcheck.c
   common/mlx_cq.c

@@ -21,6 +21,7 @@ struct provider_ops {
 				    struct ibv_comp_channel *channel, int vector);
 	struct ibv_cq_ex *(*create_cq_ex)(struct ibv_context *context,
 					  const struct ibv_cq_init_attr_ex *attr);
+	struct ibv_flow *(*create_flow)(struct ibv_qp *qp, struct ibv_flow_attr *attr);
 	struct ibv_qp *(*create_qp)(struct ibv_pd *pd, struct ibv_qp_init_attr *attr);
 	struct ibv_qp *(*create_qp_ex)(struct ibv_context *context,
 				       struct ibv_qp_init_attr_ex *attr);
@@ -33,6 +34,7 @@ struct provider_ops {
 	int (*dereg_mr)(struct ibv_mr *mr);
 	int (*destroy_ah)(struct ibv_ah *ah);
 	int (*destroy_cq)(struct ibv_cq *cq);
+	int (*destroy_flow)(struct ibv_flow *flow);
 	int (*destroy_qp)(struct ibv_qp *qp);
 	int (*destroy_srq)(struct ibv_srq *srq);
 	int (*detach_mcast)(struct ibv_qp *qp, const union ibv_gid *gid, uint16_t lid);

@@ -30,6 +30,8 @@ static uint32_t transport_opcodes(enum ibv_qp_type type)
 		return OPCODES_SEND | OPCODES_WRITE | OPCODES_WINDOW;
 	case IBV_QPT_UD:
 		return OPCODES_SEND & ~OPCODE_BIT(IBV_WR_SEND_WITH_INV);
+	case IBV_QPT_RAW_PACKET:
+		return OPCODE_BIT(IBV_WR_SEND);
 	default:
 		return 0;
 	}

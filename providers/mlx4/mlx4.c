@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "kernel-abi/modalias.h"
+#include "providers/common/flow.h"
 #include "providers/common/region.h"
 
 enum {
@@ -172,6 +173,7 @@ static const struct provider_ops ops = {
 	.create_ah = create_ah,
 	.create_cq = mlx4_create_cq,
 	.create_cq_ex = mlx4_create_cq_ex,
+	.create_flow = provider_create_flow,
 	.create_qp = mlx4_create_qp,
 	.create_qp_ex = mlx4_create_qp_ex,
 	.create_srq = mlx4_create_srq,
@@ -182,6 +184,7 @@ static const struct provider_ops ops = {
 	.dereg_mr = provider_dereg_mr,
 	.destroy_ah = destroy_ah,
 	.destroy_cq = mlx4_destroy_cq,
+	.destroy_flow = provider_destroy_flow,
 	.destroy_qp = mlx4_destroy_qp,
 	.destroy_srq = mlx4_destroy_srq,
 	.detach_mcast = provider_detach_mcast,

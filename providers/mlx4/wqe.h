@@ -68,7 +68,8 @@ FAST_PATH int wqe_begin(struct mlx4_qp *qp, struct mlx4_wqe *wqe, uint32_t count
 
 	if ((flags & IBV_SEND_SIGNALED) || qp->common.signal_all)
 		bits |= MLX4_WQE_SIGNALED;
-	if (flags & IBV_SEND_SOLICITED)
+	/* In a raw WQE the bit means "no ICRC". */
+	if ((flags & IBV_SEND_SOLICITED) || qp->common.library.ibv.qp_type == IBV_QPT_RAW_PACKET)
 		bits |= MLX4_WQE_SOLICITED;
 	wqe->control->srqn_flags = htobe32(bits);
 	wqe->control->immediate = 0;

@@ -174,6 +174,13 @@ enum ibv_mtu port_active_mtu(const struct fabric_port *port, enum ibv_mtu adapte
 	return port->on_wire && wires < adapters ? wires : adapters;
 }
 
+struct fabric_port *port_by_mac(const uint8_t mac[6])
+{
+	struct fabric_port *port = port_at(mac[3] << 8 | mac[4], mac[5] - 1U);
+
+	return port && !memcmp(port->mac, mac, sizeof(port->mac)) ? port : NULL;
+}
+
 struct fabric_port *port_by_gid(const union ibv_gid *gid)
 {
 	struct fabric_port *port = port_at(gid->raw[3] << 8 | gid->raw[4], gid->raw[5] - 1U);

@@ -12,7 +12,9 @@ enum {
 	/* A port's LID keeps its value modulo this when the subnet manager changes it. */
 	LID_PERIOD = (FABRIC_MAX_HOSTS + 1) * HOST_MAX_PORTS,
 	MULTICAST_LID_BASE = 0xc000,
-	MULTICAST_QPN = 0xffffff
+	MULTICAST_QPN = 0xffffff,
+	ETHERNET_MTU = 9000,
+	MAC_GROUP_BIT = 1 /* in the first byte */
 };
 
 /* Gives the ports of a new adapter their GUIDs, LIDs, MACs and IP addresses. */
@@ -29,6 +31,7 @@ enum ibv_mtu port_active_mtu(const struct fabric_port *port, enum ibv_mtu adapte
 
 /* Each returns NULL if no port has the address. IPv4 addresses are in their mapped form. */
 struct fabric_port *port_by_lid(uint16_t lid);
+struct fabric_port *port_by_mac(const uint8_t mac[6]);
 struct fabric_port *port_by_ip(const struct in6_addr *address);
 struct fabric_port *port_by_gid(const union ibv_gid *gid);
 

@@ -16,6 +16,7 @@
 #include <stdint.h>
 
 #include "simulator/fabric/fault_table.h"
+#include "simulator/fabric/flow_table.h"
 #include "simulator/fabric/lock.h"
 
 enum {
@@ -153,10 +154,11 @@ struct fabric_group {
 struct fabric {
 	uint32_t version;
 	uint64_t size;
-	pthread_mutex_t mutex; /* guards adding hosts, processes and group members */
+	pthread_mutex_t mutex; /* guards adding hosts, processes, flows and group members */
 	/* Entries past these marks are holes in the file, and touching one could raise SIGBUS. */
 	alignas(CACHE_LINE) _Atomic uint32_t process_count;
 	_Atomic uint32_t group_count;
+	_Atomic uint32_t flow_count;
 	_Atomic uint32_t port_changes; /* grows after anything that changes how packets travel */
 	_Atomic uint32_t last_wired_host;
 	_Atomic bool has_captures; /* some process has, or had, --pcap */
@@ -164,6 +166,7 @@ struct fabric {
 	struct fault_table faults;
 	struct fabric_process processes[FABRIC_MAX_PROCESSES];
 	struct fabric_group groups[FABRIC_MAX_GROUPS];
+	struct flow_entry flows[FABRIC_MAX_FLOWS];
 	struct fabric_host hosts[FABRIC_MAX_HOSTS + 1];
 };
 

@@ -4,3 +4,4 @@ target_sources(softhca-core PRIVATE cq.c error.c express.c grh.c inspect.c iwarp
 target_sources(softhca-core PRIVATE roce_debt.c roce_groups.c roce_port.c roce_requester.c roce_responder.c)
 target_sources(softhca-core PRIVATE check_memory.c check_send.c)
 target_sources(softhca-core PRIVATE capture.c iwarp_receive.c iwarp_send.c iwarp_stream.c)
+target_sources(softhca-core PRIVATE raw.c)

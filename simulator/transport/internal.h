@@ -248,6 +248,8 @@ void send_execute_locally(struct qp *qp, struct send_request *request);
 void send_complete(struct qp *qp, const struct send_request *request, enum ibv_wc_status status,
 		   uint32_t byte_count);
 void send_succeed(struct qp *qp, const struct send_request *request, uint32_t length);
+void send_lose(struct qp *qp, const struct send_request *request, const struct dma_list *list,
+	       const struct reply *reply);
 /* Completes the oldest request in error, with a finding, and takes the QP out of service. */
 void send_fail(struct qp *qp, const struct send_request *request, enum ibv_wc_status status,
 	       enum diag_rule rule, const char *format, ...)

@@ -85,6 +85,8 @@ static unsigned int foreign_attributes(enum ibv_qp_type type)
 	switch (type) {
 	case IBV_QPT_UD:
 		return CONNECTED | RELIABLE;
+	case IBV_QPT_RAW_PACKET:
+		return DATAGRAM | CONNECTED | RELIABLE | IBV_QP_PKEY_INDEX | IBV_QP_SQ_PSN;
 	case IBV_QPT_UC:
 		return DATAGRAM | RELIABLE;
 	default:

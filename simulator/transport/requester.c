@@ -11,6 +11,7 @@
 #include "simulator/transport/capture.h"
 #include "simulator/transport/check.h"
 #include "simulator/transport/internal.h"
+#include "simulator/transport/raw.h"
 
 #define CONTROLLED_QKEY 0x80000000U /* in a request: stands for the QP's own */
 
@@ -118,6 +119,11 @@ static const char *check_operation(const struct qp *qp, const struct send_reques
 	if (state->type == IBV_QPT_UC)
 		return is_fetch(header) || header->has_invalidate
 			       ? "UC has no reads, atomics or remote invalidation; use RC"
+			       : NULL;
+	if (state->type == IBV_QPT_RAW_PACKET)
+		return header->operation != OP_SEND || header->has_invalidate ||
+				       header->has_immediate
+			       ? "a raw packet QP can only send frames; use IBV_WR_SEND"
 			       : NULL;
 	if (header->operation != OP_SEND || header->has_invalidate)
 		return "UD can only send; use RC";
@@ -242,8 +248,8 @@ void send_succeed(struct qp *qp, const struct send_request *request, uint32_t le
 }
 
 /* Nothing tells an unreliable requester that its message was lost. */
-static void lose(struct qp *qp, const struct send_request *request, const struct dma_list *list,
-		 const struct reply *reply)
+void send_lose(struct qp *qp, const struct send_request *request, const struct dma_list *list,
+	       const struct reply *reply)
 {
 	if (diag_options.check)
 		diag_report(RULE_DROPPED, "a %s on %s %s QP %#x was dropped: %s%s",
@@ -273,7 +279,7 @@ static bool handle_refusal(struct qp *qp, const struct send_request *request,
 		if (reply->verdict == NO_RECEIVE && retry_awaits_credit(qp))
 			return true;
 		if (!is_reliable(qp->state->type)) {
-			lose(qp, request, list, reply);
+			send_lose(qp, request, list, reply);
 			return false;
 		}
 		if (reply->verdict == NO_RECEIVE)
@@ -390,7 +396,9 @@ static __attribute__((noinline)) bool execute(struct qp *qp, struct send_request
 	if (unlikely(qp->remote))
 		return qp->remote->run(qp);
 	if (send_prepare(qp, request, &list)) {
-		if (likely(request->header.operation < OP_BIND))
+		if (unlikely(qp->state->type == IBV_QPT_RAW_PACKET))
+			raw_send(qp, request, &list);
+		else if (likely(request->header.operation < OP_BIND))
 			transmit(qp, request, &list);
 		else
 			send_execute_locally(qp, request);

@@ -449,8 +449,8 @@ void responder_execute(const struct target *target, const struct message *messag
 	if (likely(is_listening(&job) && is_in_sequence(&job))) {
 		if (unlikely(!qp->responder.established)) {
 			qp->responder.established = true;
-			if (qp->state == IBV_QPS_RTR && qp->type != IBV_QPT_UD &&
-			    qp->type != IBV_QPT_XRC_RECV)
+			if (qp->state == IBV_QPS_RTR &&
+			    (qp->type == IBV_QPT_RC || qp->type == IBV_QPT_UC))
 				async_raise(target->space, &qp->async, IBV_EVENT_COMM_EST);
 		}
 		if (message->first)

@@ -60,6 +60,8 @@ def run_suite() -> bool:
 
 def main() -> int:
     update = sys.argv[1:] == ["--update"]
+    if update and os.geteuid() == 0:
+        sys.exit("update the list as an ordinary user, since root runs more tests")
     model = os.environ["SOFTHCA_HCA"]
     with open(PASSES, newline="") as file:
         models = {name: set(names.split()) for name, names in csv.reader(file, delimiter="\t")}

@@ -15,6 +15,8 @@ static const struct difference {
 	const char *reason;
 } differences[] = {
 	{ "mlx4-roce", "*", TRAIT_LIDS, "Ethernet has no LIDs" },
+	{ "mlx4", "*", TRAIT_RAW_PACKET, "InfiniBand carries no Ethernet frames" },
+	{ "mthca*", "*", TRAIT_RAW_PACKET, "InfiniBand carries no Ethernet frames" },
 
 	{ "mthca*", "*", TRAIT_XRC | TRAIT_WINDOWS | TRAIT_TIMESTAMPS,
 	  "InfiniHost has no XRC, windows or timestamps" },
@@ -24,7 +26,8 @@ static const struct difference {
 
 	{ "cxgb3", "*",
 	  TRAIT_IB_TRANSPORT | TRAIT_UC | TRAIT_UD | TRAIT_IMMEDIATE | TRAIT_ATOMICS |
-		  TRAIT_MULTICAST | TRAIT_LIDS | TRAIT_XRC | TRAIT_PATH_MIGRATION,
+		  TRAIT_MULTICAST | TRAIT_LIDS | TRAIT_XRC | TRAIT_PATH_MIGRATION |
+		  TRAIT_RAW_PACKET,
 	  "iWARP has only connected sends, writes and reads, over TCP" },
 	{ "cxgb3", "*", TRAIT_LOOPBACK, "the T3 cannot reach its own host" },
 	{ "cxgb3", "*",
@@ -87,6 +90,8 @@ trait_set traits_advertised(const struct end *e)
 		traits |= TRAIT_WINDOWS;
 	if (device->device_cap_flags & IBV_DEVICE_AUTO_PATH_MIG)
 		traits |= TRAIT_PATH_MIGRATION;
+	if (device->device_cap_flags & IBV_DEVICE_MANAGED_FLOW_STEERING)
+		traits |= TRAIT_RAW_PACKET;
 	if (extended.completion_timestamp_mask)
 		traits |= TRAIT_TIMESTAMPS;
 	return traits;

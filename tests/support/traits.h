@@ -21,25 +21,26 @@ enum trait {
 	TRAIT_WINDOWS = 1 << 9,
 	TRAIT_TIMESTAMPS = 1 << 10,
 	TRAIT_PATH_MIGRATION = 1 << 11,
-	TRAITS_ADVERTISED = (1 << 12) - 1,
+	TRAIT_RAW_PACKET = 1 << 12, /* with flow steering */
+	TRAITS_ADVERTISED = (1 << 13) - 1,
 
 	/* Known from the table alone. */
-	TRAIT_LOOPBACK = 1 << 12,
-	TRAIT_QUERY_QP = 1 << 13,
-	TRAIT_RESIZE_CQ = 1 << 14,
-	TRAIT_CQ_OVERRUN = 1 << 15,
-	TRAIT_LATE_FLUSH = 1 << 16, /* a post in the error state is taken, and flushed */
-	TRAIT_EXTENDED_CQ = 1 << 17,
-	TRAIT_EXTENDED_POST = 1 << 18,
-	TRAIT_REREGISTER = 1 << 19,
-	TRAIT_DOMAINS = 1 << 20,	   /* parent and thread domains */
-	TRAIT_POST_ERRNO = 1 << 21,	   /* a refused post gives an error number, not -1 */
-	TRAIT_SRQ_POST_ERRNO = 1 << 22,	   /* the same on an SRQ */
-	TRAIT_PROVIDER_ERRNO = 1 << 23,	   /* the provider's own size checks set errno */
-	TRAIT_PROVIDER_FINDINGS = 1 << 24, /* what the provider itself refuses is explained */
-	TRAIT_LARGEST_WQE = 1 << 25,	   /* every granted capacity can be used in full */
-	TRAIT_POST_CHECKS_STATE = 1 << 26, /* a post in RESET is refused */
-	TRAIT_BLOCK_OWN_MULTICAST = 1 << 27,
+	TRAIT_LOOPBACK = 1 << 13,
+	TRAIT_QUERY_QP = 1 << 14,
+	TRAIT_RESIZE_CQ = 1 << 15,
+	TRAIT_CQ_OVERRUN = 1 << 16,
+	TRAIT_LATE_FLUSH = 1 << 17, /* a post in the error state is taken, and flushed */
+	TRAIT_EXTENDED_CQ = 1 << 18,
+	TRAIT_EXTENDED_POST = 1 << 19,
+	TRAIT_REREGISTER = 1 << 20,
+	TRAIT_DOMAINS = 1 << 21,	   /* parent and thread domains */
+	TRAIT_POST_ERRNO = 1 << 22,	   /* a refused post gives an error number, not -1 */
+	TRAIT_SRQ_POST_ERRNO = 1 << 23,	   /* the same on an SRQ */
+	TRAIT_PROVIDER_ERRNO = 1 << 24,	   /* the provider's own size checks set errno */
+	TRAIT_PROVIDER_FINDINGS = 1 << 25, /* what the provider itself refuses is explained */
+	TRAIT_LARGEST_WQE = 1 << 26,	   /* every granted capacity can be used in full */
+	TRAIT_POST_CHECKS_STATE = 1 << 27, /* a post in RESET is refused */
+	TRAIT_BLOCK_OWN_MULTICAST = 1 << 28,
 
 	/* Known from the environment. */
 	TRAIT_SHARED_FABRIC = 1 << 30, /* each end's adapter can see into the others */

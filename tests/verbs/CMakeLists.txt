@@ -4,7 +4,7 @@ link_libraries(verbs-common)
 
 foreach(topic IN ITEMS
     atomics channels counters cq datagrams domains extended_cq extended_post flush inline lengths
-    lifetime migration modify multicast opcodes ordering protection query queues readonly regions
+    lifetime migration modify multicast opcodes ordering protection query queues raw readonly regions
     reregister retry rnr srq states windows wrap xrc)
   softhca_add_suite(verbs ${topic})
 endforeach()

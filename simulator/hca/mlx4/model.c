@@ -14,7 +14,7 @@ enum {
 	VL_0_TO_7 = 4
 };
 
-#define MLX4_LIMITS                                                                                \
+#define MLX4_LIMITS(link_flags)                                                                    \
 	{                                                                                          \
 		.max_mr_size = UINT64_MAX, .page_size_cap = 0xfffffe00, .vendor_id = MLX_OUI,      \
 		.vendor_part_id = PCI_DEVICE, .hw_ver = 1, .max_qp = 131000, .max_qp_wr = 16351,   \
@@ -23,7 +23,7 @@ enum {
 				    IBV_DEVICE_UD_AV_PORT_ENFORCE | IBV_DEVICE_PORT_ACTIVE_EVENT | \
 				    IBV_DEVICE_SYS_IMAGE_GUID | IBV_DEVICE_RC_RNR_NAK_GEN |        \
 				    IBV_DEVICE_MEM_WINDOW | IBV_DEVICE_MEM_WINDOW_TYPE_2B |        \
-				    IBV_DEVICE_MEM_MGT_EXTENSIONS | IBV_DEVICE_XRC,                \
+				    IBV_DEVICE_MEM_MGT_EXTENSIONS | IBV_DEVICE_XRC | (link_flags), \
 		.max_sge = 32, .max_sge_rd = 30, .max_cq = 65408, .max_cqe = 4194303,              \
 		.max_mr = 524032, .max_mw = 524032, .max_pd = 32764, .max_qp_rd_atom = 16,         \
 		.max_res_rd_atom = 16 * 131000, .max_qp_init_rd_atom = 128,                        \
@@ -33,34 +33,34 @@ enum {
 		.local_ca_ack_delay = 15,                                                          \
 	}
 
-#define MLX4_TYPE(...)                                                                  \
-	{                                                                               \
-		.limits = MLX4_LIMITS, .firmware = UINT64_C(2) << 32 | 33 << 16 | 5000, \
-		.port = { .max_mtu = IBV_MTU_4096,                                      \
-			  .active_mtu = IBV_MTU_4096,                                   \
-			  .max_msg_sz = 1 << 30,                                        \
-			  .gid_tbl_len = 128,                                           \
-			  .active_width = WIDTH_4X,                                     \
-			  __VA_ARGS__ },                                                \
-		.qp_table_size = MLX4_QP_TABLE, .has_timestamps = true,                 \
-		.has_reregistration = true, .can_block_own_multicast = true,            \
-		.ops = { .read_send = mlx4_read_send,                                   \
-			 .receives_waiting = mlx4_receives_waiting,                     \
-			 .read_receive = mlx4_read_receive,                             \
-			 .cqes_pending = mlx4_cqes_pending,                             \
-			 .write_cqe = mlx4_write_cqe,                                   \
-			 .cqe_written = mlx4_cqe_written },                             \
+#define MLX4_TYPE(link_flags, ...)                                           \
+	{                                                                    \
+		.limits = MLX4_LIMITS(link_flags),                           \
+		.firmware = UINT64_C(2) << 32 | 33 << 16 | 5000,             \
+		.port = { .max_mtu = IBV_MTU_4096,                           \
+			  .active_mtu = IBV_MTU_4096,                        \
+			  .max_msg_sz = 1 << 30,                             \
+			  .gid_tbl_len = 128,                                \
+			  .active_width = WIDTH_4X,                          \
+			  __VA_ARGS__ },                                     \
+		.qp_table_size = MLX4_QP_TABLE, .has_timestamps = true,      \
+		.has_reregistration = true, .can_block_own_multicast = true, \
+		.ops = { .read_send = mlx4_read_send,                        \
+			 .receives_waiting = mlx4_receives_waiting,          \
+			 .read_receive = mlx4_read_receive,                  \
+			 .cqes_pending = mlx4_cqes_pending,                  \
+			 .write_cqe = mlx4_write_cqe,                        \
+			 .cqe_written = mlx4_cqe_written },                  \
 	}
 
-static const struct adapter_type infiniband =
-	MLX4_TYPE(.pkey_tbl_len = 128, .active_speed = SPEED_FDR, .max_vl_num = VL_0_TO_7,
-		  .subnet_timeout = 18,
-		  .port_cap_flags =
-			  IBV_PORT_CM_SUP | IBV_PORT_AUTO_MIGR_SUP | IBV_PORT_SYS_IMAGE_GUID_SUP);
+static const struct adapter_type infiniband = MLX4_TYPE(
+	0, .pkey_tbl_len = 128, .active_speed = SPEED_FDR, .max_vl_num = VL_0_TO_7,
+	.subnet_timeout = 18,
+	.port_cap_flags = IBV_PORT_CM_SUP | IBV_PORT_AUTO_MIGR_SUP | IBV_PORT_SYS_IMAGE_GUID_SUP);
 
 static const struct adapter_type ethernet =
-	MLX4_TYPE(.pkey_tbl_len = 1, .active_speed = SPEED_QDR, .max_vl_num = 1,
-		  .flags = IBV_QPF_GRH_REQUIRED,
+	MLX4_TYPE(IBV_DEVICE_MANAGED_FLOW_STEERING, .pkey_tbl_len = 1, .active_speed = SPEED_QDR,
+		  .max_vl_num = 1, .flags = IBV_QPF_GRH_REQUIRED,
 		  .port_cap_flags = IBV_PORT_CM_SUP | IBV_PORT_IP_BASED_GIDS);
 
 #define MLX4_MODEL(model_name, id, link_type, adapter_type)                                        \

@@ -18,7 +18,6 @@
 
 enum {
 	IPOIB_MTU = 2044,
-	ETHERNET_MTU = 9000,
 	IPOIB_GID_OFFSET = 4, /* after a QP number */
 	FAMILIES = 3,	      /* link, IPv4 and IPv6 */
 };

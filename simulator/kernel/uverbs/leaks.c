@@ -9,10 +9,10 @@
 #include "simulator/kernel/uverbs/leaks.h"
 
 static const char *const destroyers[OBJECT_KINDS] = {
-	[OBJECT_MW] = "ibv_dealloc_mw",	  [OBJECT_QP] = "ibv_destroy_qp",
-	[OBJECT_SRQ] = "ibv_destroy_srq", [OBJECT_CQ] = "ibv_destroy_cq",
-	[OBJECT_MR] = "ibv_dereg_mr",	  [OBJECT_XRCD] = "ibv_close_xrcd",
-	[OBJECT_PD] = "ibv_dealloc_pd",
+	[OBJECT_FLOW] = "ibv_destroy_flow", [OBJECT_MW] = "ibv_dealloc_mw",
+	[OBJECT_QP] = "ibv_destroy_qp",	    [OBJECT_SRQ] = "ibv_destroy_srq",
+	[OBJECT_CQ] = "ibv_destroy_cq",	    [OBJECT_MR] = "ibv_dereg_mr",
+	[OBJECT_XRCD] = "ibv_close_xrcd",   [OBJECT_PD] = "ibv_dealloc_pd",
 };
 
 struct birth birth_note(void)

@@ -19,7 +19,7 @@ static const struct {
 	[OBJECT_MW] = { "window", region_end }, [OBJECT_QP] = { "QP", qp_end },
 	[OBJECT_SRQ] = { "SRQ", srq_end },	[OBJECT_CQ] = { "CQ", cq_end },
 	[OBJECT_MR] = { "region", region_end }, [OBJECT_XRCD] = { "XRC domain", xrcd_end },
-	[OBJECT_PD] = { "PD", pd_end },
+	[OBJECT_PD] = { "PD", pd_end },		[OBJECT_FLOW] = { "flow", flow_end },
 };
 
 void object_identify(const struct object *object, char *text, size_t size)

@@ -7,6 +7,24 @@ struct ingredients {
 	struct object *pd, *send_cq, *receive_cq, *srq;
 };
 
+static bool has_qp_type(const struct call *call, unsigned int type)
+{
+	const unsigned int abilities = call_limits(call)->device_cap_flags;
+
+	switch (type) {
+	case IBV_QPT_UC:
+	case IBV_QPT_UD:
+		return call->file->context.device.adapter->spec.link != LINK_IWARP;
+	case IBV_QPT_XRC_SEND:
+	case IBV_QPT_XRC_RECV:
+		return abilities & IBV_DEVICE_XRC;
+	case IBV_QPT_RAW_PACKET:
+		return abilities & IBV_DEVICE_MANAGED_FLOW_STEERING;
+	default:
+		return type == IBV_QPT_RC;
+	}
+}
+
 static int check_creation(const struct call *call, const struct ib_uverbs_ex_create_qp *command)
 {
 	const struct ibv_device_attr *limits = call_limits(call);
@@ -14,12 +32,12 @@ static int check_creation(const struct call *call, const struct ib_uverbs_ex_cre
 	const unsigned int type = command->qp_type;
 	const bool xrc = type == IBV_QPT_XRC_SEND || type == IBV_QPT_XRC_RECV;
 	const uint32_t flags =
-		type == IBV_QPT_UD && call->file->context.device.type->can_block_own_multicast
+		(type == IBV_QPT_UD || type == IBV_QPT_RAW_PACKET) &&
+				call->file->context.device.type->can_block_own_multicast
 			? IBV_QP_CREATE_BLOCK_SELF_MCAST_LB
 			: 0;
 
-	if (xrc ? !(limits->device_cap_flags & IBV_DEVICE_XRC)
-		: type != IBV_QPT_RC && (iwarp || (type != IBV_QPT_UC && type != IBV_QPT_UD)))
+	if (!has_qp_type(call, type))
 		return call_unsupported(call, iwarp ? "QPs other than RC, being iWARP"
 						    : "QPs of that type");
 	if (command->comp_mask || (command->create_flags & ~flags))

@@ -30,6 +30,7 @@ struct channel {
 
 /* In the order in which closing a context destroys them. */
 enum object_kind {
+	OBJECT_FLOW,
 	OBJECT_MW,
 	OBJECT_QP,
 	OBJECT_SRQ,
@@ -53,6 +54,7 @@ struct object {
 	uint32_t events[2]; /* set on destruction: asynchronous, then completion events delivered */
 	union {
 		uint32_t pd;
+		uint32_t flow; /* its place in the fabric */
 		struct region *region;
 		struct srq *srq;
 		struct {
@@ -93,6 +95,7 @@ struct call {
 	const char *name;
 	const void *in;
 	void *out;
+	size_t in_length;
 	size_t out_length; /* as much of out as the caller will see */
 	struct driver_data driver;
 };
@@ -162,6 +165,7 @@ int region_end(struct uverbs_file *file, struct object *object);
 int cq_end(struct uverbs_file *file, struct object *object);
 int srq_end(struct uverbs_file *file, struct object *object);
 int qp_end(struct uverbs_file *file, struct object *object);
+int flow_end(struct uverbs_file *file, struct object *object);
 int xrcd_end(struct uverbs_file *file, struct object *object);
 
 int command_get_context(const struct call *call);
@@ -190,6 +194,8 @@ int command_modify_qp_ex(const struct call *call);
 int command_destroy_qp(const struct call *call);
 int command_attach_mcast(const struct call *call);
 int command_detach_mcast(const struct call *call);
+int command_create_flow(const struct call *call);
+int command_destroy_flow(const struct call *call);
 int command_create_srq(const struct call *call);
 int command_create_xsrq(const struct call *call);
 int command_modify_srq(const struct call *call);
