@@ -8,7 +8,6 @@
 #include <execinfo.h>
 #include <link.h>
 #include <pthread.h>
-#include <search.h>
 #include <signal.h>
 #include <stdbool.h>
 #include <stdio.h>
@@ -22,6 +21,7 @@ enum {
 	MAX_FRAMES = 20,
 	MAX_OWN_FRAMES = 24,
 	MAX_STACKS = 16384,
+	BUCKETS = 1021,
 	/* What libc has below a thread's function, and so all that the service thread shows. */
 	THREAD_FRAMES = 2,
 	NAMING_STACK_BYTES = 4 << 20,
@@ -34,6 +34,7 @@ enum {
 struct stack {
 	uintptr_t frames[MAX_FRAMES]; /* each within a call instruction; the rest are 0 */
 	char *text;
+	struct stack *next;
 };
 
 /* The linker's name for the start of the simulator's own file. */
@@ -41,15 +42,14 @@ extern const ElfW(Ehdr) __ehdr_start __attribute__((visibility("hidden")));
 
 static uintptr_t own_size;					/* 0 until started */
 static pthread_mutex_t table_mutex = PTHREAD_MUTEX_INITIALIZER; /* guards the next two */
-static void *table;
+static struct stack *table[BUCKETS];
 static unsigned int stack_count;
 
-static pthread_mutex_t naming_mutex = PTHREAD_MUTEX_INITIALIZER; /* guards texts and the session */
-static Dwfl *session;
+static pthread_mutex_t naming_mutex = PTHREAD_MUTEX_INITIALIZER; /* guards the texts */
 
 // clang-format off
 #define LIBDW_FUNCTIONS(X)                                                                      \
-	X(dwfl_begin) X(dwfl_report_begin) X(dwfl_linux_proc_report) X(dwfl_linux_proc_find_elf) \
+	X(dwfl_begin) X(dwfl_end) X(dwfl_linux_proc_report) X(dwfl_linux_proc_find_elf) \
 	X(dwfl_report_end) X(dwfl_addrmodule) X(dwfl_module_addrname) X(dwfl_module_getsrc)      \
 	X(dwfl_lineinfo) X(dwfl_module_addrdie) X(dwarf_getscopes) X(dwarf_getscopes_die)        \
 	X(dwarf_tag) X(dwarf_diename) X(dwarf_attr) X(dwarf_formudata) X(dwarf_getsrcfiles)      \
@@ -97,34 +97,32 @@ void stacks_start(void)
 	}
 }
 
-/* Another thread may have been in the middle of changing either. */
 void stacks_after_fork(void)
 {
-	if (pthread_mutex_trylock(&table_mutex))
-		table = NULL;
-	if (pthread_mutex_trylock(&naming_mutex))
-		session = NULL;
 	pthread_mutex_init(&table_mutex, NULL);
 	pthread_mutex_init(&naming_mutex, NULL);
 }
 
-static int compare(const void *left, const void *right)
-{
-	return memcmp(left, right, sizeof(((struct stack *)0)->frames));
-}
-
+/* Not tsearch(), whose tagged pointers look like leaks to memcheck. */
 static struct stack *intern(const struct stack *wanted)
 {
-	struct stack **known, *stack = NULL;
+	struct stack **bucket, *stack;
+	uintptr_t hash = 0;
 
+	for (unsigned int i = 0; i < MAX_FRAMES; i++)
+		hash = hash * 31 + wanted->frames[i];
+	bucket = &table[hash % BUCKETS];
 	pthread_mutex_lock(&table_mutex);
-	known = tfind(wanted, &table, compare);
-	if (known) {
-		stack = *known;
-	} else if (stack_count < MAX_STACKS && (stack = malloc(sizeof(*stack)))) {
+	stack = *bucket;
+	while (stack && memcmp(stack->frames, wanted->frames, sizeof(stack->frames)) != 0)
+		stack = stack->next;
+	if (!stack && stack_count < MAX_STACKS && (stack = malloc(sizeof(*stack)))) {
 		*stack = *wanted;
+		stack->next = *bucket;
+		atomic_signal_fence(
+			memory_order_seq_cst); /* fork() may copy the table at any point */
+		*bucket = stack;
 		stack_count++;
-		tsearch(stack, &table, compare);
 	}
 	pthread_mutex_unlock(&table_mutex);
 	return stack;
@@ -166,16 +164,19 @@ struct place {
 	int line;
 };
 
-static void begin_session(void)
+/* A session holds descriptors, so none is kept. Returns NULL without libdw. */
+static Dwfl *begin_session(void)
 {
 	static Dwfl_Callbacks callbacks = { .find_debuginfo = no_debug_file };
+	Dwfl *session;
 
 	callbacks.find_elf = dw.dwfl_linux_proc_find_elf;
-	if (!dw.dwfl_begin || (!session && !(session = dw.dwfl_begin(&callbacks))))
-		return;
-	dw.dwfl_report_begin(session);
-	dw.dwfl_linux_proc_report(session, getpid());
-	dw.dwfl_report_end(session, NULL, NULL);
+	session = dw.dwfl_begin ? dw.dwfl_begin(&callbacks) : NULL;
+	if (session) {
+		dw.dwfl_linux_proc_report(session, getpid());
+		dw.dwfl_report_end(session, NULL, NULL);
+	}
+	return session;
 }
 
 static struct place call_site(Dwarf_Die *unit, Dwarf_Die *inlined)
@@ -226,7 +227,8 @@ static bool is_provider(const Dl_info *object)
 }
 
 /* Returns the function's name. */
-static const char *write_frame(FILE *stream, uintptr_t address, const Dl_info *object)
+static const char *write_frame(FILE *stream, Dwfl *session, uintptr_t address,
+			       const Dl_info *object)
 {
 	Dwfl_Module *module = session ? dw.dwfl_addrmodule(session, address) : NULL;
 	const char *function = object->dli_sname ?: "??";
@@ -248,21 +250,24 @@ static void *write_text(void *argument)
 {
 	const struct naming *naming = argument;
 	const uintptr_t *frames = naming->stack->frames;
+	Dwfl *session;
 	size_t size;
 	FILE *stream = open_memstream(&naming->stack->text, &size);
 
 	if (!stream)
 		return NULL;
-	begin_session();
+	session = begin_session();
 	for (unsigned int i = 0; i < MAX_FRAMES && frames[i]; i++) {
 		const Dl_info *object = &naming->objects[i];
 
 		/* Of our provider only the outermost frame tells something: which verb it was. */
 		if (is_provider(object) && i + 1 < MAX_FRAMES && is_provider(object + 1))
 			continue;
-		if (!strcmp(write_frame(stream, frames[i], object), "main"))
+		if (!strcmp(write_frame(stream, session, frames[i], object), "main"))
 			break;
 	}
+	if (session)
+		dw.dwfl_end(session);
 	fclose(stream);
 	return NULL;
 }
