@@ -60,7 +60,7 @@ static inline bool is_armed(const struct qp *qp)
 static inline struct roce_packet roce_answer_of(const struct qp *qp, enum roce_kind kind,
 						uint32_t psn, uint8_t syndrome)
 {
-	return (struct roce_packet){ .opcode = service_of(qp->state->type) | kind,
+	return (struct roce_packet){ .opcode = (uint8_t)service_of(qp->state->type) | kind,
 				     .armed = is_armed(qp),
 				     .pkey = pkey_of(qp),
 				     .qpn = qp->state->attr.dest_qp_num,

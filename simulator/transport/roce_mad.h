@@ -14,14 +14,15 @@ enum {
  */
 int roce_open(void);
 
-/* Both need roce_open() and no lane held, and neither calls roce_mad_received() itself. */
+/* Both need roce_open(), and neither calls roce_mad_received() itself. One thread sends at a time.
+ */
 void roce_send_mad(struct in_addr destination, const uint8_t mad[MAD_BYTES]);
 /* Hands a MAD on to another process of the host, as if it had arrived there. */
 void roce_pass_mad(process_id process, struct in_addr source, const uint8_t mad[MAD_BYTES]);
 
 /*
- * Called on the service thread, with no lock held, in any one of the host's processes that have
- * opened the port. That may be one which has only QPs, and has never used the CM.
+ * Called from the service's callbacks, with no lock held, in any one of the host's processes that
+ * have opened the port. That may be one which has only QPs, and has never used the CM.
  */
 extern void (*roce_mad_received)(struct in_addr source, const uint8_t mad[MAD_BYTES]);
 /* The same, in the sender of a MAD, if no process at the destination has the port open. */

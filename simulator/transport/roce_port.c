@@ -313,17 +313,18 @@ static struct roce_packet mad_packet(void)
 				     .length = MAD_BYTES };
 }
 
+/* It takes no lane, because a program may exit from a signal handler with one held. */
 void roce_send_mad(struct in_addr destination, const uint8_t mad[MAD_BYTES])
 {
+	static struct roce_batch batch;
 	const struct roce_packet packet = mad_packet();
-	struct roce_batch *batch = &batches[0];
 
-	lane_lock(own_space, 0);
-	roce_batch_begin(batch, destination, 0, 0);
-	memcpy(roce_batch_reserve(batch, &packet), mad, MAD_BYTES);
-	roce_emit(0, wire_port(), batch, &packet);
-	roce_batch_send(batch);
-	lane_unlock(own_space, 0);
+	if (fault_loses_packet(wire_port(), NULL))
+		return;
+	roce_batch_begin(&batch, destination, 0, 0);
+	memcpy(roce_batch_reserve(&batch, &packet), mad, MAD_BYTES);
+	roce_batch_commit(&batch, &packet);
+	roce_batch_send(&batch);
 }
 
 void roce_pass_mad(process_id process, struct in_addr source, const uint8_t mad[MAD_BYTES])

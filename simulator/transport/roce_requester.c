@@ -305,7 +305,8 @@ static void start_timing(struct qp *qp)
 		return;
 	now = clock_now();
 	flow->timing = true;
-	qp->timer.expired = timer_expired;
+	if (qp->timer.expired != timer_expired)
+		qp->timer.expired = timer_expired;
 	timer_start(&qp->timer, MAX(probe_time(flow), now) - now);
 }
 

@@ -287,6 +287,8 @@ void roce_take_request(struct qp *qp, const struct roce_input *input, struct roc
 	job.target = own_target(qp);
 	job.input = input;
 	job.answers = answers;
+	job.reply.verdict = UNANSWERED;
+	job.reply.fatal = false;
 	decode(&job);
 	dma_begin(&payload, own_space, job.target.lane);
 	dma_add_bytes(&payload, input->packet.payload, input->packet.length);

@@ -26,7 +26,7 @@ ask() {
 # perftest PROGRAM SIZE COLUMN: its figure, in the same units.
 perftest() {
 	local allowed=iwarp-first-send # ib_write_lat's server does
-	run_pair 2 "$1" -R -F -s "$2" -n $(($2 > 8 ? 2000 : 30000)) >/dev/null
+	run_pair 2 "$1" -R -F -m 4096 -s "$2" -n $(($2 > 8 ? 2000 : 30000)) >/dev/null
 	awk -v size="$2" -v column="$3" \
 		'$1 == size { print $column * (size > 8 ? 2 ^ 20 / 1e9 : 1) }' "$work/client.log"
 }

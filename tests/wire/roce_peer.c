@@ -109,7 +109,7 @@ static struct roce_packet hear(struct peer *peer, uint8_t opcode, uint32_t psn)
 	struct roce_envelope envelope = { .source = peer->envelope.destination,
 					  .destination = peer->envelope.source };
 	struct sockaddr_in from = { 0 };
-	struct roce_packet packet;
+	struct roce_packet packet = { 0 };
 	ssize_t size;
 
 	AWAIT(has_packet(peer, 10));

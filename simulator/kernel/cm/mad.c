@@ -58,12 +58,12 @@ static uint64_t field(struct codec codec, size_t byte, unsigned int first_bit, u
 		const size_t at = (start + i) / CHAR_BIT;
 		const uint8_t mask = 0x80 >> (start + i) % CHAR_BIT;
 
-		if (codec.in)
+		if (!codec.out)
 			stored = stored << 1 | !!(codec.in[at] & mask);
 		else if (value >> (width - 1 - i) & 1)
 			codec.out[at] |= mask;
 	}
-	return codec.in ? stored : value;
+	return codec.out ? value : stored;
 }
 
 #define FIELD(codec, byte, first_bit, width, variable) \
