@@ -41,4 +41,5 @@ void softhca_context_closing(struct ibv_context *context);
 #define SOFTHCA_RULE_LIMIT "limit"
 #define SOFTHCA_RULE_UNSUPPORTED "unsupported"
 #define SOFTHCA_RULE_IN_USE "in-use"
+#define SOFTHCA_RULE_FLUSHED "flushed"
 #define SOFTHCA_RULE_BAD_REQUEST "bad-request"

@@ -4,7 +4,7 @@
 
 __attribute__((cold)) static int refuse_failed_qp(const struct cxgb3_qp *qp)
 {
-	return refuse_on_qp(&qp->common.library.ibv, EINVAL, SOFTHCA_RULE_BAD_REQUEST,
+	return refuse_on_qp(&qp->common.library.ibv, EINVAL, SOFTHCA_RULE_FLUSHED,
 			    "a request was posted after the connection ended, which iWARP refuses "
 			    "instead of flushing; treat this like a flush completion");
 }

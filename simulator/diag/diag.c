@@ -187,6 +187,16 @@ void diag_warn(enum diag_rule rule, const char *format, ...)
 	va_end(arguments);
 }
 
+void diag_explain(enum diag_rule rule, const char *format, ...)
+{
+	va_list arguments;
+
+	va_start(arguments, format);
+	report(rule, rules[rule].level == LEVEL_NOTE ? LEVEL_WARNING : rules[rule].level,
+	       (struct diag_origin){ 0 }, format, arguments);
+	va_end(arguments);
+}
+
 static void output_folded(enum diag_rule rule, enum diag_level level)
 {
 	const unsigned long count = history.folded[level][rule];

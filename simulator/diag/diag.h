@@ -108,6 +108,10 @@ void diag_report_from(struct diag_origin origin, enum diag_rule rule, const char
 void diag_warn(enum diag_rule rule, const char *format, ...)
 	__attribute__((cold, format(printf, 2, 3)));
 
+/* Explains a call that has failed, and so is shown even if the rule is otherwise a note. */
+void diag_explain(enum diag_rule rule, const char *format, ...)
+	__attribute__((cold, format(printf, 2, 3)));
+
 /* Reports, and has the value -error, so that a refusal is one return statement. */
 #define diag_refuse(error, rule, ...) (diag_report(rule, __VA_ARGS__), -(error))
 

@@ -187,5 +187,5 @@ EXPORT void softhca_report(const char *rule, const char *message)
 {
 	const enum diag_rule known = diag_rule_by_name(rule);
 
-	diag_report(known == RULE_COUNT ? RULE_BAD_REQUEST : known, "%s", message);
+	diag_explain(known == RULE_COUNT ? RULE_BAD_REQUEST : known, "%s", message);
 }

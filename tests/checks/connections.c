@@ -142,11 +142,30 @@ static void armed_too_late(bool wrong)
 	rdma_destroy_ep(id);
 }
 
+/* A correct program can meet this, when its peer disconnects at just that moment. */
+static void post_after_disconnect(bool wrong)
+{
+	const struct child server = start_server(false);
+	struct rdma_cm_id *id = connect_to(server);
+	struct rdma_cm_event *event;
+
+	REQUIRE(send_empty(id));
+	swap_numbers(server.socket, 0);
+	REQUIRE(next_completion(id->recv_cq).status == IBV_WC_SUCCESS);
+	if (!wrong)
+		post_empty_receive(id);
+	child_finish(server);
+	REQUIRE(!rdma_get_cm_event(id->channel, &event) && !rdma_ack_cm_event(event));
+	REQUIRE(!wrong || (rdma_post_recvv(id, NULL, NULL, 0) && errno == EINVAL));
+	rdma_destroy_ep(id);
+}
+
 const struct program connection_programs[] = {
 	{ "connection", "wrong-port", wrong_port, "warning" },
 	{ "no-loopback", "own-address", own_address, "cxgb3" },
 	{ "iwarp-first-send", "server-speaks-first", server_speaks_first, "check cxgb3" },
 	{ "iwarp-needs-cm", "connected-by-hand", connected_by_hand, "cxgb3" },
 	{ "missed-event", "armed-too-late", armed_too_late, "check warning cxgb3" },
+	{ "flushed", "post-after-disconnect", post_after_disconnect, "warning cxgb3 unlisted" },
 	{ 0 },
 };
