@@ -23,8 +23,14 @@ is_up() {
 	[[ -L $work/up/$1 ]]
 }
 
+# One worker's failure breaks its callers', so the oldest complaints are shown with this worker's.
 fail_for() {
-	find "$work" -name '*.log' ! -name "$1.log" -delete
+	local log
+	disown -a # or the shell would report each of those
+	for log in $(grep -Elv "^softhca: ($allowed): " "$work"/*.log | xargs -r ls -tr | head -n 4) "$work/$1.log"; do
+		tail -n 12 "$log" | awk -v slot="$(basename "$log" .log)" '{ print "  " slot " | " $0 }' >&2
+	done
+	rm "$work"/*.log
 	fail "worker $1 $2"
 }
 

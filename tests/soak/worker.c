@@ -106,6 +106,7 @@ static void await_note(struct connection *connection)
 	ibv_post_recv(connection->id->qp, &wr, &bad);
 }
 
+/* It has no QP if the caller has died meanwhile. */
 static struct connection *new_connection(struct rdma_cm_id *id)
 {
 	struct connection *connection = MUST(calloc(1, sizeof(*connection)));
@@ -118,8 +119,10 @@ static struct connection *new_connection(struct rdma_cm_id *id)
 	connection->id = id;
 	connection->mr = MUST(ibv_reg_mr(self.pd, connection, sizeof(*connection), ACCESS_ALL));
 	id->context = connection;
-	OK(rdma_create_qp(id, self.pd, &init));
-	await_note(connection);
+	if (rdma_create_qp(id, self.pd, &init))
+		assert_int_equal(errno, EINVAL);
+	else
+		await_note(connection);
 	return connection;
 }
 
@@ -127,8 +130,10 @@ static void drop(struct connection *connection)
 {
 	if (connection == call.connection)
 		call.connection = NULL;
-	rdma_disconnect(connection->id);
-	rdma_destroy_qp(connection->id);
+	if (connection->id->qp) {
+		rdma_disconnect(connection->id);
+		rdma_destroy_qp(connection->id);
+	}
 	OK(ibv_dereg_mr(connection->mr));
 	OK(rdma_destroy_id(connection->id));
 	free(connection);
@@ -177,6 +182,7 @@ static void start_call(void)
 	}
 	OK(rdma_migrate_id(id, self.events));
 	call.connection = new_connection(id);
+	assert_non_null(id->qp);
 	call.rounds_left = 1 + random() % MOST_ROUNDS;
 	call.last_progress = seconds_now();
 	self.calls++;
@@ -207,7 +213,7 @@ static void answer(struct rdma_cm_id *id)
 	payload.rkey = connection->mr->rkey;
 	struct rdma_conn_param param = parameters(&payload);
 
-	if (rdma_accept(id, &param))
+	if (!id->qp || rdma_accept(id, &param))
 		drop(connection);
 }
 
@@ -223,7 +229,7 @@ static void take_event(struct rdma_cm_event *event)
 	if (type == RDMA_CM_EVENT_CONNECT_REQUEST)
 		answer(id);
 	else if (type != RDMA_CM_EVENT_ESTABLISHED)
-		broken(id->context, rdma_event_str(type));
+		broken(MUST(id->context), rdma_event_str(type));
 	else if (outgoing)
 		start_round(call.connection);
 }

@@ -8,7 +8,7 @@
 case ${2:-} in
 openib)
 	transport=(--mca pml ob1 --mca btl 'openib,self' --mca osc 'rdma,pt2pt'
-		--mca btl_openib_allow_ib 1)
+		--mca btl_openib_allow_ib 1 --mca btl_openib_warn_default_gid_prefix 0)
 	;;
 ucx)
 	transport=(--mca pml ucx --mca osc ucx --mca btl self --mca pml_ucx_tls any

@@ -38,6 +38,8 @@ class Result(unittest.TextTestResult):
 
 def unpack(target: Path) -> None:
     """Debian ships the larger files compressed."""
+    if not any(SUITE.glob("test_*")):
+        sys.exit(f"{SUITE} has no tests; install python3-pyverbs with its files in /usr/share/doc")
     target.mkdir()
     for source in SUITE.glob("*.py*"):
         if not source.name.startswith(LEFT_OUT):

@@ -37,6 +37,7 @@ fabric_processes() {
 
 clean_up() {
 	local pid
+	disown -a # or the shell would report each kill
 	for pid in $(fabric_processes); do
 		kill -KILL "$pid" 2>/dev/null || true
 	done
