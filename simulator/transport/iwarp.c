@@ -307,7 +307,7 @@ struct cq_progress iwarp_receive_progress(const struct fabric_adapter *adapter, 
 
 	space_halt();
 	qp = qp_find(adapter, qpn);
-	if (qp) {
+	if (qp && qp->state->state == IBV_QPS_RTS) {
 		const struct cq_state *cq = qp->receive_cq->state;
 
 		progress.written = cq->producer;

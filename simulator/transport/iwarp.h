@@ -35,7 +35,7 @@ struct cq_progress {
 	uint32_t written, polled;
 };
 
-/* Of the QP's receive CQ. Both are 0 if there is no such QP. */
+/* Of the QP's receive CQ. Both are 0 unless the QP is in RTS. */
 struct cq_progress iwarp_receive_progress(const struct fabric_adapter *adapter, uint32_t qpn);
 
 /* For a peer outside the fabric: closes this direction, after what has been posted. */

@@ -229,7 +229,7 @@ static void close_waits_for_the_last_message(struct end *e)
 	}
 	expect_event(p, RDMA_CM_EVENT_DISCONNECTED, 0);
 	if (e->active)
-		assert_true(seconds_now() - start >= 0.1);
+		assert_true(seconds_now() - start >= 0.4);
 	else
 		expect_wc(p->cq, 1, IBV_WC_SUCCESS);
 }

@@ -6,7 +6,8 @@ foreach(model mlx4-roce cxgb3)
 endforeach()
 
 set(suites)
-foreach(suite cm-connect verbs-datagrams verbs-multicast verbs-opcodes verbs-protection verbs-rnr)
+foreach(suite cm-connect verbs-atomics verbs-datagrams verbs-multicast verbs-opcodes
+    verbs-protection verbs-rnr)
   if(TARGET ${suite})
     list(APPEND suites $<TARGET_FILE:${suite}>)
   endif()

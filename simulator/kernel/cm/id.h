@@ -77,6 +77,7 @@ struct cm_id {
 	 */
 	uint32_t last_completion;
 	bool has_caught_up;
+	bool was_reset;
 	struct qp_offer ours;
 	struct qp_offer theirs;
 };

@@ -12,7 +12,7 @@
 
 #define MPA_TIMEOUT (60 * SECOND)
 #define CATCH_UP_POLL MILLISECOND
-#define CATCH_UP_PATIENCE (100 * MILLISECOND)
+#define CATCH_UP_PATIENCE (400 * MILLISECOND)
 
 static void look_at_closing(struct timer *timer);
 
@@ -136,8 +136,9 @@ static void reset(struct cm_id *id)
 
 static void answer_close(struct cm_id *id)
 {
-	finish(id, 0);
-	peer_tell(id, MESSAGE_CLOSE);
+	finish(id, id->was_reset ? -ECONNRESET : 0);
+	if (!id->was_reset)
+		peer_tell(id, MESSAGE_CLOSE);
 }
 
 /* A timer that was due in the past may have gone with its service thread. */
@@ -153,11 +154,13 @@ static void watch_closing(void)
 
 /*
  * Programs such as perftest post a receive for each one that completes, and fail if the QP refuses
- * it. On hardware they are done with the peer's last message long before its close has passed
- * through the kernel. Here both arrive together, so the close waits for the program to catch up.
+ * it. On hardware they are done with the peer's last message long before its close or reset has
+ * passed through the kernel. Here both arrive together, so the end waits for the program to catch
+ * up.
  */
-static void receive_close(struct cm_id *id)
+static void receive_close(struct cm_id *id, bool by_reset)
 {
+	id->was_reset = by_reset;
 	id_set_state(id, CM_CLOSE_RECEIVED);
 	id_set_deadline(id, CATCH_UP_PATIENCE);
 	id->last_completion = iwarp_receive_progress(port_adapter(id->port), id->ours.qpn).written;
@@ -271,18 +274,16 @@ static void receive_when_connected(struct cm_id *id, enum cm_message_type type)
 	if (id->state == CM_CLOSE_RECEIVED) {
 		if (type == MESSAGE_TIMEOUT)
 			answer_close(id);
-	} else if (type == MESSAGE_CLOSE && id->state == CM_CLOSE_SENT) {
-		finish(id, 0);
-	} else if (type == MESSAGE_CLOSE) {
-		receive_close(id);
 	} else if (type == MESSAGE_TIMEOUT) {
 		diag_warn(RULE_CONNECTION,
 			  "%s has not answered the close, so the connection is reset; is its "
 			  "process stopped?",
 			  ENDPOINT_TEXT(&id->destination));
 		reset(id);
+	} else if (id->state == CM_CLOSE_SENT) {
+		finish(id, type == MESSAGE_CLOSE ? 0 : -ECONNRESET);
 	} else {
-		finish(id, -ECONNRESET);
+		receive_close(id, type != MESSAGE_CLOSE);
 	}
 }
 
