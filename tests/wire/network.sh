@@ -23,8 +23,11 @@ wire_directory=$(realpath "$(dirname "${BASH_SOURCE[0]}")")
 on=$wire_directory/on.sh
 machines=0
 
+# Given a model, that file would run a stock program, which cannot load a sanitized build.
 # shellcheck source=tests/cm/pair.sh
-. "$wire_directory/../cm/pair.sh"
+SOFTHCA_HCA='' . "$wire_directory/../cm/pair.sh"
+# shellcheck disable=SC2034
+model=${SOFTHCA_HCA:-mlx4-roce}
 
 address_of() {
 	echo "192.0.2.$1"
