@@ -6,6 +6,7 @@
 #include <dlfcn.h>
 #include <stdio.h>
 
+#include "kernel-abi/kick.h"
 #include "providers/common/checked.h"
 #include "providers/common/context.h"
 #include "providers/common/memcheck.h"
@@ -245,6 +246,14 @@ static void *verbs_context_of(struct ibv_context *context)
 	return (uint8_t *)context - library.context_offset;
 }
 
+static void tell_simulator(const char *name, struct ibv_context *context)
+{
+	__typeof__(softhca_context_opened) *tell = dlsym(RTLD_DEFAULT, name);
+
+	if (tell)
+		tell(context);
+}
+
 static void *open_device(struct library_device *device, int cmd_fd, void *private_data)
 {
 	const struct provider *provider = library.provider;
@@ -269,6 +278,7 @@ static void *open_device(struct library_device *device, int cmd_fd, void *privat
 	}
 	library.set_ops(verbs_context_of(ibv), library.slots);
 	checked_open(ibv);
+	tell_simulator("softhca_context_opened", ibv);
 	return verbs_context_of(ibv);
 }
 
@@ -345,6 +355,7 @@ void library_register(const struct provider *provider)
 
 void library_close_context(struct ibv_context *context)
 {
+	tell_simulator("softhca_context_closing", context);
 	library.uninit_context(verbs_context_of(context));
 }
 
