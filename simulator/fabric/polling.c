@@ -2,7 +2,7 @@
 /*
  * While a program polls, the service thread does not listen to the socket. Nothing says that the
  * program has stopped, so a timer looks, and input can wait for about one of its periods. A program
- * that lets this happen is not trusted again for a while.
+ * that lets this happen often is not trusted again for a while.
  */
 #include "simulator/fabric/polling.h"
 
@@ -23,7 +23,10 @@
 #define QUIET (10 * MILLISECOND)
 
 enum {
-	SPIN_POLLS = 8
+	SPIN_POLLS = 8,
+	/* In inputs that the program has taken. One wait costs about what this many have saved. */
+	FINE = 32,
+	MOST_CREDIT = 8 * FINE,
 };
 
 static void review(struct timer *timer);
@@ -35,7 +38,7 @@ static atomic_bool lent;
 
 /* Guarded by the right to run callbacks. */
 static uint64_t last_input, last_poll, trusted_from;
-static unsigned int polls;
+static unsigned int polls, credit;
 static struct timer reviewer = { .expired = review };
 
 static int apply_events(struct watch *watch)
@@ -97,17 +100,24 @@ void polling_offer(struct watch *watch)
 {
 	if (watch != offered)
 		replace_offer(watch);
-	if (watch == offered)
-		last_input = clock_now();
+	if (watch != offered)
+		return;
+	last_input = clock_now();
+	credit += lent && credit < MOST_CREDIT;
 }
 
 static void review(struct timer *timer)
 {
 	const uint64_t now = clock_now();
 
-	if (lent && now - last_poll > PAUSE)
-		trusted_from = now + DISTRUST;
-	if (now < trusted_from || now - last_input > QUIET)
+	if (lent && now - last_poll > PAUSE) {
+		if (credit < FINE)
+			trusted_from = now + DISTRUST;
+		else
+			credit -= FINE;
+		polling_end();
+	}
+	if (now - last_input > QUIET)
 		polling_end();
 	if (lent)
 		timer_start(timer, REVIEW_PERIOD);

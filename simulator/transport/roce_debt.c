@@ -2,17 +2,18 @@
 /*
  * Delayed acknowledgements. Where a program answers each message at once, the ACK travels with that
  * answer, which halves the system calls on both sides. One QP of a process may owe one at a time,
- * and a QP whose ACK had to be sent late is not let into debt again soon.
+ * and a QP whose ACKs often have to be sent late is not let into debt again soon.
  */
 #include "simulator/transport/roce_internal.h"
 
 #define QUICK_ANSWER (50 * MICROSECOND)
 #define LONGEST_DELAY (500 * MICROSECOND)
 
-/* In quick answers. */
+/* In quick answers. One late ACK costs about what a fine of them has saved. */
 enum {
 	ENOUGH_CREDIT = 4,
-	FINE = 256
+	FINE = 64,
+	MOST_CREDIT = 8 * FINE,
 };
 
 static void expire(struct timer *timer);
@@ -39,7 +40,7 @@ void debt_pay(struct qp *qp, struct roce_batch *batch)
 
 void debt_note_answer(struct roce_flow *flow, uint64_t now)
 {
-	if (now - flow->asked_at < QUICK_ANSWER && flow->credit < ENOUGH_CREDIT)
+	if (now - flow->asked_at < QUICK_ANSWER && flow->credit < MOST_CREDIT)
 		flow->credit++;
 	flow->asked_at = 0;
 }
@@ -79,7 +80,7 @@ static void collect(bool overdue)
 		batch = roce_begin(lane, &qp->state->attr.ah_attr);
 		debt_pay(qp, batch);
 		roce_batch_send(batch);
-		qp->roce.credit = overdue ? -FINE : 0;
+		qp->roce.credit -= overdue ? FINE : 1;
 	}
 	if (!qp || !qp->roce.owes_ack)
 		debt.qpn = 0;

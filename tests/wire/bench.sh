@@ -11,6 +11,7 @@ rounds=${1:-7}
 models=("${@:2}")
 ((${#models[@]})) || models=(mlx4-roce cxgb3)
 make_network 2 4200
+export WIRE_PINNED=1
 
 # ask TEST SIZE OPTION...: qperf's figure, in microseconds or GB/s.
 ask() {
