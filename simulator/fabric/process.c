@@ -109,7 +109,11 @@ int process_enter(unsigned int host, int space_fd, int wake_fd)
 	process->space = remote_file_of(space_fd);
 	process->wake = remote_file_of(wake_fd);
 	robust_mutex_init(&process->life);
-	pthread_mutex_lock(&process->life); /* publishes the slot */
+	/*
+	 * Publishes the slot. It cannot fail, and unlike a lock it shows ThreadSanitizer no order
+	 * that the thread would seem to break when it next takes the fabric's mutex.
+	 */
+	(void)!pthread_mutex_trylock(&process->life);
 	fabric_unlock_mutex();
 	return 0;
 }
