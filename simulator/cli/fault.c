@@ -63,7 +63,7 @@ int run_faults_begin(struct settings *settings)
 		return -EINVAL;
 	if (!own_subject.run)
 		return 0;
-	owner = format_text("%d", own_subject.run);
+	owner = format_text("%d", atomic_load(&own_subject.run));
 	setenv(FAULT_OWNER_VARIABLE, owner, true);
 	free(owner);
 	return 0;

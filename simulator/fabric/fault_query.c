@@ -10,10 +10,15 @@
 
 struct fault_subject own_subject;
 
-void fault_subject_publish(void)
+void fault_subject_publish(unsigned int adapters)
 {
-	if (process_self)
-		process_slot(process_self)->subject = own_subject;
+	struct fault_subject *subject = &process_slot(process_self)->subject;
+
+	if (!process_self)
+		return;
+	subject->run = own_subject.run;
+	subject->injector = own_subject.injector;
+	subject->adapters = adapters;
 }
 
 bool fault_awaits_messages(const struct fault *fault)

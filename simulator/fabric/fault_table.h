@@ -101,6 +101,6 @@ struct fault_table {
 
 /* What others have to know of a process to aim a fault at it. */
 struct fault_subject {
-	pid_t run, injector; /* the owners of its --fault, and of its calls of the API */
-	uint8_t adapters;    /* a bit for each on which it has a working context */
+	_Atomic pid_t run, injector; /* the owners of its --fault, and of its calls of the API */
+	_Atomic uint8_t adapters;    /* a bit for each on which it has a working context */
 };

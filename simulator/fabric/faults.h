@@ -77,7 +77,7 @@ bool fault_covers_port(const struct fault *fault, const struct fabric_port *port
 
 /* This process. The fabric has a copy while the process has a device open. */
 extern struct fault_subject own_subject;
-void fault_subject_publish(void);
+void fault_subject_publish(unsigned int adapters);
 
 /* Whether a fault that concerns programs rather than links is aimed at a process of that host. */
 bool fault_is_aimed_at(const struct fault *fault, unsigned int host,

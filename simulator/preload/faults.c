@@ -26,7 +26,6 @@ static int inject(const char *fault, char *error, size_t error_size)
 
 	kernel_lock();
 	own_subject.injector = getpid();
-	fault_subject_publish();
 	handle = fault_inject(fault, host, getpid(), cause);
 	tell_own_contexts();
 	kernel_unlock();

@@ -23,11 +23,11 @@ static struct port_view view_of(const struct fabric_port *port)
 static void publish_adapters(void)
 {
 	const struct device_context *context;
+	unsigned int adapters = 0;
 
-	own_subject.adapters = 0;
 	LIST_FOREACH(context, &contexts, seen.link)
-		own_subject.adapters |= !context_has_failed(context) << context->adapter->index;
-	fault_subject_publish();
+		adapters |= !context_has_failed(context) << context->adapter->index;
+	fault_subject_publish(adapters);
 }
 
 void faults_watch_context(struct device_context *context)

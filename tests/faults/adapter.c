@@ -181,6 +181,33 @@ static void verbs_fail_cleanly(struct end *e)
 	expect_finding("fault", "ibv_dealloc_pd() failed with EDQUOT");
 }
 
+/* A post that fails has posted nothing, and a poll that fails has taken nothing. */
+static void posts_and_polls_fail(struct end *e)
+{
+	struct link *link = LINK_OPEN(e, .srq = e->scenario->arg ? end_srq(e, 4, 1) : NULL);
+	struct ibv_sge sge = end_sge(e, 0, 8);
+	struct ibv_send_wr send = link_request(link, IBV_WR_SEND, 1, &sge, 1), *bad_send = NULL;
+	struct ibv_recv_wr receive = { .wr_id = 2, .sg_list = &sge, .num_sge = 1 }, *bad = NULL;
+	struct ibv_wc wc;
+
+	if (!e->active && link->options.srq)
+		DOES(ibv_post_srq_recv, link->options.srq, &receive, &bad);
+	else if (!e->active)
+		DOES(ibv_post_recv, link->qp, &receive, &bad);
+	end_sync(e);
+	if (!e->active) {
+		assert_ptr_equal(bad, &receive);
+		expect_received(link, 2, 8);
+		return;
+	}
+	DOES(ibv_post_send, link->qp, &send, &bad_send);
+	assert_ptr_equal(bad_send, &send);
+	inject("verb-fail:verb=ibv_poll_cq,nth=1,errno=EIO");
+	assert_int_equal(ibv_poll_cq(link->send_cq, 1, &wc), -EIO);
+	expect_sent(link, 1, IBV_WR_SEND);
+	expect_finding("fault", "ibv_post_send() failed with EDQUOT");
+}
+
 /* In a bare scenario nothing is pinned yet but what the provider needs for a context. */
 static void pages_are_counted(struct end *e)
 {
@@ -279,6 +306,7 @@ static void death_waits_for_a_context(struct end *e)
 }
 
 #define IB .needs = TRAIT_IB_TRANSPORT
+#define OURS .needs = TRAIT_PROVIDER_FINDINGS, .apart = LAYOUT_PROCESSES
 
 static const struct scenario scenarios[] = {
 	PAIR(third_send_fails, IB),
@@ -288,6 +316,8 @@ static const struct scenario scenarios[] = {
 	PAIR(second_receive_fails, .type = IBV_QPT_UD),
 	PAIR(nth_call_fails, .apart = LAYOUT_PROCESSES),
 	SOLO(verbs_fail_cleanly),
+	PAIR(posts_and_polls_fail, OURS),
+	PAIR(posts_and_polls_fail, OURS, .arg = true, .needs = TRAIT_PROVIDER_FINDINGS | TRAIT_SRQ),
 	SOLO(pages_are_counted, .bare = true),
 	PAIR(adapter_dies_and_returns, BETWEEN_HOSTS),
 	PAIR(adapter_dies_at_the_nth_message, BETWEEN_HOSTS),
