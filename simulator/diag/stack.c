@@ -38,7 +38,7 @@ struct stack {
 };
 
 /* The linker's name for the start of the simulator's own file. */
-extern const ElfW(Ehdr) __ehdr_start __attribute__((visibility("hidden")));
+extern const char __ehdr_start[] __attribute__((visibility("hidden")));
 
 static uintptr_t own_size;					/* 0 until started */
 static pthread_mutex_t table_mutex = PTHREAD_MUTEX_INITIALIZER; /* guards the next two */
@@ -85,13 +85,13 @@ static void load_libdw(void)
 
 void stacks_start(void)
 {
-	const ElfW(Phdr) *segments =
-		(const ElfW(Phdr) *)((const char *)&__ehdr_start + __ehdr_start.e_phoff);
+	const ElfW(Ehdr) *header = (const ElfW(Ehdr) *)__ehdr_start;
+	const ElfW(Phdr) *segments = (const ElfW(Phdr) *)(__ehdr_start + header->e_phoff);
 	void *frame;
 
 	backtrace(&frame, 1);
 	load_libdw();
-	for (unsigned int i = 0; i < __ehdr_start.e_phnum; i++) {
+	for (unsigned int i = 0; i < header->e_phnum; i++) {
 		if (segments[i].p_type == PT_LOAD)
 			own_size = segments[i].p_vaddr + segments[i].p_memsz;
 	}
@@ -138,7 +138,8 @@ struct stack *stack_capture(void)
 	for (int i = 0; i < count && kept < MAX_FRAMES; i++) {
 		const uintptr_t address = (uintptr_t)returns[i] - 1;
 
-		if (address - (uintptr_t)&__ehdr_start >= own_size)
+		/* A sanitizer's wrapper of backtrace() comes before our own frames. */
+		if (i && address - (uintptr_t)__ehdr_start >= own_size)
 			stack.frames[kept++] = address;
 	}
 	return kept > THREAD_FRAMES ? intern(&stack) : NULL;
