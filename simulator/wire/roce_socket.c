@@ -34,15 +34,10 @@ enum {
 	BIND_PAUSE_US = 5000,
 };
 
-union control {
-	struct cmsghdr header;
-	uint8_t bytes[128];
-};
-
 struct datagram {
 	struct sockaddr_in source;
 	struct iovec vector;
-	union control control;
+	alignas(struct cmsghdr) uint8_t control[128];
 	alignas(CACHE_LINE) uint8_t bytes[DATAGRAM_BYTES];
 };
 
@@ -131,7 +126,7 @@ static int receive(int fd, int flags, struct mmsghdr messages[DATAGRAMS_AT_ONCE]
 						       .msg_namelen = sizeof(datagram->source),
 						       .msg_iov = &datagram->vector,
 						       .msg_iovlen = 1,
-						       .msg_control = &datagram->control,
+						       .msg_control = datagram->control,
 						       .msg_controllen =
 							       sizeof(datagram->control) } };
 	}
