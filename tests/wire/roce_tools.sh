@@ -40,10 +40,8 @@ if [[ ${2:-} == everything ]]; then
 	serve ucmatose -b "$server" -c 16
 	call 2 ucmatose -s "$server" -c 16
 	for verb in send write read atomic; do
-		sizes=(-a -n 5)
-		[[ $verb != atomic ]] || sizes=(-n 200)
-		measure "ib_${verb}_lat" "${sizes[@]}"
-		measure "ib_${verb}_bw" "${sizes[@]}"
+		measure "ib_${verb}_lat" -n 200
+		[[ $verb == atomic ]] || measure "ib_${verb}_bw" -n 5 -s 8388608
 		measure "ib_${verb}_bw" -n 200 -b -q 8
 		measure "ib_${verb}_bw" -n 200 -R
 	done

@@ -6,10 +6,8 @@
 . "$(dirname "$0")/network.sh"
 
 make_network 2 4200
-if (($1)); then
-	lose_packets "$1"
-	export HARNESS_PATIENCE=${HARNESS_PATIENCE:-3}
-fi
+(($1 == 0)) || lose_packets "$1"
+export HARNESS_PATIENCE=${HARNESS_PATIENCE:-3}
 spread_harness
 "${@:2}"
 expect_nothing_left
