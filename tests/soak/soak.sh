@@ -62,18 +62,38 @@ run_until() {
 	done
 }
 
-# The survivors' descriptors, mappings and private KiB, and the KiB of the fabric's files.
-usage() {
-	local slot processes=()
-	for ((slot = 0; slot < survivors; slot++)); do
-		processes+=("/proc/$(readlink "$work/up/$slot")")
+# processes COUNT: the /proc directories of the first workers.
+processes() {
+	local slot
+	for ((slot = 0; slot < $1; slot++)); do
+		echo "/proc/$(readlink "$work/up/$slot")"
 	done
+}
+
+# The survivors' descriptors, mappings and private KiB, and the KiB of the fabric's files. A process
+# maps each living peer that it has met, so its mappings are counted for each process that it maps.
+usage() {
+	local directories
+	mapfile -t directories < <(processes "$survivors")
 	{
-		find "${processes[@]/%//fd}" -mindepth 1 | wc -l
-		cat "${processes[@]/%//maps}" | wc -l
-		awk '$1 == "RssAnon:" { sum += $2 } END { print sum }' "${processes[@]/%//status}"
+		find "${directories[@]/%//fd}" -mindepth 1 | wc -l
+		awk '$6 == "" || $6 ~ /^\/memfd:/ { mappings++ }
+			$6 == "/memfd:softhca" && !seen[FILENAME, $5]++ { peers++ }
+			END { print int(100 * mappings / peers) }' "${directories[@]/%//maps}"
+		awk '$1 == "RssAnon:" { sum += $2 } END { print sum }' "${directories[@]/%//status}"
 		du -sk "$fabric_files" | cut -f1
 	} 2>/dev/null | xargs || true
+}
+
+# Each process has one such file, so the survivors map the dead if they map one that nobody has open.
+the_dead_are_unmapped() {
+	local directories
+	mapfile -t directories < <(processes "$workers")
+	find "${directories[@]/%//fd}" -lname '/memfd:softhca *' -exec stat -Lc %i {} + \
+		>"$work/living" 2>/dev/null || true
+	mapfile -t directories < <(processes "$survivors")
+	awk -v living="$work/living" 'FILENAME == living { is_open[$1] }
+		$6 == "/memfd:softhca" && !($5 in is_open) { exit 1 }' "$work/living" "${directories[@]/%//maps}"
 }
 
 for ((slot = 0; slot < workers; slot++)); do
@@ -92,6 +112,7 @@ read -ra late <<<"$(usage)"
 for ((slot = 0; slot < workers; slot++)); do
 	await "worker $slot" is_up "$slot"
 done
+await "the survivors to unmap the memory of the dead" the_dead_are_unmapped
 mapfile -t last < <(readlink "$work"/up/*)
 rm "$work"/up/*
 kill "${last[@]}"
@@ -105,9 +126,11 @@ awk -v kills="$kills" '$1 == "totals" { rounds += $2; calls += $3; cut += $4 }
 rm "$work"/*.log
 expect_nothing_left
 
-# A steady leak would triple. A short run ends before the caches of peers have filled.
-names=(descriptors mappings 'private KiB' 'KiB of fabric files')
+# A steady leak would triple. A short run ends before the workers have warmed up.
+grown=''
+names=(descriptors 'mappings for 100 peers' 'private KiB' 'KiB of fabric files')
 for i in "${!names[@]}"; do
 	echo "${names[i]}: ${early[i]} after a third of the run, ${late[i]} at the end"
-	((seconds < 60 || late[i] <= early[i] * 5 / 4)) || fail "${names[i]} grew"
+	((seconds < 60 || late[i] <= early[i] * 5 / 4)) || grown+=" ${names[i]};"
 done
+[[ -z $grown ]] || fail "these grew:$grown"
