@@ -92,8 +92,10 @@ static uint16_t take_address(struct input *in, void *to, size_t room)
 
 static struct rdma_ucm_conn_param take_parameters(struct input *in)
 {
+	const bool valid = !take_rarely(in);
+
 	return (struct rdma_ucm_conn_param){ .qp_num = session.t3.qp->qp_num,
-					     .valid = !take_rarely(in),
+					     .valid = valid,
 					     .private_data_len = take_number(in) };
 }
 

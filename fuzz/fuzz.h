@@ -21,7 +21,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 		     : (fprintf(stderr, "%s:%d: failed: %s\n", __FILE__, __LINE__, #condition), \
 			abort()))
 
-/* Past its end an input reads as zeros. */
+/*
+ * Past its end an input reads as zeros. No call or initializer takes two choices: compilers differ
+ * on their order, and a seed must mean the same in every build.
+ */
 struct input {
 	const uint8_t *data;
 	size_t size;

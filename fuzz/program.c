@@ -33,12 +33,13 @@ static struct rdma_conn_param take_offer(struct program *program, struct rdma_cm
 					 struct input *in)
 {
 	static const uint8_t zeros[UINT8_MAX];
+	struct rdma_conn_param offer = { .private_data = zeros };
 
+	offer.private_data_len = take_below(in, 57);
+	offer.responder_resources = 2 - take_below(in, 3);
+	offer.initiator_depth = 2 - take_below(in, 3);
 	id->qp = program->side.qp;
-	return (struct rdma_conn_param){ .private_data = zeros,
-					 .private_data_len = take_below(in, 57),
-					 .responder_resources = 2 - take_below(in, 3),
-					 .initiator_depth = 2 - take_below(in, 3) };
+	return offer;
 }
 
 void program_connect(struct program *program, enum machine machine, struct input *in)

@@ -224,6 +224,7 @@ int rig_attribute_mask(enum ibv_qp_type type, enum ibv_qp_state state)
 		[IBV_QPT_RC] = { RC_TO_INIT, RC_TO_RTR, RC_TO_RTS },
 		[IBV_QPT_UC] = { RC_TO_INIT, UC_TO_RTR, IBV_QP_SQ_PSN },
 		[IBV_QPT_UD] = { IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_QKEY, 0, IBV_QP_SQ_PSN },
+		[IBV_QPT_RAW_PACKET] = { IBV_QP_PORT, 0, 0 },
 		[IBV_QPT_XRC_SEND] = { RC_TO_INIT, UC_TO_RTR, RC_TO_RTS },
 		[IBV_QPT_XRC_RECV] = { RC_TO_INIT, RC_TO_RTR, IBV_QP_SQ_PSN | IBV_QP_TIMEOUT },
 	};
@@ -285,6 +286,8 @@ int take_sges(struct input *in, const struct side *side, struct ibv_sge *sges, u
 		sges[i].lkey = side->mr->lkey;
 		sges[i].length = take_byte(in);
 		sges[i].addr = (uintptr_t)side->mr->addr + take_below(in, REGION_SIZE - 254);
+		if (side->qp->qp_type == IBV_QPT_RAW_PACKET)
+			sges[i].addr -= (sges[i].addr - (uintptr_t)side->mr->addr) % FRAME_SIZE;
 	}
 	return count;
 }

@@ -20,6 +20,7 @@ enum model {
 enum {
 	REGION_SIZE = 4096,
 	MAX_SGES = 4,
+	FRAME_SIZE = 64, /* a raw packet QP's buffers start at multiples of this */
 	RIG_QKEY = 0x1234,
 	RIG_PSN = 0xfffff0, /* soon wraps */
 };

@@ -56,7 +56,7 @@ static enum part post_sends(struct input *in, struct side *side)
 
 static enum part act(struct input *in, struct side *side)
 {
-	const uint32_t action = take_below(in, 9);
+	const uint32_t action = take_below(in, 10);
 	struct ibv_sge sges[MAX_SGES];
 	struct ibv_recv_wr wr = { .sg_list = sges };
 	struct ibv_wc wcs[8];
@@ -73,7 +73,7 @@ static enum part act(struct input *in, struct side *side)
 	else if (action == 7)
 		ibv_req_notify_cq(side->cqs[1], take_bool(in));
 	else
-		ibv_resize_cq(side->cqs[take_bool(in)], take_number(in) % 256);
+		ibv_resize_cq(side->cqs[action % 2], take_number(in) % 256);
 	return take_below(in, PARTS);
 }
 

@@ -45,6 +45,7 @@ enum object {
 	QP,
 	SRQ,
 	XRCD,
+	FLOW,
 	DESCRIPTOR,
 	OBJECTS
 };
@@ -130,6 +131,10 @@ static const struct kind {
 	    NAMES(SRQ, ib_uverbs_ex_create_qp, srq_handle) } },
 	{ EXTENDED | IB_USER_VERBS_EX_CMD_MODIFY_QP, NONE, 8,
 	  ABOUT(QP, ib_uverbs_ex_modify_qp, base.qp_handle) },
+	{ EXTENDED | IB_USER_VERBS_EX_CMD_CREATE_FLOW, FLOW, 8,
+	  ABOUT(QP, ib_uverbs_create_flow, qp_handle) },
+	{ EXTENDED | IB_USER_VERBS_EX_CMD_DESTROY_FLOW, NONE, 0,
+	  ABOUT(FLOW, ib_uverbs_destroy_flow, flow_handle) },
 	{ EXTENDED | IB_USER_VERBS_EX_CMD_MODIFY_CQ, NONE, 0,
 	  ABOUT(CQ, ib_uverbs_ex_modify_cq, cq_handle) },
 };
@@ -153,6 +158,7 @@ struct command {
 		struct ib_uverbs_create_xsrq xsrq;
 		struct ib_uverbs_modify_srq modify_srq;
 		struct ib_uverbs_alloc_mw window;
+		struct ib_uverbs_create_flow flow;
 		struct ib_uverbs_dereg_mr dereg_mr;
 		struct ib_uverbs_create_qp qp;
 		struct ib_uverbs_ex_create_qp qp_ex;
@@ -231,6 +237,25 @@ static void suggest_cq(struct input *in, struct command *c)
 		c->cq = (struct ib_uverbs_create_cq){ .cqe = 15, .comp_channel = channel };
 }
 
+static void suggest_flow(struct input *in, struct command *c)
+{
+	static const struct {
+		uint32_t type;
+		uint16_t size, reserved;
+	} headers[] = { { IBV_FLOW_SPEC_ETH, SIZE(ib_uverbs_flow_spec_eth), 0 },
+			{ IBV_FLOW_SPEC_IPV4, SIZE(ib_uverbs_flow_spec_ipv4), 0 },
+			{ IBV_FLOW_SPEC_TCP, SIZE(ib_uverbs_flow_spec_tcp_udp), 0 } };
+	struct ib_uverbs_flow_attr *attr = &c->flow.flow_attr;
+
+	attr->port = 1;
+	attr->num_of_specs = take_below(in, COUNT_OF(headers) + 1);
+	for (unsigned int i = 0; i < attr->num_of_specs; i++) {
+		memcpy(c->bytes + c->in, &headers[i], sizeof(headers[i]));
+		c->in += headers[i].size;
+		attr->size += headers[i].size;
+	}
+}
+
 static void suggest(struct input *in, const struct kind *kind, struct command *c)
 {
 	for (size_t i = 0; i < COUNT_OF(kind->handles) && kind->handles[i].object; i++)
@@ -278,6 +303,9 @@ static void suggest(struct input *in, const struct kind *kind, struct command *c
 		break;
 	case IB_USER_VERBS_CMD_MODIFY_SRQ:
 		c->modify_srq.attr_mask = IBV_SRQ_LIMIT;
+		break;
+	case IB_USER_VERBS_EX_CMD_CREATE_FLOW:
+		suggest_flow(in, c);
 		break;
 	case IB_USER_VERBS_CMD_ATTACH_MCAST:
 	case IB_USER_VERBS_CMD_DETACH_MCAST:
