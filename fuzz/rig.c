@@ -9,7 +9,6 @@
 #include <unistd.h>
 
 enum {
-	GUARD = 0xa5,
 	GUARD_SIZE = 64,
 	MAX_DESCRIPTORS = 128,
 	REMOTE_ACCESS = IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC,
@@ -28,10 +27,11 @@ static struct ibv_mr *make_region(const struct adapter *adapter, unsigned int in
 	struct ibv_mr *mr;
 
 	CHECK(memory != MAP_FAILED);
-	memset(memory, GUARD, size);
+	memset(memory, FORBIDDEN, size);
 	mr = ibv_reg_mr(adapter->pd, memory + page + index * 24, REGION_SIZE,
 			IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_MW_BIND | REMOTE_ACCESS);
 	CHECK(mr);
+	memset(mr->addr, 0, REGION_SIZE);
 	return mr;
 }
 
@@ -111,7 +111,7 @@ void rig_check_guards(const struct adapter *adapter)
 		const uint8_t *start = adapter->regions[i]->addr;
 
 		for (int at = 0; at < GUARD_SIZE; at++)
-			CHECK(start[-1 - at] == GUARD && start[REGION_SIZE + at] == GUARD);
+			CHECK(start[-1 - at] == FORBIDDEN && start[REGION_SIZE + at] == FORBIDDEN);
 	}
 }
 

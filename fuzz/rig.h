@@ -19,6 +19,7 @@ enum model {
 
 enum {
 	REGION_SIZE = 4096,
+	FORBIDDEN = 0xc7, /* fills the memory that no request may reach */
 	MAX_SGES = 4,
 	FRAME_SIZE = 64, /* a raw packet QP's buffers start at multiples of this */
 	RIG_QKEY = 0x1234,

@@ -8,7 +8,6 @@
 enum {
 	NETWORK = 0xc0000200, /* as in isolate.sh */
 	IPV4_GID_INDEX = 3,
-	SECRET_BYTE = 0xc7,
 	LEAK_LENGTH = 24, /* more than an input's edits would ever spell */
 };
 
@@ -43,7 +42,7 @@ struct adapter *wire_setup(char *const *argv, enum model model)
 
 	rig_launch(argv, 1 << model, ISOLATED_WIRE);
 	adapter = rig_adapter(model);
-	memset(secret, SECRET_BYTE, sizeof(secret));
+	memset(secret, FORBIDDEN, sizeof(secret));
 	CHECK((secret_mr =
 		       ibv_reg_mr(adapter->pd, secret, sizeof(secret), IBV_ACCESS_LOCAL_WRITE)));
 	if (model == CXGB3)
@@ -73,14 +72,14 @@ struct remote_buffer take_remote_buffer(struct input *in, const struct side *sid
 void wire_check_output(const uint8_t *bytes, size_t size)
 {
 	for (size_t at = 0, run = 0; at < size; at++) {
-		run = bytes[at] == SECRET_BYTE ? run + 1 : 0;
+		run = bytes[at] == FORBIDDEN ? run + 1 : 0;
 		CHECK(run < LEAK_LENGTH);
 	}
 }
 
 void wire_check_aftermath(const struct adapter *adapter)
 {
-	CHECK(secret[0] == SECRET_BYTE && !memcmp(secret, secret + 1, sizeof(secret) - 1));
+	CHECK(secret[0] == FORBIDDEN && !memcmp(secret, secret + 1, sizeof(secret) - 1));
 	rig_check_guards(adapter);
 	rig_check_descriptors();
 }

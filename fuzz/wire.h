@@ -40,7 +40,7 @@ struct remote_buffer {
  */
 struct remote_buffer take_remote_buffer(struct input *in, const struct side *side);
 
-/* Checks that bytes which the simulator has sent hold nothing of the secret. */
+/* Checks that bytes which the simulator has sent hold nothing from beyond the regions. */
 void wire_check_output(const uint8_t *bytes, size_t size);
 
 /* After an input: checks the secret, the bytes around the regions, and the descriptors. */
