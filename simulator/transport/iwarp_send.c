@@ -196,13 +196,13 @@ static void transmit(struct stream *stream)
 		if (flushed)
 			stream->handed = stream->issued;
 		complete_handed(stream);
-		if (!flushed || stream->rtr || stream->is_shut)
+		if (!flushed || stream->is_shut)
 			return;
 		if (++rounds > SERVICE_ROUNDS && service_is_caller()) {
 			stream_watch_for_room(stream);
 			return;
 		}
-		while (stream->out_end <= FILL_LIMIT && encode_more(stream))
+		while (!stream->rtr && stream->out_end <= FILL_LIMIT && encode_more(stream))
 			continue;
 		if (stream->out_end)
 			continue;

@@ -248,6 +248,8 @@ static void link_request(struct cm_peer *peer, const struct cm_message *message)
 {
 	struct call *call = call_named(peer->connection);
 
+	if (!call)
+		return;
 	memcpy(call->data, message->data, message->data_length);
 	call->ours = (struct mpa_start){ .revision = 2,
 					 .enhanced = true,
@@ -558,9 +560,12 @@ int tcp_link_connect(const struct cm_id *id, const struct cm_message *reply,
 		     struct iwarp_connection *connection)
 {
 	struct call *call = call_named(id->peer.connection);
-	const struct mpa_start *theirs = &call->theirs;
+	const struct mpa_start *theirs;
 	int error;
 
+	if (!call)
+		return -ECONNRESET;
+	theirs = &call->theirs;
 	if (theirs->enhanced)
 		connection->ord = MIN(connection->ord, theirs->ird);
 	if (reply)
