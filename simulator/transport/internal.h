@@ -54,9 +54,16 @@ struct reply {
 	char cause[CAUSE_MAX + 100];
 };
 
-/* Sets the verdict with its cause, "what happened; what to change", and returns false. */
-bool reply_refuse(struct reply *reply, enum verdict verdict, enum diag_rule rule,
-		  const char *format, ...) __attribute__((cold, format(printf, 4, 5)));
+/* Sets the verdict with its cause, "what happened; what to change". */
+void reply_set(struct reply *reply, enum verdict verdict, enum diag_rule rule, const char *format,
+	       ...) __attribute__((cold, format(printf, 4, 5)));
+
+/* The same with the value false, which an analyser would not see through a variadic function. */
+#define reply_refuse(...)               \
+	({                              \
+		reply_set(__VA_ARGS__); \
+		false;                  \
+	})
 
 static inline struct fabric_adapter *target_adapter(const struct target *target)
 {

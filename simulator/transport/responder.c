@@ -17,8 +17,8 @@ struct job {
 	struct reply *reply;
 };
 
-bool reply_refuse(struct reply *reply, enum verdict verdict, enum diag_rule rule,
-		  const char *format, ...)
+void reply_set(struct reply *reply, enum verdict verdict, enum diag_rule rule, const char *format,
+	       ...)
 {
 	va_list arguments;
 
@@ -28,7 +28,6 @@ bool reply_refuse(struct reply *reply, enum verdict verdict, enum diag_rule rule
 	va_start(arguments, format);
 	vsnprintf(reply->cause, sizeof(reply->cause), format, arguments);
 	va_end(arguments);
-	return false;
 }
 
 static bool no_receive(const struct job *job)
