@@ -26,7 +26,8 @@ endfunction()
 
 add_clean_test(pingpong "^mlx4/kick" "^mlx4/stock|^mlx4-roce/kick|^mthca.*/(kick|stock)"
   tools/pingpong.sh)
-add_clean_test(perftest "^$" "/kick|^mlx4/stock" tools/perftest.sh tools)
+# Not on cxgb3, where the server of ib_write_lat does break the rule iwarp-first-send.
+add_clean_test(perftest "^$" "^(mlx4|mthca).*/kick|^mlx4/stock" tools/perftest.sh tools)
 add_clean_test(perftest-options "^$" "^mlx4/kick" tools/perftest.sh options)
 add_clean_test(cm-tools "^$" "^(mlx4|mlx4-roce|mthca)/kick" cm/tools.sh)
 add_clean_test(ucx "^$" "^mlx4/(kick|stock)" stacks/programs.sh ucx)
