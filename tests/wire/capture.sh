@@ -11,6 +11,8 @@ else
 	. "$(dirname "$0")/../cm/pair.sh"
 fi
 
+place=$1
+
 # Wireshark guesses at what the payloads are, and calls them malformed when it has guessed wrong.
 decode() {
 	tshark -n -r "$work/$1.pcapng" --disable-protocol rpcordma --disable-heuristic mellanox_eoib \
@@ -25,8 +27,13 @@ count() {
 	grep -Ec -- "$1" "$work/decoded" || true
 }
 
+# RoCE on a wire sends a packet again when its answer is late, and the capture shows both.
+is_count() {
+	(($1 == $2)) || { [[ $model/$place == mlx4-roce/wire ]] && (($1 > $2)); }
+}
+
 expect_count() {
-	(($(count "$2") == $1)) || fail "the capture has /$2/ $(count "$2") times, not $1"
+	is_count "$(count "$2")" "$1" || fail "the capture has /$2/ $(count "$2") times, not $1"
 }
 
 # In each of 5 rounds there are four sends, and a read and a write of 40000 bytes.
@@ -50,7 +57,7 @@ check_rping() {
 		expect_count 5 'Opcode: .*RDMA WRITE Last'
 		expect_count 10 'DMA Length: 40000'
 	fi
-	(($(grep -ao 'rdma-ping-4:' "$work/$1.pcapng" | wc -l) == 2)) ||
+	is_count "$(grep -ao 'rdma-ping-4:' "$work/$1.pcapng" | wc -l)" 2 ||
 		fail "the capture of $1 lacks the data"
 }
 
