@@ -194,7 +194,7 @@ bool iwarp_may_send(struct qp *qp, const struct send_request *request)
 	if (state->iwarp_active || state->sends_done || state->responder.established ||
 	    qp->stall.since)
 		return true;
-	if (diag_options.check) {
+	if (diag_checks(RULE_IWARP_FIRST_SEND)) {
 		send_fail(qp, request, IBV_WC_LOC_QP_OP_ERR, RULE_IWARP_FIRST_SEND, "%s", first);
 		return false;
 	}
