@@ -38,11 +38,12 @@ static uint8_t *page;
 #if defined(__x86_64__)
 
 /* rdi points at the target and rsi at the source; rax, r9 and xmm1 hold data, and rcx is 3. */
+/* The source is odd, so that sil is never the zero that would look like no store. */
 #define RUN(name, text)                                                                   \
 	static struct outcome name(uint8_t *to)                                           \
 	{                                                                                 \
 		uint64_t data = 0x8877665544332211, count = 3;                            \
-		const uint8_t *from = source + START;                                     \
+		const uint8_t *from = source + START + 1;                                 \
 		uint8_t *address = to;                                                    \
 		__asm__ volatile("mov (%%rsi), %%r9; mov %%rdi, %%r12; mov %%rdi, %%r13;" \
 				 "movdqu (%%rsi), %%xmm1; movdqu 16(%%rsi), %%xmm9;" text \
