@@ -26,6 +26,8 @@ static struct service {
 	pthread_mutex_t running; /* held during each callback */
 	atomic_uint waiting;	 /* for that, which a polling thread would otherwise always win */
 	_Atomic pthread_t stand_in;
+	/* Orders what precedes a watch's start before its callback, in a way that TSan can see. */
+	atomic_uint registrations;
 
 	pthread_mutex_t mutex; /* guards the rest */
 	pthread_cond_t round_done;
@@ -166,6 +168,7 @@ static int control(int operation, struct watch *watch, int fd, uint32_t epoll_ev
 {
 	struct epoll_event event = { .events = epoll_events, .data.ptr = watch };
 
+	atomic_fetch_add_explicit(&service.registrations, 1, memory_order_release);
 	return epoll_ctl(service.epoll_fd, operation, fd, &event) ? -errno : 0;
 }
 
@@ -259,6 +262,7 @@ static void *serve(void *argument)
 		if (epoll_wait(service.epoll_fd, &event, 1, -1) == 1) {
 			struct watch *watch = event.data.ptr;
 
+			(void)atomic_load_explicit(&service.registrations, memory_order_acquire);
 			service_pause();
 			watch->ready(watch, event.events);
 			service_resume();
