@@ -7,7 +7,7 @@ SOFTHCA_COMMAND=${SOFTHCA_COMMAND:-$(dirname "$0")/../../build/bin/softhca}
 # shellcheck source=tests/wire/network.sh
 . "$(dirname "$0")/network.sh"
 
-rounds=${1:-7}
+rounds=${1:-5}
 models=("${@:2}")
 ((${#models[@]})) || models=(mlx4-roce cxgb3)
 make_network 2 4200
