@@ -8,6 +8,7 @@ usage() {
 Usage: ./build.sh [--with-valgrind] [-DNAME=VALUE...] [TASK [ARGUMENT...]]
 
   build              build only; the command is then build/bin/softhca (the default)
+  setup              only install what test, lint and cross need
   demo               run ibv_devinfo and perftest between two simulated hosts
   test [CTEST...]    run the routine tests; arguments go to ctest
   long [CTEST...]    run the tests that are too slow for that
@@ -34,7 +35,9 @@ for_building=(gcc libc6-dev cmake ninja-build pkg-config libibverbs-dev libjanss
 for_demo=(ibverbs-utils ibverbs-providers perftest iproute2)
 for_testing=("${for_demo[@]}" libcmocka-dev librdmacm-dev rdmacm-utils infiniband-diags jq g++ make
 	python3 clang libclang-rt-dev llvm valgrind python3-pyverbs openmpi-bin libopenmpi-dev ucx-utils
-	libfabric-bin qperf fio dapl2-utils nftables tshark groff-base bash-completion procps)
+	libfabric-bin qperf fio dapl2-utils nftables tshark groff-base bash-completion procps
+	binutils util-linux)
+for_lint=(clang-format clang-tidy shellcheck git)
 for_cross=(qemu-user gcc-{aarch64,i686,s390x}-linux-gnu libc6-dev-{arm64,i386,s390x}-cross)
 
 need() {
@@ -104,6 +107,7 @@ task=${1:-build}
 
 case $task in
 build) build_product ;;
+setup) need "${for_building[@]}" "${for_testing[@]}" "${for_lint[@]}" "${for_cross[@]}" ;;
 demo)
 	build_product "${for_demo[@]}"
 	"$build/bin/softhca" run --private -- "$root/scripts/demo.sh" "$build/bin/softhca"
@@ -117,7 +121,7 @@ long)
 	run_ctest --label-regex '^long$' "$@"
 	;;
 lint)
-	need "${for_building[@]}" "${for_testing[@]}" clang-format clang-tidy shellcheck git
+	need "${for_building[@]}" "${for_testing[@]}" "${for_lint[@]}"
 	configure ON
 	"$root/scripts/lint.sh" "$build"
 	;;

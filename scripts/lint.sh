@@ -17,8 +17,10 @@ git ls-files -z '*.sh' .ci/run completion/softhca |
 	xargs -0 shellcheck --external-sources --source-path=SCRIPTDIR || status=1
 
 echo "clang-tidy"
+# The analyser's default depth takes three times as long as CI can spare.
+depth=(--extra-arg={-Xclang,-analyzer-config,-Xclang,max-nodes=20000})
 git ls-files -z '*.c' '*.cpp' |
-	xargs -0 -P "$(nproc)" -n 4 clang-tidy --quiet -p "$build" 2>&1 |
+	xargs -0 -P "$(nproc)" -n 4 clang-tidy --quiet "${depth[@]}" -p "$build" 2>&1 |
 	sed '/ warnings\? generated\.$/d' || status=1
 
 exit "$status"
