@@ -74,7 +74,7 @@ static void suggest_request(struct input *in, struct roce_packet *packet, unsign
 			       is_read ? MAX(howmany(packet->dma_length, MTU), 1) : 1);
 }
 
-static struct roce_packet blank_packet(enum roce_kind kind)
+static struct roce_packet blank_packet(uint8_t kind)
 {
 	static const uint8_t zeros[ROCE_MAX_PAYLOAD];
 
