@@ -15,6 +15,7 @@ Usage: ./build.sh [--with-valgrind] [-DNAME=VALUE...] [TASK [ARGUMENT...]]
   lint               run clang-format, clang-tidy and shellcheck
   cross              check the doorbells and providers on other CPUs
   bench [OPTION...]  measure against UCX and the machine's limits
+  bench-wire         measure RoCEv2 and iWARP against TCP
   fuzz [SECONDS]     run each fuzzer for that long, and report coverage
   soak [SECONDS]     kill and restart 64 processes under load, for ten minutes
   compat             run the tests on other releases of rdma-core; needs micromamba
@@ -133,6 +134,10 @@ bench)
 	build_tests gnuplot-nox
 	"$root/tests/bench/bench.py" "$build" "$@"
 	;;
+bench-wire)
+	build_tests
+	SOFTHCA_COMMAND=$build/bin/softhca "$root/tests/wire/bench.sh" "$@"
+	;;
 fuzz)
 	need "${for_building[@]}" "${for_testing[@]}"
 	"$root/fuzz/run.sh" "$@"
@@ -146,7 +151,7 @@ compat)
 	"$root/scripts/compat.sh" "$build" "$@"
 	;;
 interop)
-	build_tests qemu-system-x86 busybox-static kmod xz-utils
+	build_tests qemu-system-x86 busybox-static kmod xz-utils libelf1
 	SOFTHCA_COMMAND=$build/bin/softhca "$root/tests/wire/interop.sh" "$@"
 	;;
 package)

@@ -20,10 +20,10 @@ static void add_traffic(struct traffic *sum, const struct fabric_process *proces
 	for (unsigned int lane = 0; lane < 2 * LANES; lane++) {
 		const struct traffic *part = &process->traffic[lane][port];
 
-		sum->xmit_bytes += part->xmit_bytes;
-		sum->xmit_packets += part->xmit_packets;
-		sum->rcv_bytes += part->rcv_bytes;
-		sum->rcv_packets += part->rcv_packets;
+		sum->xmit_bytes += __atomic_load_n(&part->xmit_bytes, __ATOMIC_RELAXED);
+		sum->xmit_packets += __atomic_load_n(&part->xmit_packets, __ATOMIC_RELAXED);
+		sum->rcv_bytes += __atomic_load_n(&part->rcv_bytes, __ATOMIC_RELAXED);
+		sum->rcv_packets += __atomic_load_n(&part->rcv_packets, __ATOMIC_RELAXED);
 	}
 }
 

@@ -119,18 +119,24 @@ static inline void responder_advance(struct responder *responder, uint32_t psn, 
 	responder->messages += last;
 }
 
+/* Its lane keeps other writers out, but readers take none. */
+static inline void counter_add(uint64_t *counter, uint32_t amount) // NOLINT(*-non-const-parameter)
+{
+	__atomic_store_n(counter, *counter + amount, __ATOMIC_RELAXED);
+}
+
 /* Counts one side of a transfer. A reliable one has a packet that goes the other way. */
 static inline void traffic_count(struct traffic *traffic, bool sends_payload, uint32_t length,
 				 uint32_t packets, bool reliable)
 {
 	if (sends_payload) {
-		traffic->xmit_bytes += length;
-		traffic->xmit_packets += packets;
-		traffic->rcv_packets += reliable;
+		counter_add(&traffic->xmit_bytes, length);
+		counter_add(&traffic->xmit_packets, packets);
+		counter_add(&traffic->rcv_packets, reliable);
 	} else {
-		traffic->rcv_bytes += length;
-		traffic->rcv_packets += packets;
-		traffic->xmit_packets += reliable;
+		counter_add(&traffic->rcv_bytes, length);
+		counter_add(&traffic->rcv_packets, packets);
+		counter_add(&traffic->xmit_packets, reliable);
 	}
 }
 
