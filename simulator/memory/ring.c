@@ -13,6 +13,7 @@
 #include <sys/param.h>
 #include <sys/stat.h>
 
+#include "simulator/diag/memcheck.h"
 #include "simulator/memory/region.h"
 #include "simulator/memory/system.h"
 #include "simulator/memory/user.h"
@@ -136,9 +137,13 @@ static bool is_plain_memory(uint64_t start, uint64_t end)
 
 	if (vma_open(&reader))
 		return false;
-	while (start < end && vma_next(&reader, start, &vma) && vma.start <= start &&
-	       vma_is_plain_memory(&vma))
+	while (start < end && vma_next(&reader, start, &vma) && vma.start <= start) {
+		if (under_valgrind()) /* whose heap is executable for no purpose of the program's */
+			vma.protection &= ~PROT_EXEC;
+		if (!vma_is_plain_memory(&vma))
+			break;
 		start = vma.end;
+	}
 	vma_close(&reader);
 	return start >= end;
 }
