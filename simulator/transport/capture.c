@@ -119,20 +119,6 @@ static struct capture_path path_back(const struct scene *scene)
 	return back;
 }
 
-static enum roce_service service_of(const struct scene *scene)
-{
-	switch (scene->qp->state->type) {
-	case IBV_QPT_RC:
-		return ROCE_RC;
-	case IBV_QPT_UC:
-		return ROCE_UC;
-	case IBV_QPT_UD:
-		return ROCE_UD;
-	default:
-		return ROCE_XRC;
-	}
-}
-
 static void show_packet(const struct scene *scene, const struct capture_path *path,
 			const struct roce_packet *packet, const struct dma_list *data,
 			uint64_t offset)
@@ -160,9 +146,9 @@ static void show_data(const struct scene *scene, const struct capture_path *path
 	for (uint32_t i = 0; i < message->packets; i++) {
 		const bool last = i + 1 == message->packets;
 
-		packet->opcode =
-			service_of(scene) | (is_request ? data_kind(header, !i, last)
-							: roce_read_response_kind(!i, last));
+		packet->opcode = roce_service_of(scene->qp->state->type) |
+				 (is_request ? data_kind(header, !i, last)
+					     : roce_read_response_kind(!i, last));
 		packet->psn = (message->psn + i) & PSN_MASK;
 		packet->solicited = is_request && last && header->solicited;
 		packet->ack_request = is_request && last && is_reliable(message->qp_type);
@@ -196,10 +182,10 @@ static void show_request_packets(const struct scene *scene, const struct message
 		show_data(scene, &path, &packet, message);
 		return;
 	}
-	packet.opcode =
-		service_of(scene) | (header->operation == OP_READ	 ? ROCE_READ_REQUEST
-				     : header->operation == OP_FETCH_ADD ? ROCE_FETCH_ADD
-									 : ROCE_COMPARE_SWAP);
+	packet.opcode = roce_service_of(scene->qp->state->type) |
+			(header->operation == OP_READ	     ? ROCE_READ_REQUEST
+			 : header->operation == OP_FETCH_ADD ? ROCE_FETCH_ADD
+							     : ROCE_COMPARE_SWAP);
 	show_packet(scene, &path, &packet, message->data, 0);
 }
 
@@ -216,7 +202,8 @@ static void show_answer_packets(const struct scene *scene, const struct message 
 	};
 	const struct responder *responder = scene->peer.qp ? &scene->peer.qp->responder : NULL;
 	const struct capture_path path = path_back(scene);
-	struct roce_packet packet = { .opcode = service_of(scene) | ROCE_ACKNOWLEDGE,
+	struct roce_packet packet = { .opcode = roce_service_of(scene->qp->state->type) |
+						ROCE_ACKNOWLEDGE,
 				      .syndrome = syndromes[reply->verdict],
 				      .pkey = DEFAULT_PKEY,
 				      .qpn = message->source_qpn,
@@ -228,7 +215,7 @@ static void show_answer_packets(const struct scene *scene, const struct message 
 	} else if (reply->verdict == OUT_OF_SEQUENCE && responder) {
 		packet.psn = responder->expected_psn;
 	} else if (reply->verdict == ACCEPTED && is_atomic(message->header)) {
-		packet.opcode = service_of(scene) | ROCE_ATOMIC_ACKNOWLEDGE;
+		packet.opcode = roce_service_of(scene->qp->state->type) | ROCE_ATOMIC_ACKNOWLEDGE;
 		packet.original = reply->original;
 	} else if (reply->verdict == ACCEPTED && message->header->operation == OP_READ) {
 		show_data(scene, &path, &packet, message);

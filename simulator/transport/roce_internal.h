@@ -31,20 +31,6 @@ static inline struct in_addr path_address(const struct ibv_ah_attr *path)
 	return address;
 }
 
-static inline enum roce_service service_of(unsigned int qp_type)
-{
-	switch (qp_type) {
-	case IBV_QPT_RC:
-		return ROCE_RC;
-	case IBV_QPT_UC:
-		return ROCE_UC;
-	case IBV_QPT_UD:
-		return ROCE_UD;
-	default:
-		return ROCE_XRC;
-	}
-}
-
 /* Only entry 0 of a P_Key table names a partition. */
 static inline uint16_t pkey_of(const struct qp *qp)
 {
@@ -60,7 +46,7 @@ static inline bool is_armed(const struct qp *qp)
 static inline struct roce_packet roce_answer_of(const struct qp *qp, enum roce_kind kind,
 						uint32_t psn, uint8_t syndrome)
 {
-	return (struct roce_packet){ .opcode = (uint8_t)service_of(qp->state->type) | kind,
+	return (struct roce_packet){ .opcode = (uint8_t)roce_service_of(qp->state->type) | kind,
 				     .armed = is_armed(qp),
 				     .pkey = pkey_of(qp),
 				     .qpn = qp->state->attr.dest_qp_num,

@@ -145,7 +145,7 @@ static bool deliver(const struct roce_input *input, uint32_t index)
 	struct qp *qp = begin_visit(input, index);
 
 	if (!qp || qp->state->type == QPT_XRC_SRQ ||
-	    (input->packet.opcode & ROCE_SERVICE_MASK) != service_of(qp->state->type) ||
+	    (input->packet.opcode & ROCE_SERVICE_MASK) != roce_service_of(qp->state->type) ||
 	    !is_from_peer(qp, input))
 		return false;
 	traffic_count(traffic_of(qp->state->lane, input->port), false, input->packet.length, 1,

@@ -72,7 +72,7 @@ static struct roce_packet packet_of(const struct qp *qp, const struct request_he
 	const unsigned int shift = shift_of(qp);
 	const uint32_t offset = n << shift, left = length - offset;
 	const bool last = left <= 1U << shift;
-	struct roce_packet packet = { .opcode = service_of(qp->state->type),
+	struct roce_packet packet = { .opcode = roce_service_of(qp->state->type),
 				      .armed = is_armed(qp),
 				      .pkey = pkey_of(qp),
 				      .qpn = qp->state->attr.dest_qp_num,

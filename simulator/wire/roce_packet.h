@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include <infiniband/verbs.h>
 #include <linux/types.h>
 #include <netinet/in.h>
 #include <stdbool.h>
@@ -151,3 +152,17 @@ bool roce_parse(const uint8_t *bytes, size_t size, struct roce_packet *packet);
  * field, so this finds the one value that makes the ICRC right, and fails if there is none.
  */
 bool roce_verify(const uint8_t *bytes, size_t size, struct roce_envelope *envelope);
+
+static inline enum roce_service roce_service_of(unsigned int qp_type)
+{
+	switch (qp_type) {
+	case IBV_QPT_RC:
+		return ROCE_RC;
+	case IBV_QPT_UC:
+		return ROCE_UC;
+	case IBV_QPT_UD:
+		return ROCE_UD;
+	default:
+		return ROCE_XRC;
+	}
+}
