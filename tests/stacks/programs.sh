@@ -141,7 +141,7 @@ run_dapl() {
 		client SR 256 server RW 4096 client RR 4096 server SR 256
 	finish client
 	stop_server
-	expect_printed client 'Total RDMA Write'
+	expect_printed client 'Total RDMA Write|Test completed successfully'
 }
 
 declare -F "run_${1:-}" >/dev/null ||
