@@ -47,7 +47,7 @@ With softhca, an unmodified libibverbs or librdmacm program runs as an ordinary
 user with no adapter, kernel module, daemon or virtual machine. It explains a
 program's mistakes, and can inject faults.
 
-This package contains the softhca command, the simulator and libsofthca.
+This package contains the softhca command and the simulator.
 
 %package providers
 Summary:        Providers of libibverbs for simulated adapters
@@ -58,10 +58,17 @@ Requires:       libibverbs.so.1()(64bit)
 The libibverbs providers for the mlx4, mthca and cxgb3 adapters that softhca
 simulates. They take no real adapter from its driver.
 
+%package faults
+Summary:        Fault injection for RDMA tests
+Group:          System Environment/Libraries
+
+%description faults
+The library by which a test that runs under softhca injects faults.
+
 %package devel
 Summary:        Development files for injecting faults in RDMA tests
 Group:          Development/Libraries
-Requires:       %{name}%{?_isa} = %{version}-%{release}
+Requires:       %{name}-faults%{?_isa} = %{version}-%{release}
 
 %description devel
 The header and pkg-config file of libsofthca, by which a test that runs under
@@ -91,14 +98,13 @@ ctest --test-dir build %{?_smp_mflags} --output-on-failure --no-tests=error \
     -R '/(mlx4|mthca|cxgb3)/kick|^install/' -E '^cm/(stacks|tools)' -LE long
 %endif
 
-%post -p /sbin/ldconfig
-%postun -p /sbin/ldconfig
+%post faults -p /sbin/ldconfig
+%postun faults -p /sbin/ldconfig
 
 %files
 %license LICENSE
 %doc %{_datadir}/doc/softhca/
 %{_bindir}/softhca
-%{_libdir}/libsofthca.so.0*
 %{_libdir}/softhca/
 %{_datadir}/bash-completion/
 %{_mandir}/man1/softhca.1*
@@ -108,6 +114,10 @@ ctest --test-dir build %{?_smp_mflags} --output-on-failure --no-tests=error \
 %config(noreplace) %{_sysconfdir}/libibverbs.d/softhca_*.driver
 %{_libdir}/libibverbs/libsofthca_*.so
 %{_mandir}/man7/softhca-providers.7*
+
+%files faults
+%license LICENSE
+%{_libdir}/libsofthca.so.0*
 
 %files devel
 %{_includedir}/softhca.h

@@ -35,7 +35,7 @@ build_rpm() {
 	[[ ${DEB_BUILD_OPTIONS:-} != *nocheck* ]] || options+=(--without check)
 	if [[ -f /etc/debian_version ]]; then
 		# Here rpm knows of no installed package, and has no distribution's defaults.
-		options+=(--nodeps
+		options+=(--nodeps --define '_build_id_links none'
 			--define "optflags $(hardening CPPFLAGS) $(hardening CFLAGS)"
 			--define "build_ldflags $(hardening LDFLAGS) -s -Wl,--hash-style=both"
 			--define "packager $(dpkg-parsechangelog -l "$root/debian/changelog" -S Maintainer)")

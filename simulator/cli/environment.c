@@ -121,8 +121,10 @@ static void export_preload(const struct installation *installation, variable_sin
 {
 	char *preload = format_text("%s/" PRELOAD_NAME, installation->libraries);
 	char *users = users_entries("LD_PRELOAD", " :", PRELOAD_NAME);
-	char *list = format_text("%s", strstr(users, ASAN_RUNTIME) ? "" : ASAN_RUNTIME);
+	char *list = format_text("%s", "");
 
+	if (!strstr(users, ASAN_RUNTIME))
+		list = append(list, ":", ASAN_RUNTIME);
 	list = append(append(list, ":", users), ":", preload);
 	sink("LD_PRELOAD", list);
 	free(list);
