@@ -215,10 +215,16 @@ static void post_from_a_handler_that_blocks_all(void)
 	REQUIRE(calls == 1 && sigismember(&present.sa_mask, SIGSEGV));
 }
 
+#ifdef __SANITIZE_ADDRESS__
+#define HANDLER_FRAMES 32768
+#else
+#define HANDLER_FRAMES 2048
+#endif
+
 /* Room for Linux's frame and little else, above a page that faults. */
 static void use_small_alternate_stack(void)
 {
-	const size_t size = sysconf(_SC_MINSIGSTKSZ) + 2048, guard = 1 << 20;
+	const size_t size = sysconf(_SC_MINSIGSTKSZ) + HANDLER_FRAMES, guard = 1 << 20;
 	char *area = mmap(NULL, guard + size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 	const struct sigaction action = { .sa_handler = leave, .sa_flags = SA_ONSTACK };
 

@@ -17,9 +17,14 @@
 	})
 
 /* By version, as NCCL does. */
-#define VERB(name) ((__typeof__(name) *)REQUIRE(dlvsym(library, #name, "IBVERBS_1.1")))
+#define VERB(name) ((__typeof__(name) *)find(#name))
 
 static void *library;
+
+static void *find(const char *name)
+{
+	return REQUIRE(dlvsym(library, name, "IBVERBS_1.1"));
+}
 
 static void connect_to_itself(struct ibv_qp *qp)
 {

@@ -106,7 +106,7 @@ static struct rule rule_of(enum ibv_flow_attr_type type, unsigned layers, uint16
 			  .priority = priority,
 			  .num_of_specs = layers,
 			  .port = END_PORT },
-		.ethernet = { IBV_FLOW_SPEC_ETH, sizeof(rule.ethernet) },
+		.ethernet = { .type = IBV_FLOW_SPEC_ETH, .size = sizeof(rule.ethernet) },
 		.ipv4 = { IBV_FLOW_SPEC_IPV4, sizeof(rule.ipv4), .val.dst_ip = htonl(ADDRESS),
 			  .mask.dst_ip = htonl(0xffffff00) },
 		.ports = { IBV_FLOW_SPEC_UDP, sizeof(rule.ports), .val.dst_port = htons(7),

@@ -50,8 +50,10 @@ static void attributes(struct end *e)
 
 static void too_large(struct end *e)
 {
-	struct ibv_srq_init_attr deep = { .attr = { e->device.max_srq_wr + 1, 1 } };
-	struct ibv_srq_init_attr wide = { .attr = { 1, e->device.max_srq_sge + 1 } };
+	struct ibv_srq_init_attr deep = { .attr = { .max_wr = e->device.max_srq_wr + 1,
+						    .max_sge = 1 } };
+	struct ibv_srq_init_attr wide = { .attr = { .max_wr = 1,
+						    .max_sge = e->device.max_srq_sge + 1 } };
 
 	REFUSED(ibv_create_srq(e->pd, &deep), EINVAL);
 	REFUSED(ibv_create_srq(e->pd, &wide), EINVAL);
