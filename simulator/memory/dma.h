@@ -42,6 +42,7 @@ static inline void dma_begin(struct dma_list *list, struct space *space, unsigne
 	list->space = space;
 	list->lane = lane;
 	list->unannounced = false;
+	list->pieces[0].mapped = NULL;
 	list->count = 0;
 	list->length = 0;
 }

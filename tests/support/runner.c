@@ -58,7 +58,7 @@ static void add_words(struct command *command, const char *text)
 
 __attribute__((noreturn)) static void exec_end(const struct run *run, unsigned index)
 {
-	struct command command = { 0 };
+	static struct command command;
 	char text[64];
 
 	setpgid(0, 0);
