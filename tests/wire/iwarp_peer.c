@@ -57,7 +57,7 @@ static struct frame *start(const char *key, uint8_t flags, uint8_t revision, uin
 {
 	current.length = strlen(key);
 	memcpy(current.bytes, key, current.length);
-	put(&current, flags << 24 | revision << 16 | data_length, 4);
+	put(&current, (uint32_t)flags << 24 | revision << 16 | data_length, 4);
 	return &current;
 }
 
