@@ -81,7 +81,8 @@ int main(void)
 	for (int round = 0; round < 2; round++) {
 		library = REQUIRE(dlopen("libibverbs.so.1", RTLD_NOW | RTLD_LOCAL));
 		struct ibv_device **devices = REQUIRE(VERB(ibv_get_device_list)(NULL));
-		struct ibv_context *context = REQUIRE(VERB(ibv_open_device)(REQUIRE(devices[0])));
+		struct ibv_device *device = REQUIRE(devices[0]);
+		struct ibv_context *context = REQUIRE(VERB(ibv_open_device)(device));
 
 		VERB(ibv_free_device_list)(devices);
 		copy_through(context);
