@@ -19,8 +19,9 @@ git ls-files -z '*.sh' .ci/run completion/softhca |
 echo "clang-tidy"
 # The analyser's default depth takes three times as long as CI can spare.
 depth=(--extra-arg={-Xclang,-analyzer-config,-Xclang,max-nodes=20000})
+# One file to a process: clang-tidy 14 carries state from one to the next, and then errs at random.
 git ls-files -z '*.c' '*.cpp' |
-	xargs -0 -P "$(nproc)" -n 4 clang-tidy --quiet "${depth[@]}" -p "$build" 2>&1 |
+	xargs -0 -P "$(nproc)" -n 1 clang-tidy --quiet "${depth[@]}" -p "$build" 2>&1 |
 	sed '/ warnings\? generated\.$/d' || status=1
 
 exit "$status"
