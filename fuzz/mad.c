@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 // Fuzzes the connection manager's messages on QP 1 of a RoCE port. Each starts out as one of the
 // connection at hand, in any order, and is then edited.
-#include "simulator/kernel/cm/mad.h"
+#include "simulator/kernel/cm/link/mad.h"
 
 #include "fuzz/program.h"
 #include "fuzz/roce_peer.h"

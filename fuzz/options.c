@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "fuzz/fuzz.h"
-#include "simulator/fabric/faults.h"
+#include "simulator/faults/faults.h"
 #include "simulator/hca/hca.h"
 #include "simulator/kernel/settings.h"
 

@@ -16,16 +16,16 @@ fi
 
 # The code that each target is aimed at, and over which its coverage is counted.
 declare -A aims=(
-	[cm]='simulator/kernel/cm/!(capture|faults|interface|netlink|trace|mad*|*_link).c'
+	[cm]='simulator/kernel/cm/!(faults|trace).c simulator/kernel/cm/link/local.c'
 	[cqe]='providers/*/poll.c providers/*/cq.h'
 	[decoder]='simulator/bus/@(decode_*|assembly).c'
-	[iwarp]='simulator/transport/iwarp_*.c simulator/wire/@(mpa|ddp).c simulator/kernel/cm/tcp_link.c'
-	[mad]='simulator/kernel/cm/@(mad|mad_link|ib|sidr).c'
-	[options]='simulator/kernel/settings.c simulator/fabric/fault_syntax.c'
-	[roce]='simulator/transport/roce_@(port|requester|responder).c simulator/wire/roce_@(packet|icrc).c'
-	[sequence]='simulator/transport/@(requester|responder|receive|express|error|cq).c providers/@(mlx4|mthca)/@(post|poll).c'
-	[uverbs]='simulator/kernel/uverbs/!(faults|leaks|waits).c simulator/hca/*/driver.c simulator/transport/modify.c'
-	[wqe]='simulator/hca/@(mlx4|mthca)/@(wqe|registers|cqe).c simulator/hca/mellanox.[ch] simulator/transport/raw.c'
+	[iwarp]='simulator/transport/link/iwarp/*.c simulator/wire/@(mpa|ddp).c simulator/kernel/cm/link/tcp_link.c'
+	[mad]='simulator/kernel/cm/link/@(mad|mad_link).c simulator/kernel/cm/@(ib|sidr).c'
+	[options]='simulator/kernel/settings.c simulator/faults/fault_syntax.c'
+	[roce]='simulator/transport/link/roce/roce_@(port|requester|responder).c simulator/wire/roce_@(packet|icrc).c'
+	[sequence]='simulator/transport/*/@(requester|responder|receive|error|cq).c providers/@(mlx4|mthca)/@(post|poll).c'
+	[uverbs]='simulator/kernel/uverbs/!(faults|leaks|waits).c simulator/hca/*/driver.c simulator/transport/objects/modify.c'
+	[wqe]='simulator/hca/@(mlx4|mthca)/@(wqe|registers|cqe).c simulator/hca/mellanox.[ch] simulator/transport/rules/raw.c'
 	[wqe_t3]='simulator/hca/cxgb3/@(queues|model).c'
 )
 targets=("${@:2}")

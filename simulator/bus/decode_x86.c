@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "simulator/bus/decode.h"
-#include "simulator/diag/diag.h"
+#include "simulator/observe/report/diag.h"
 
 enum encoding {
 	LEGACY = 1,

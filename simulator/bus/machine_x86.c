@@ -9,7 +9,7 @@
 #include <signal.h>
 #include <string.h>
 
-#include "simulator/diag/diag.h"
+#include "simulator/observe/report/diag.h"
 
 enum {
 	DIRECTION_FLAG = 0x400,

@@ -7,8 +7,8 @@
 
 #include "simulator/cli/cli.h"
 #include "simulator/cli/faults.h"
-#include "simulator/diag/trace.h"
-#include "simulator/fabric/faults.h"
+#include "simulator/faults/faults.h"
+#include "simulator/observe/report/trace.h"
 
 void print_fault_help(void)
 {

@@ -13,8 +13,8 @@
 #include "simulator/fabric/process.h"
 #include "simulator/hca/hca.h"
 #include "simulator/kernel/cm/cm.h"
-#include "simulator/kernel/cm/interface.h"
-#include "simulator/transport/inspect.h"
+#include "simulator/kernel/netdev/interface.h"
+#include "simulator/transport/objects/inspect.h"
 
 static json_t *describe_port(const struct fabric_port *port)
 {

@@ -8,7 +8,7 @@
 
 #include "simulator/cli/cli.h"
 #include "simulator/cli/status.h"
-#include "simulator/fabric/service.h"
+#include "simulator/runtime/service.h"
 
 #define CLEAR_SCREEN "\033[H\033[J"
 

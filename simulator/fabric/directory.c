@@ -15,8 +15,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "simulator/diag/memcheck.h"
 #include "simulator/fabric/fabric.h"
+#include "simulator/observe/report/memcheck.h"
 
 #define ROOT "/dev/shm"
 #define STATE_FILE "state"

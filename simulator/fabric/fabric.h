@@ -18,22 +18,17 @@
 #include "simulator/fabric/fault_table.h"
 #include "simulator/fabric/flow_table.h"
 #include "simulator/fabric/lock.h"
+#include "simulator/fabric/process_table.h"
 
 enum {
-	FABRIC_LAYOUT_VERSION = 1,
+	FABRIC_LAYOUT_VERSION = 2,
 	FABRIC_NAME_MAX = 64,
 	FABRIC_MAX_HOSTS = 1023,
-	FABRIC_MAX_PROCESSES = 4096,
-	HOST_MAX_ADAPTERS = 4,
-	ADAPTER_PORTS = 2,
-	HOST_MAX_PORTS = HOST_MAX_ADAPTERS * ADAPTER_PORTS,
 	/* Processes claim QP numbers in blocks, so that creating a QP rarely touches the fabric. */
 	QPN_BLOCK = 32,
 	QPN_BLOCKS = 131072 / QPN_BLOCK,
 	FABRIC_MAX_GROUPS = 8192,
 	GROUP_MAX_MEMBERS = 248,
-	/* Requests run under one of this many locks per process and direction; see space.h. */
-	LANES = 8,
 	DEFAULT_PKEY = 0xffff,
 };
 
@@ -41,13 +36,6 @@ enum link_type {
 	LINK_INFINIBAND,
 	LINK_ROCE,
 	LINK_IWARP
-};
-
-struct traffic {
-	uint64_t xmit_bytes;
-	uint64_t xmit_packets;
-	uint64_t rcv_bytes;
-	uint64_t rcv_packets;
 };
 
 /* Rare events, counted on the port itself. */
@@ -119,24 +107,6 @@ struct fabric_host {
 	struct wire_spec wire;
 	_Atomic uint32_t wire_program; /* the checksum of what steers packets to its processes */
 	struct fabric_adapter adapters[HOST_MAX_ADAPTERS];
-};
-
-struct fabric_process {
-	pthread_mutex_t life; /* robust, and held by the service thread for as long as it runs */
-	_Atomic process_id id;
-	uint32_t generation;
-	pid_t pid;
-	uint16_t host;
-	bool under_valgrind;
-	_Atomic uint16_t wire_place; /* among the sockets of its host's RoCE port, from 1 */
-	__be16 wire_port;	     /* the UDP port where it takes packets that others pass on */
-	char name[16];
-	struct fault_subject subject;
-	struct remote_file space;
-	struct remote_file wake;
-	struct remote_file capture; /* with inode 0 unless it has --pcap */
-	/* Each row is guarded by its lane: first the outbound lanes, then the inbound ones. */
-	alignas(CACHE_LINE) struct traffic traffic[2 * LANES][HOST_MAX_PORTS];
 };
 
 struct group_member {

@@ -9,7 +9,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "simulator/diag/diag.h"
+#include "simulator/observe/report/diag.h"
 
 enum {
 	CACHE_LINE = 64

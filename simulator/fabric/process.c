@@ -10,7 +10,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "simulator/diag/memcheck.h"
+#include "simulator/observe/report/memcheck.h"
 
 process_id process_self;
 

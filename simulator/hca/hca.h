@@ -8,7 +8,7 @@
 #include <stddef.h>
 
 #include "simulator/fabric/fabric.h"
-#include "simulator/transport/objects.h"
+#include "simulator/transport/objects/objects.h"
 
 /* Stored in the fabric, so the order is part of its layout. */
 enum hca_model_id {

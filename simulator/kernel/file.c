@@ -8,7 +8,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "simulator/diag/diag.h"
+#include "simulator/observe/report/diag.h"
 
 enum {
 	MAX_DESCRIPTORS = 1 << 17

@@ -2,13 +2,13 @@
 /* Runs the device for as long as the process has use for it, and sees it through fork(). */
 #include "simulator/kernel/kernel.h"
 
-#include "simulator/diag/memcheck.h"
 #include "simulator/kernel/cm/cm.h"
 #include "simulator/kernel/file.h"
 #include "simulator/kernel/mutex.h"
 #include "simulator/kernel/uverbs/uverbs.h"
 #include "simulator/memory/sharing.h"
-#include "simulator/transport/check.h"
+#include "simulator/observe/check/check.h"
+#include "simulator/observe/report/memcheck.h"
 
 static struct kernel_options options;
 

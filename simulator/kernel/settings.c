@@ -11,8 +11,8 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "simulator/fabric/service.h"
 #include "simulator/hca/hca.h"
+#include "simulator/runtime/service.h"
 #include "simulator/wire/interface.h"
 
 static __attribute__((format(printf, 2, 3))) int refuse(struct settings *settings,

@@ -9,7 +9,7 @@
 #include <net/if.h>
 #include <stddef.h>
 
-#include "simulator/fabric/faults.h"
+#include "simulator/faults/faults.h"
 
 enum setting_id {
 	SETTING_HCA,

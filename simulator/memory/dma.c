@@ -6,8 +6,8 @@
 #include <sys/param.h>
 #include <sys/uio.h>
 
-#include "simulator/diag/memcheck.h"
-#include "simulator/memory/system.h"
+#include "simulator/observe/report/memcheck.h"
+#include "simulator/runtime/system.h"
 
 /* About as many as cost what moving a small region does. */
 enum {

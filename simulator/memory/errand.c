@@ -6,8 +6,8 @@
 #include <string.h>
 #include <time.h>
 
-#include "simulator/memory/system.h"
 #include "simulator/memory/user.h"
+#include "simulator/runtime/system.h"
 
 enum errand_state {
 	IDLE,

@@ -10,7 +10,7 @@
 #include <sys/param.h>
 #include <sys/stat.h>
 
-#include "simulator/memory/system.h"
+#include "simulator/runtime/system.h"
 
 enum {
 	READ_WRITE = PROT_READ | PROT_WRITE,

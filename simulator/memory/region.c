@@ -6,12 +6,12 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "simulator/fabric/service.h"
-#include "simulator/memory/ids.h"
 #include "simulator/memory/sharing.h"
 #include "simulator/memory/staleness.h"
-#include "simulator/memory/system.h"
 #include "simulator/memory/vma.h"
+#include "simulator/runtime/ids.h"
+#include "simulator/runtime/service.h"
+#include "simulator/runtime/system.h"
 
 enum {
 	WRITE_RIGHTS = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_MW_BIND

@@ -13,11 +13,11 @@
 #include <sys/param.h>
 #include <sys/stat.h>
 
-#include "simulator/diag/memcheck.h"
 #include "simulator/memory/region.h"
-#include "simulator/memory/system.h"
 #include "simulator/memory/user.h"
 #include "simulator/memory/vma.h"
+#include "simulator/observe/report/memcheck.h"
+#include "simulator/runtime/system.h"
 
 enum {
 	FIRST_WINDOW = 1 << 20,

@@ -16,7 +16,7 @@
 
 #include "simulator/memory/pages.h"
 #include "simulator/memory/staleness.h"
-#include "simulator/memory/system.h"
+#include "simulator/runtime/system.h"
 
 enum {
 	/* Each segment costs up to three mappings, of the 65530 that Linux allows a process. */

@@ -4,9 +4,9 @@
 
 #include <string.h>
 
-#include "simulator/fabric/service.h"
 #include "simulator/memory/errand.h"
-#include "simulator/memory/system.h"
+#include "simulator/runtime/service.h"
+#include "simulator/runtime/system.h"
 
 /* Mappings of peers' segments, kept well below Linux's default limit of 65530 for a process. */
 enum {

@@ -11,8 +11,8 @@
 
 #include <sys/types.h>
 
-#include "simulator/diag/budget.h"
 #include "simulator/fabric/process.h"
+#include "simulator/observe/report/budget.h"
 
 enum {
 	SPACE_REGIONS = 1 << 19,

@@ -5,7 +5,7 @@
 #include <sys/param.h>
 
 #include "simulator/memory/pages.h"
-#include "simulator/memory/system.h"
+#include "simulator/runtime/system.h"
 
 /* Each costs up to two mappings, of the 65530 that Linux allows a process. */
 enum {

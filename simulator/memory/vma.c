@@ -12,8 +12,8 @@
 #include <sys/auxv.h>
 #include <sys/sysmacros.h>
 
-#include "simulator/diag/memcheck.h"
-#include "simulator/memory/system.h"
+#include "simulator/observe/report/memcheck.h"
+#include "simulator/runtime/system.h"
 
 /* Linux's struct procmap_query, which the headers of current distributions lack. */
 struct maps_query {

@@ -3,8 +3,8 @@
  * Binds and invalidates memory windows. A bound window is a copy of part of its region, so that DMA
  * treats both alike. Its PD is what makes it valid: that is set last and cleared first.
  */
-#include "simulator/fabric/service.h"
 #include "simulator/memory/region.h"
+#include "simulator/runtime/service.h"
 
 void window_unbind(struct space *space, struct region *window)
 {

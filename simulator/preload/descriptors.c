@@ -8,8 +8,8 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
-#include "simulator/kernel/cm/interface.h"
 #include "simulator/kernel/file.h"
+#include "simulator/kernel/netdev/interface.h"
 #include "simulator/preload/next.h"
 #include "simulator/preload/session.h"
 #include "simulator/preload/sleep.h"

@@ -9,7 +9,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "simulator/diag/diag.h"
+#include "simulator/observe/report/diag.h"
 #include "simulator/preload/next.h"
 #include "simulator/preload/session.h"
 

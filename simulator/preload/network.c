@@ -3,7 +3,7 @@
 #include <linux/netlink.h>
 #include <string.h>
 
-#include "simulator/kernel/cm/interface.h"
+#include "simulator/kernel/netdev/interface.h"
 #include "simulator/preload/next.h"
 #include "simulator/preload/session.h"
 

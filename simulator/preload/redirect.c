@@ -9,7 +9,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "simulator/kernel/cm/interface.h"
+#include "simulator/kernel/netdev/interface.h"
 #include "simulator/kernel/sysfs/sysfs.h"
 #include "simulator/preload/session.h"
 

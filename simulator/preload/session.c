@@ -10,13 +10,13 @@
 
 #include "kernel-abi/kick.h"
 #include "simulator/bus/bus.h"
-#include "simulator/diag/trace.h"
-#include "simulator/fabric/polling.h"
 #include "simulator/kernel/kernel.h"
 #include "simulator/kernel/settings.h"
 #include "simulator/kernel/sysfs/sysfs.h"
+#include "simulator/observe/check/check.h"
+#include "simulator/observe/report/trace.h"
 #include "simulator/preload/next.h"
-#include "simulator/transport/check.h"
+#include "simulator/runtime/polling.h"
 #include "simulator/wire/capture.h"
 
 static struct settings settings;

@@ -12,10 +12,10 @@
 #include <sys/select.h>
 #include <unistd.h>
 
-#include "simulator/fabric/polling.h"
 #include "simulator/kernel/uverbs/uverbs.h"
 #include "simulator/kernel/uverbs/waits.h"
 #include "simulator/preload/next.h"
+#include "simulator/runtime/polling.h"
 
 /* Channels beyond these go unwatched. */
 enum {

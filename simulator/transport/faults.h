@@ -2,9 +2,9 @@
 /* The consequences of injected faults for requests, ports and contexts. */
 #pragma once
 
-#include "simulator/diag/trace.h"
-#include "simulator/fabric/faults.h"
-#include "simulator/transport/objects.h"
+#include "simulator/faults/faults.h"
+#include "simulator/observe/report/trace.h"
+#include "simulator/transport/objects/objects.h"
 
 struct message;
 struct reply;

@@ -3,8 +3,8 @@
 #pragma once
 
 #include "simulator/transport/faults.h"
-#include "simulator/transport/inspect.h"
-#include "simulator/transport/objects.h"
+#include "simulator/transport/objects/inspect.h"
+#include "simulator/transport/objects/objects.h"
 
 enum {
 	GRH_BYTES = 40,

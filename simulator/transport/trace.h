@@ -2,7 +2,7 @@
 /* What the transport adds to the timeline. */
 #pragma once
 
-#include "simulator/diag/trace.h"
+#include "simulator/observe/report/trace.h"
 #include "simulator/transport/internal.h"
 
 /* With the outbound lane held: routes the message, and notes that if there is a trace. */

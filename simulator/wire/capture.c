@@ -20,7 +20,7 @@
 #include <unistd.h>
 
 #include "simulator/fabric/process.h"
-#include "simulator/fabric/service.h"
+#include "simulator/runtime/service.h"
 #include "simulator/wire/crc.h"
 
 enum {

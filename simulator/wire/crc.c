@@ -7,7 +7,7 @@
 #include <isa-l/crc.h>
 #include <pthread.h>
 
-#include "simulator/diag/diag.h"
+#include "simulator/observe/report/diag.h"
 
 #define LIBRARY "libisal.so.2"
 

@@ -15,9 +15,9 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "simulator/fabric/polling.h"
 #include "simulator/fabric/process.h"
-#include "simulator/fabric/service.h"
+#include "simulator/runtime/polling.h"
+#include "simulator/runtime/service.h"
 #include "simulator/wire/crc.h"
 #include "simulator/wire/roce_steering.h"
 

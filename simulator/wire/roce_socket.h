@@ -8,7 +8,7 @@
 #include <sys/socket.h>
 
 #include "simulator/fabric/fabric.h"
-#include "simulator/fabric/service.h"
+#include "simulator/runtime/service.h"
 #include "simulator/wire/roce_packet.h"
 
 /* The bytes of one packet, not yet checked in any way. */

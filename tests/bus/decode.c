@@ -12,7 +12,7 @@
 #include <string.h>
 
 #include "simulator/bus/decode.h"
-#include "simulator/diag/diag.h"
+#include "simulator/observe/report/diag.h"
 
 #define START 0x400000
 #define BASE UINT64_C(0x700000001000)

@@ -16,13 +16,13 @@
 #include "simulator/fabric/process.h"
 #include "simulator/kernel/cm/connection.h"
 #include "simulator/kernel/cm/faults.h"
-#include "simulator/kernel/cm/mad_link.h"
+#include "simulator/kernel/cm/link/mad_link.h"
+#include "simulator/kernel/cm/link/tcp_link.h"
 #include "simulator/kernel/cm/multicast.h"
 #include "simulator/kernel/cm/shared.h"
-#include "simulator/kernel/cm/tcp_link.h"
 #include "simulator/kernel/kernel.h"
 #include "simulator/memory/user.h"
-#include "simulator/transport/iwarp.h"
+#include "simulator/transport/rules/iwarp.h"
 
 static unsigned int forks;
 

@@ -2,8 +2,8 @@
 /* Listening and connecting, and the three protocols in which two ids talk. */
 #pragma once
 
-#include "simulator/fabric/service.h"
 #include "simulator/kernel/cm/channel.h"
+#include "simulator/runtime/service.h"
 
 /* Linux tries an InfiniBand CM message 16 times, 2^20 * 4.096 microseconds apart. */
 #define ANSWER_TIMEOUT (69 * SECOND)

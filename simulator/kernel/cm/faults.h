@@ -2,8 +2,8 @@
 /* The consequences of injected faults for the CM, and its part of the trace. All need cm_mutex. */
 #pragma once
 
-#include "simulator/diag/trace.h"
 #include "simulator/kernel/cm/channel.h"
+#include "simulator/observe/report/trace.h"
 
 /* faults.c */
 

@@ -7,12 +7,12 @@
 #include <string.h>
 #include <sys/random.h>
 
-#include "simulator/diag/memcheck.h"
-#include "simulator/fabric/service.h"
 #include "simulator/kernel/cm/channel.h"
 #include "simulator/kernel/cm/connection.h"
 #include "simulator/kernel/cm/multicast.h"
 #include "simulator/kernel/cm/registry.h"
+#include "simulator/observe/report/memcheck.h"
+#include "simulator/runtime/service.h"
 
 #define TICK (100 * MILLISECOND)
 

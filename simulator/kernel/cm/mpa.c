@@ -7,7 +7,7 @@
 
 #include "simulator/hca/hca.h"
 #include "simulator/kernel/cm/connection.h"
-#include "simulator/kernel/cm/tcp_link.h"
+#include "simulator/kernel/cm/link/tcp_link.h"
 #include "simulator/wire/mpa.h"
 
 #define MPA_TIMEOUT (60 * SECOND)

@@ -6,10 +6,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "simulator/diag/memcheck.h"
 #include "simulator/fabric/address.h"
 #include "simulator/kernel/cm/connection.h"
 #include "simulator/kernel/cm/route.h"
+#include "simulator/observe/report/memcheck.h"
 
 enum {
 	LINK_SCOPE_GROUP = 0xff12,

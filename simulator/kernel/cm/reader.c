@@ -10,8 +10,8 @@
 #include <signal.h>
 #include <unistd.h>
 
-#include "simulator/fabric/service.h"
 #include "simulator/kernel/cm/channel.h"
+#include "simulator/runtime/service.h"
 
 #define PATIENCE (200 * MILLISECOND)
 #define NAP (100 * MICROSECOND)

@@ -8,8 +8,8 @@
 #include <string.h>
 
 #include "simulator/fabric/process.h"
+#include "simulator/kernel/cm/link/tcp_link.h"
 #include "simulator/kernel/cm/shared.h"
-#include "simulator/kernel/cm/tcp_link.h"
 #include "simulator/kernel/kernel.h"
 
 enum {

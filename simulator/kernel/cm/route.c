@@ -10,11 +10,11 @@
 
 #include "simulator/fabric/address.h"
 #include "simulator/kernel/cm/channel.h"
-#include "simulator/kernel/cm/interface.h"
-#include "simulator/kernel/cm/mad_link.h"
+#include "simulator/kernel/cm/link/mad_link.h"
+#include "simulator/kernel/cm/link/tcp_link.h"
 #include "simulator/kernel/cm/registry.h"
-#include "simulator/kernel/cm/tcp_link.h"
 #include "simulator/kernel/kernel.h"
+#include "simulator/kernel/netdev/interface.h"
 
 enum {
 	MACHINE_HOST = 1

@@ -12,8 +12,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "simulator/diag/memcheck.h"
 #include "simulator/fabric/process.h"
+#include "simulator/observe/report/memcheck.h"
 
 enum {
 	GROWTH = 64

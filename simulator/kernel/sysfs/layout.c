@@ -9,8 +9,8 @@
 
 #include "simulator/fabric/address.h"
 #include "simulator/kernel/cm/cm.h"
-#include "simulator/kernel/cm/interface.h"
 #include "simulator/kernel/kernel.h"
+#include "simulator/kernel/netdev/interface.h"
 #include "simulator/kernel/sysfs/sysfs.h"
 #include "simulator/kernel/sysfs/walk.h"
 

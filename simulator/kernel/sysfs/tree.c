@@ -11,7 +11,7 @@
 #include <sys/sysmacros.h>
 #include <unistd.h>
 
-#include "simulator/fabric/faults.h"
+#include "simulator/faults/faults.h"
 #include "simulator/kernel/kernel.h"
 #include "simulator/kernel/sysfs/sysfs.h"
 #include "simulator/kernel/sysfs/walk.h"

@@ -9,7 +9,7 @@
 #include "simulator/kernel/mutex.h"
 #include "simulator/kernel/uverbs/uverbs.h"
 #include "simulator/kernel/uverbs/waits.h"
-#include "simulator/memory/system.h"
+#include "simulator/runtime/system.h"
 #include "simulator/transport/faults.h"
 
 enum {

@@ -8,7 +8,7 @@
 #include <sys/param.h>
 
 #include "simulator/kernel/uverbs/uverbs.h"
-#include "simulator/memory/system.h"
+#include "simulator/runtime/system.h"
 
 int event_pipe_open(struct event_pipe *pipe, size_t event_size)
 {

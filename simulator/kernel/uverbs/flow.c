@@ -4,7 +4,7 @@
 
 #include "simulator/fabric/address.h"
 #include "simulator/kernel/uverbs/uverbs.h"
-#include "simulator/transport/raw.h"
+#include "simulator/transport/rules/raw.h"
 
 /* A rule's priority is its rank. The default rules come after all of those. */
 enum {

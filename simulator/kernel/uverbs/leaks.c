@@ -5,8 +5,8 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "simulator/diag/stack.h"
 #include "simulator/kernel/uverbs/leaks.h"
+#include "simulator/observe/report/stack.h"
 
 static const char *const destroyers[OBJECT_KINDS] = {
 	[OBJECT_FLOW] = "ibv_destroy_flow", [OBJECT_MW] = "ibv_dealloc_mw",

@@ -3,10 +3,10 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "simulator/diag/memcheck.h"
 #include "simulator/kernel/uverbs/leaks.h"
 #include "simulator/kernel/uverbs/waits.h"
-#include "simulator/transport/check.h"
+#include "simulator/observe/check/check.h"
+#include "simulator/observe/report/memcheck.h"
 
 enum {
 	MAX_HANDLES = 1 << 21

@@ -7,7 +7,7 @@
 
 #include "simulator/hca/hca.h"
 #include "simulator/kernel/file.h"
-#include "simulator/memory/ids.h"
+#include "simulator/runtime/ids.h"
 
 /* A pipe of events. The program reads one end; this is our descriptor for both. */
 struct event_pipe {

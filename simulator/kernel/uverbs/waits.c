@@ -4,11 +4,11 @@
 
 #include <stdio.h>
 
-#include "simulator/diag/stack.h"
 #include "simulator/kernel/mutex.h"
 #include "simulator/kernel/uverbs/uverbs.h"
 #include "simulator/memory/user.h"
-#include "simulator/transport/check.h"
+#include "simulator/observe/check/check.h"
+#include "simulator/observe/report/stack.h"
 
 /* A wait is reported when two looks in a row find it hopeless, and nothing changed between. */
 #define LOOK_INTERVAL (50 * MILLISECOND)

@@ -9,7 +9,7 @@
 #include <sys/stat.h>
 
 #include "simulator/kernel/uverbs/uverbs.h"
-#include "simulator/memory/system.h"
+#include "simulator/runtime/system.h"
 
 #define NAMED_DOMAIN (UINT64_C(1) << 62)
 

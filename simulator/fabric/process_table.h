@@ -1,0 +1,44 @@
+// SPDX-License-Identifier: MIT
+/* What the fabric holds of each process that has a device open. */
+#pragma once
+
+#include <linux/types.h>
+#include <pthread.h>
+#include <stdalign.h>
+
+#include "simulator/fabric/fault_table.h"
+#include "simulator/fabric/lock.h"
+
+enum {
+	FABRIC_MAX_PROCESSES = 4096,
+	HOST_MAX_ADAPTERS = 4,
+	ADAPTER_PORTS = 2,
+	HOST_MAX_PORTS = HOST_MAX_ADAPTERS * ADAPTER_PORTS,
+	/* Requests run under one of this many locks per process and direction; see space.h. */
+	LANES = 8,
+};
+
+struct traffic {
+	uint64_t xmit_bytes;
+	uint64_t xmit_packets;
+	uint64_t rcv_bytes;
+	uint64_t rcv_packets;
+};
+
+struct fabric_process {
+	pthread_mutex_t life; /* robust, and held by the service thread for as long as it runs */
+	_Atomic process_id id;
+	uint32_t generation;
+	pid_t pid;
+	uint16_t host;
+	bool under_valgrind;
+	_Atomic uint16_t wire_place; /* among the sockets of its host's RoCE port, from 1 */
+	__be16 wire_port;	     /* the UDP port where it takes packets that others pass on */
+	char name[16];
+	struct fault_subject subject;
+	struct remote_file space;
+	struct remote_file wake;
+	struct remote_file capture; /* with inode 0 unless it has --pcap */
+	/* Each row is guarded by its lane: first the outbound lanes, then the inbound ones. */
+	alignas(CACHE_LINE) struct traffic traffic[2 * LANES][HOST_MAX_PORTS];
+};

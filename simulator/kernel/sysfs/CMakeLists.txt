@@ -1,1 +1,0 @@
-target_sources(softhca-core PRIVATE layout.c tree.c walk.c)

@@ -1,0 +1,233 @@
+// SPDX-License-Identifier: MIT
+/* The rules, and which findings get out: counts all of them, and folds those that repeat. */
+#include "simulator/observe/report/diag.h"
+
+#include <assert.h>
+#include <ctype.h>
+#include <errno.h>
+#include <pthread.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+#include <time.h>
+
+#include "simulator/observe/report/output.h"
+#include "simulator/observe/report/stack.h"
+
+enum {
+	REMEMBERED = 1024,
+	/* A failing loop whose values change is not an exact repeat, but must not flood stderr. */
+	BURST = 20,
+	BURST_SECONDS = 10,
+};
+
+static_assert(RULE_COUNT <= 64, "a set of rules is one word");
+
+static const struct {
+	const char *name;
+	enum diag_level level;
+} rules[RULE_COUNT] = {
+	[RULE_UNREACHABLE_PEER] = { "unreachable-peer", LEVEL_ERROR },
+	[RULE_BAD_QP_ATTR] = { "bad-qp-attr", LEVEL_ERROR },
+	[RULE_PROTECTION] = { "protection", LEVEL_ERROR },
+	[RULE_NO_RECEIVE] = { "no-receive", LEVEL_ERROR },
+	[RULE_SQ_OVERFLOW] = { "sq-overflow", LEVEL_ERROR },
+	[RULE_RQ_OVERFLOW] = { "rq-overflow", LEVEL_ERROR },
+	[RULE_LIMIT] = { "limit", LEVEL_ERROR },
+	[RULE_LENGTH] = { "length", LEVEL_ERROR },
+	[RULE_CQ_OVERRUN] = { "cq-overrun", LEVEL_ERROR },
+	[RULE_BAD_REQUEST] = { "bad-request", LEVEL_ERROR },
+	[RULE_BAD_COMMAND] = { "bad-command", LEVEL_ERROR },
+	[RULE_IN_USE] = { "in-use", LEVEL_ERROR },
+	[RULE_UNSUPPORTED] = { "unsupported", LEVEL_ERROR },
+	[RULE_DROPPED] = { "dropped", LEVEL_WARNING },
+	[RULE_FLUSHED] = { "flushed", LEVEL_NOTE },
+	[RULE_TORN_DOORBELL] = { "torn-doorbell", LEVEL_ERROR },
+	[RULE_BAD_BLUEFLAME] = { "bad-blueflame", LEVEL_ERROR },
+	[RULE_BAD_DOORBELL] = { "bad-doorbell", LEVEL_ERROR },
+	[RULE_UNDECODED_STORE] = { "undecoded-store", LEVEL_ERROR },
+	[RULE_CONNECTION] = { "connection", LEVEL_ERROR },
+	[RULE_IWARP_NEEDS_CM] = { "iwarp-needs-cm", LEVEL_ERROR },
+	[RULE_IWARP_FIRST_SEND] = { "iwarp-first-send", LEVEL_ERROR },
+	[RULE_NO_LOOPBACK] = { "no-loopback", LEVEL_ERROR },
+	[RULE_STALE_REGISTRATION] = { "stale-registration", LEVEL_ERROR },
+	[RULE_BUFFER_IN_FLIGHT] = { "buffer-in-flight", LEVEL_ERROR },
+	[RULE_MISSED_EVENT] = { "missed-event", LEVEL_WARNING },
+	[RULE_LEAK] = { "leak", LEVEL_NOTE },
+	[RULE_FAULT] = { "fault", LEVEL_WARNING },
+	[RULE_SETUP] = { "setup", LEVEL_ERROR },
+};
+
+struct diag_options diag_options;
+
+/* Messages that differ only in their numbers. */
+struct shape {
+	uint64_t hash;
+	time_t burst_start;
+	unsigned int burst;
+};
+
+static pthread_mutex_t history_mutex = PTHREAD_MUTEX_INITIALIZER; /* guards history */
+static struct {
+	uint64_t recent[REMEMBERED];
+	struct shape shapes[REMEMBERED];
+	unsigned long found[LEVEL_COUNT][RULE_COUNT];
+	unsigned long folded[LEVEL_COUNT][RULE_COUNT];
+} history;
+
+void diag_configure(const struct diag_options *options)
+{
+	if (options->check && !diag_options.check)
+		stacks_start();
+	diag_options = *options;
+}
+
+enum diag_rule diag_rule_by_name(const char *name)
+{
+	enum diag_rule rule = 0;
+
+	while (rule < RULE_COUNT && strcmp(rules[rule].name, name) != 0)
+		rule++;
+	return rule;
+}
+
+const char *diag_rule_name(enum diag_rule rule)
+{
+	return rules[rule].name;
+}
+
+static uint64_t fingerprint(const char *text, bool with_numbers)
+{
+	uint64_t hash = 1;
+
+	while (*text) {
+		if (!with_numbers && isdigit((unsigned char)*text))
+			text += strspn(text, "0123456789abcdefx");
+		else
+			hash = hash * 1000003 + (unsigned char)*text++;
+	}
+	return hash;
+}
+
+static bool is_repeat(const struct finding *finding)
+{
+	const uint64_t exact = fingerprint(finding->message, true) + (uintptr_t)finding->stack;
+	const uint64_t hash = fingerprint(finding->message, false);
+	struct shape *shape = &history.shapes[hash % REMEMBERED];
+	const time_t now = time(NULL);
+
+	if (history.recent[exact % REMEMBERED] == exact)
+		return true;
+	history.recent[exact % REMEMBERED] = exact;
+	if (shape->hash != hash || now - shape->burst_start >= BURST_SECONDS)
+		*shape = (struct shape){ .hash = hash, .burst_start = now };
+	return shape->burst++ >= BURST;
+}
+
+static void submit(const struct finding *finding)
+{
+	bool first, folded;
+
+	pthread_mutex_lock(&history_mutex);
+	first = !history.found[finding->level][finding->rule]++;
+	folded = is_repeat(finding) && !first;
+	history.folded[finding->level][finding->rule] += folded;
+	pthread_mutex_unlock(&history_mutex);
+	if (first && finding->level == LEVEL_ERROR)
+		diag_tally(diag_options.tally, finding->rule);
+	if (!folded)
+		output_finding(finding);
+}
+
+static __attribute__((format(printf, 4, 0))) void report(enum diag_rule rule, enum diag_level level,
+							 struct diag_origin origin,
+							 const char *format, va_list arguments)
+{
+	const int saved_errno = errno;
+	char message[DIAG_MESSAGE_MAX];
+	int cancel_state;
+
+	if (diag_ignores(rule) || (level == LEVEL_NOTE && !diag_options.check))
+		return;
+	/* Callers hold locks that other processes need, and write() is a cancellation point. */
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+	vsnprintf(message, sizeof(message), format, arguments);
+	if (!origin.label)
+		origin = (struct diag_origin){ "at", stack_capture() };
+	submit(&(struct finding){ rule, level, message, 1, origin.stack, origin.label });
+	pthread_setcancelstate(cancel_state, NULL);
+	errno = saved_errno;
+}
+
+void diag_report(enum diag_rule rule, const char *format, ...)
+{
+	va_list arguments;
+
+	va_start(arguments, format);
+	report(rule, rules[rule].level, (struct diag_origin){ 0 }, format, arguments);
+	va_end(arguments);
+}
+
+void diag_report_from(struct diag_origin origin, enum diag_rule rule, const char *format, ...)
+{
+	va_list arguments;
+
+	va_start(arguments, format);
+	report(rule, rules[rule].level, origin, format, arguments);
+	va_end(arguments);
+}
+
+void diag_warn(enum diag_rule rule, const char *format, ...)
+{
+	va_list arguments;
+
+	va_start(arguments, format);
+	report(rule, rules[rule].level == LEVEL_NOTE ? LEVEL_NOTE : LEVEL_WARNING,
+	       (struct diag_origin){ 0 }, format, arguments);
+	va_end(arguments);
+}
+
+void diag_explain(enum diag_rule rule, const char *format, ...)
+{
+	va_list arguments;
+
+	va_start(arguments, format);
+	report(rule, rules[rule].level == LEVEL_NOTE ? LEVEL_WARNING : rules[rule].level,
+	       (struct diag_origin){ 0 }, format, arguments);
+	va_end(arguments);
+}
+
+static void output_folded(enum diag_rule rule, enum diag_level level)
+{
+	const unsigned long count = history.folded[level][rule];
+	char message[64];
+
+	if (!count)
+		return;
+	snprintf(message, sizeof(message), "%lu more like the above were folded", count);
+	output_finding(&(struct finding){
+		.rule = rule, .level = level, .message = message, .count = count });
+	history.folded[level][rule] = 0;
+}
+
+void diag_finish(void)
+{
+	const int saved_errno = errno;
+
+	pthread_mutex_lock(&history_mutex);
+	for (enum diag_rule rule = 0; rule < RULE_COUNT; rule++) {
+		for (enum diag_level level = 0; level < LEVEL_COUNT; level++)
+			output_folded(rule, level);
+	}
+	if (diag_options.check)
+		output_summary(history.found);
+	pthread_mutex_unlock(&history_mutex);
+	errno = saved_errno;
+}
+
+void diag_after_fork(void)
+{
+	pthread_mutex_init(&history_mutex, NULL);
+	memset(&history, 0, sizeof(history));
+	stacks_after_fork();
+}

@@ -1,0 +1,179 @@
+// SPDX-License-Identifier: MIT
+/*
+ * Formats findings. Each goes out in one write, so that those of several processes do not mix, and
+ * no lock of the program's streams is needed.
+ */
+#include "simulator/observe/report/output.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "simulator/observe/report/json.h"
+#include "simulator/observe/report/stack.h"
+
+static const char *const level_names[LEVEL_COUNT] = { "note", "warning", "error" };
+
+static void complain(const char *path)
+{
+	dprintf(STDERR_FILENO, "softhca: cannot write a finding to %s: %s\n", path,
+		strerror(errno));
+}
+
+/* The file is opened each time, so that the program has no descriptor of ours to close. */
+static bool append(const char *path, int flags, const void *bytes, size_t length)
+{
+	const int fd =
+		syscall(SYS_openat, AT_FDCWD, path, O_WRONLY | O_APPEND | O_CLOEXEC | flags, 0666);
+	const bool written = fd >= 0 && write(fd, bytes, length) == (ssize_t)length;
+
+	if (fd >= 0)
+		syscall(SYS_close, fd);
+	return written;
+}
+
+/* The length of the first line. */
+static int line_length(const char *text)
+{
+	return (int)strcspn(text, "\n");
+}
+
+static const char *next_line(const char *text)
+{
+	return text + line_length(text) + (text[line_length(text)] == '\n');
+}
+
+#define LINE_FORMAT "softhca: %s: %.32s[%d]: %s\n"
+#define LINE_VALUES(finding) \
+	diag_rule_name((finding)->rule), program_invocation_short_name, getpid(), (finding)->message
+
+static void format_text(FILE *stream, const struct finding *finding)
+{
+	const char *frame = finding->stack ? stack_text(finding->stack) : "";
+
+	fprintf(stream, LINE_FORMAT, LINE_VALUES(finding));
+	for (const char *label = finding->stack_label; *frame; frame = next_line(frame)) {
+		fprintf(stream, "%12s %.*s\n", label, line_length(frame), frame);
+		label = "by";
+	}
+}
+
+static void format_json(FILE *stream, const struct finding *finding)
+{
+	const char *frame = finding->stack ? stack_text(finding->stack) : "";
+	struct timespec now;
+
+	clock_gettime(CLOCK_REALTIME, &now);
+	fprintf(stream,
+		"{\"rule\":\"%s\",\"level\":\"%s\",\"count\":%lu,\"time\":%lld.%06ld,\"host\":%u,"
+		"\"pid\":%d,\"program\":",
+		diag_rule_name(finding->rule), level_names[finding->level], finding->count,
+		(long long)now.tv_sec, now.tv_nsec / 1000, diag_options.host, getpid());
+	json_put_string(stream, program_invocation_short_name,
+			strlen(program_invocation_short_name));
+	fputs(",\"message\":", stream);
+	json_put_string(stream, finding->message, strlen(finding->message));
+	fputs(",\"backtrace\":[", stream);
+	for (const char *separator = ""; *frame; frame = next_line(frame), separator = ",") {
+		fputs(separator, stream);
+		json_put_string(stream, frame, line_length(frame));
+	}
+	fputs("]}\n", stream);
+}
+
+/* Returns text to be freed, or NULL. */
+static char *render(void (*format)(FILE *stream, const struct finding *finding),
+		    const struct finding *finding)
+{
+	char *text = NULL;
+	size_t length;
+	FILE *stream = open_memstream(&text, &length);
+
+	if (stream) {
+		format(stream, finding);
+		fclose(stream);
+	}
+	return text;
+}
+
+/* A finding may be about a lack of memory, so the bare line needs none. */
+static void print(const struct finding *finding)
+{
+	char line[DIAG_MESSAGE_MAX + 100];
+	char *text = finding->stack ? render(format_text, finding) : NULL;
+
+	if (!text)
+		snprintf(line, sizeof(line), LINE_FORMAT, LINE_VALUES(finding));
+	(void)!write(STDERR_FILENO, text ?: line, strlen(text ?: line));
+	free(text);
+}
+
+void output_finding(const struct finding *finding)
+{
+	if (!diag_options.quiet)
+		print(finding);
+	if (diag_options.report) {
+		char *text = render(format_json, finding);
+
+		if (!text || !append(diag_options.report, O_CREAT, text, strlen(text)))
+			complain(diag_options.report);
+		free(text);
+	}
+}
+
+/* The file has gone if the run has ended before this process. */
+void diag_tally(const char *path, enum diag_rule rule)
+{
+	const unsigned char number = rule;
+
+	if (path && !append(path, 0, &number, 1) && errno != ENOENT)
+		complain(path);
+}
+
+static unsigned long total(const unsigned long counts[RULE_COUNT])
+{
+	unsigned long sum = 0;
+
+	for (enum diag_rule rule = 0; rule < RULE_COUNT; rule++)
+		sum += counts[rule];
+	return sum;
+}
+
+/* ", 3 errors (limit 1, protection 2)" */
+static void format_level(FILE *stream, const char *name, const unsigned long counts[RULE_COUNT])
+{
+	const char *separator = " (";
+
+	fprintf(stream, " %lu %s%s", total(counts), name, total(counts) == 1 ? "" : "s");
+	for (enum diag_rule rule = 0; rule < RULE_COUNT; rule++) {
+		if (counts[rule]) {
+			fprintf(stream, "%s%s %lu", separator, diag_rule_name(rule), counts[rule]);
+			separator = ", ";
+		}
+	}
+	fputs(total(counts) ? ")" : "", stream);
+}
+
+void output_summary(unsigned long counts[LEVEL_COUNT][RULE_COUNT])
+{
+	char line[2048] = "";
+	FILE *stream;
+
+	if (diag_options.quiet || !(total(counts[LEVEL_ERROR]) + total(counts[LEVEL_WARNING]) +
+				    total(counts[LEVEL_NOTE])))
+		return;
+	stream = fmemopen(line, sizeof(line) - 1, "w");
+	if (!stream)
+		return;
+	fprintf(stream, "softhca: summary of %.32s[%d]:", program_invocation_short_name, getpid());
+	for (int level = LEVEL_ERROR; level >= LEVEL_NOTE; level--) {
+		format_level(stream, level_names[level], counts[level]);
+		fputc(level == LEVEL_NOTE ? '\n' : ',', stream);
+	}
+	fclose(stream);
+	(void)!write(STDERR_FILENO, line, strlen(line));
+}

@@ -1,0 +1,230 @@
+// SPDX-License-Identifier: MIT
+/*
+ * While a program polls, the service thread does not listen to the socket. Nothing says that the
+ * program has stopped, so a timer looks, and input can wait for about one of its periods. A program
+ * that lets this happen often is not trusted again for a while.
+ */
+#include "simulator/runtime/polling.h"
+
+#include <assert.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <pthread.h>
+#include <stdatomic.h>
+#include <sys/epoll.h>
+#include <sys/param.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "simulator/observe/report/diag.h"
+
+#define REVIEW_PERIOD (500 * MICROSECOND)
+#define DISTRUST (20 * REVIEW_PERIOD)
+/* Polls that are closer together than this are a spin. */
+#define SPIN_GAP (5 * MICROSECOND)
+/* A program that has not polled for this long has stopped. */
+#define PAUSE (100 * MICROSECOND)
+/* A socket that has been quiet for longer is not worth a system call at each poll. */
+#define QUIET (10 * MILLISECOND)
+/* Enough for a round trip to a peer that has to be woken. */
+#define LINGER (100 * MICROSECOND)
+
+enum {
+	SPIN_POLLS = 8,
+	/* In inputs that the program has taken. One wait costs about what this many have saved. */
+	FINE = 32,
+	MOST_CREDIT = 8 * FINE,
+	MOST_WAITS_SKIPPED = 255,
+};
+
+static void review(struct timer *timer);
+
+/* Guards changes to these two, and to the socket's events. Only the service's mutex follows it. */
+static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+static struct watch *_Atomic offered;
+static atomic_bool lent;
+
+/* Guarded by the right to run callbacks. */
+static uint64_t last_input, last_poll, trusted_from;
+static unsigned int polls, credit;
+static struct timer reviewer = { .expired = review };
+
+static int apply_events(struct watch *watch)
+{
+	return watch_modify(watch, watch == offered && lent ? 0 : watch->events);
+}
+
+int polling_set_events(struct watch *watch, int fd, uint32_t epoll_events)
+{
+	int error;
+
+	pthread_mutex_lock(&mutex);
+	watch->fd = fd;
+	watch->events = epoll_events;
+	error = apply_events(watch);
+	if (error == -ENOENT)
+		error = watch_add(watch, epoll_events);
+	pthread_mutex_unlock(&mutex);
+	return error;
+}
+
+static void set_lent(bool value)
+{
+	pthread_mutex_lock(&mutex);
+	if (offered && lent != value) {
+		lent = value;
+		apply_events(offered);
+	}
+	pthread_mutex_unlock(&mutex);
+}
+
+void polling_end(void)
+{
+	if (unlikely(lent))
+		set_lent(false);
+}
+
+void polling_withdraw(int fd)
+{
+	pthread_mutex_lock(&mutex);
+	if (offered && offered->fd == fd) {
+		offered = NULL;
+		lent = false;
+	}
+	pthread_mutex_unlock(&mutex);
+}
+
+static void replace_offer(struct watch *watch)
+{
+	pthread_mutex_lock(&mutex);
+	/* This fails for a watch that has been stopped meanwhile, and may soon be freed. */
+	if (!lent && (!watch || !watch_modify(watch, watch->events)))
+		offered = watch;
+	pthread_mutex_unlock(&mutex);
+}
+
+void polling_offer(struct watch *watch)
+{
+	if (watch != offered)
+		replace_offer(watch);
+	if (watch != offered)
+		return;
+	last_input = clock_now();
+	credit += lent && credit < MOST_CREDIT;
+}
+
+static void review(struct timer *timer)
+{
+	const uint64_t now = clock_now();
+
+	if (lent && now - last_poll > PAUSE) {
+		if (credit < FINE)
+			trusted_from = now + DISTRUST;
+		else
+			credit -= FINE;
+		polling_end();
+	}
+	if (now - last_input > QUIET)
+		polling_end();
+	if (lent)
+		timer_start(timer, REVIEW_PERIOD);
+}
+
+static void consider_lending(void)
+{
+	const uint64_t now = clock_now();
+
+	polls = now - last_poll < SPIN_GAP ? polls + 1 : 0;
+	last_poll = now;
+	if (now - last_input > QUIET) {
+		replace_offer(NULL);
+	} else if (polls >= SPIN_POLLS && now >= trusted_from) {
+		polls = 0;
+		set_lent(true);
+		timer_start(&reviewer, REVIEW_PERIOD);
+	}
+}
+
+static_assert(POLLIN == (int)EPOLLIN && POLLOUT == (int)EPOLLOUT, "Linux has one set of events");
+
+/* Not libc's poll(), which is a cancellation point, and which this library wraps. */
+static uint32_t events_of(int fd, uint32_t wanted)
+{
+	struct pollfd entry = { .fd = fd, .events = wanted };
+
+	syscall(SYS_ppoll, &entry, 1UL, &(struct timespec){ 0 }, NULL, 0UL);
+	return entry.revents;
+}
+
+bool polling_poll(void)
+{
+	const int saved_errno = errno;
+	struct watch *watch;
+	int cancel_state;
+
+	if (!atomic_load_explicit(&offered, memory_order_relaxed) || !service_stand_in())
+		return false;
+	if (!lent)
+		consider_lending();
+	watch = lent ? offered : NULL;
+	if (watch) {
+		const uint32_t wanted = watch->events;
+		/* A read is its own test, but a write would fill each little gap as it opens. */
+		const uint32_t events = wanted & EPOLLOUT ? events_of(watch->fd, wanted) : EPOLLIN;
+
+		pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+		if (events)
+			watch->ready(watch, events);
+		pthread_setcancelstate(cancel_state, NULL);
+		last_poll = clock_now();
+	}
+	service_stand_down();
+	errno = saved_errno;
+	return watch;
+}
+
+bool polling_is_offered(void)
+{
+	return atomic_load_explicit(&offered, memory_order_relaxed);
+}
+
+static bool linger(int channel_fd)
+{
+	const uint64_t deadline = clock_now() + LINGER;
+
+	do {
+		polling_poll();
+		if (events_of(channel_fd, POLLIN))
+			return true;
+	} while (clock_now() < deadline);
+	return false;
+}
+
+/* Each failure doubles the waits that go straight to sleep, so slow traffic costs no CPU. */
+void polling_linger(int channel_fd)
+{
+	static _Thread_local unsigned int to_skip, last_skipped;
+	const int saved_errno = errno;
+
+	if (to_skip) {
+		to_skip--;
+		polling_end();
+	} else if (events_of(channel_fd, POLLIN) ||
+		   (syscall(SYS_fcntl, channel_fd, F_GETFL) & O_NONBLOCK)) {
+		/* The read will not block. */
+	} else if (linger(channel_fd)) {
+		last_skipped /= 2;
+	} else {
+		polling_end();
+		to_skip = last_skipped = MIN(2 * last_skipped + 1, MOST_WAITS_SKIPPED);
+	}
+	errno = saved_errno;
+}
+
+void polling_finish(void)
+{
+	pthread_mutex_init(&mutex, NULL);
+	offered = NULL;
+	lent = false;
+}

@@ -1,0 +1,300 @@
+// SPDX-License-Identifier: MIT
+/*
+ * A stream's socket, from the CM's handing it over to its close. It has a linger time of 0, so that
+ * a process which is killed resets its connections, as an adapter's driver does. A reset discards
+ * what the peer has not acknowledged, so every other way of ending first sees that delivered.
+ */
+#include "simulator/transport/link/iwarp/iwarp_stream.h"
+
+#include <errno.h>
+#include <linux/sockios.h>
+#include <stdlib.h>
+#include <sys/epoll.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "simulator/runtime/polling.h"
+#include "simulator/wire/tcp.h"
+
+#define ENDING_POLL (2 * MILLISECOND)
+#define ENDING_PATIENCE (60 * SECOND)
+
+/*
+ * Linux's siw sends its MPA reply before it listens to the socket, and overlooks what arrives in
+ * between until more follows. So a client that has heard nothing for this long sends more, once.
+ */
+#define NUDGE_DELAY SECOND
+
+enum {
+	BUFFERS_SIZE = 2 * STREAM_BUFFER
+};
+
+void (*iwarp_stream_ended)(uint32_t name, bool orderly);
+
+/* Guards the list, which changes only with the space halted or on the service thread. */
+static pthread_mutex_t streams_mutex = PTHREAD_MUTEX_INITIALIZER;
+static LIST_HEAD(, stream) streams;
+
+static void capture_end(struct stream *stream, enum tcp_side from, uint8_t flag)
+{
+	if (capture_is_on())
+		capture_tcp_end(&own_capture, &stream->flow, from, flag);
+}
+
+static void set_watch(struct stream *stream)
+{
+	if (!stream->peer_is_done)
+		watch_start(&stream->watch, stream->socket,
+			    EPOLLIN | (stream->is_full ? EPOLLOUT : 0));
+}
+
+void stream_watch_for_room(struct stream *stream)
+{
+	if (stream->is_full)
+		return;
+	stream->is_full = true;
+	set_watch(stream);
+}
+
+/* This runs in the program's threads, which must not be cancelled while they hold a lane. */
+bool stream_flush(struct stream *stream)
+{
+	const int saved_errno = errno;
+	long sent;
+
+	if (stream->out_start == stream->out_end)
+		return true;
+	sent = syscall(SYS_sendto, stream->socket, stream->out + stream->out_start,
+		       (size_t)(stream->out_end - stream->out_start), MSG_DONTWAIT | MSG_NOSIGNAL,
+		       NULL, 0);
+	if (sent > 0)
+		stream->out_start += sent;
+	else if (errno != EAGAIN && errno != EINTR)
+		stream->is_broken = true;
+	if (stream->out_start == stream->out_end)
+		stream->out_start = stream->out_end = 0;
+	else
+		stream_watch_for_room(stream);
+	errno = saved_errno;
+	return !stream->out_end;
+}
+
+void stream_shut(struct stream *stream)
+{
+	if (stream->is_shut)
+		return;
+	stream->is_shut = true;
+	capture_end(stream, TCP_OURS, TH_FIN);
+	shutdown(stream->socket, SHUT_WR);
+}
+
+void stream_close(struct stream *stream)
+{
+	if (stream->phase != STREAM_OPEN)
+		return;
+	stream->phase = STREAM_CLOSING;
+	tcp_reset_on_close(stream->socket, false);
+	timer_start(&stream->timer, 0);
+}
+
+static bool is_delivered(const struct stream *stream)
+{
+	int unacknowledged = 0;
+
+	syscall(SYS_ioctl, stream->socket, SIOCOUTQ, &unacknowledged);
+	return !unacknowledged;
+}
+
+/* Takes a stream without a QP one step towards its end. Returns true when it is there. */
+static bool wind_down(struct stream *stream)
+{
+	const bool late = clock_now() >= stream->deadline;
+
+	if (stream->is_broken)
+		return true;
+	if (late || (stream->phase == STREAM_ABORTING && is_delivered(stream))) {
+		capture_end(stream, TCP_OURS, TH_RST);
+		tcp_reset(stream->socket);
+		stream->is_broken = true;
+		return true;
+	}
+	if (stream->phase != STREAM_ABORTING && stream_flush(stream))
+		stream_shut(stream);
+	return stream->is_shut && stream->peer_is_done;
+}
+
+void stream_leave(struct stream *stream)
+{
+	const int saved_errno = errno;
+
+	stream->qp->stream = NULL;
+	stream->qp->remote = NULL;
+	stream->qp = NULL;
+	if (stream->phase == STREAM_OPEN)
+		stream->phase = STREAM_ABORTING;
+	stream->deadline = clock_now() + ENDING_PATIENCE;
+	/* The process may be gone before the service thread runs. */
+	tcp_reset_on_close(stream->socket, false);
+	wind_down(stream);
+	timer_start(&stream->timer, 0);
+	errno = saved_errno;
+}
+
+static void stream_free(struct stream *stream)
+{
+	pthread_mutex_lock(&streams_mutex);
+	LIST_REMOVE(stream, link);
+	pthread_mutex_unlock(&streams_mutex);
+	close(stream->socket);
+	munmap(stream->in, BUFFERS_SIZE);
+	free(stream);
+}
+
+static void stop_reading(struct stream *stream, bool by_reset)
+{
+	lane_lock(own_space, stream->lane);
+	if (!stream->is_broken)
+		capture_end(stream, TCP_THEIRS, by_reset ? TH_RST : TH_FIN);
+	stream->is_broken |= by_reset;
+	stream->peer_is_done = true;
+	watch_stop(stream->socket);
+	by_reset = stream->is_broken || stream->phase > STREAM_CLOSING;
+	if (!stream->qp)
+		timer_start(&stream->timer, 0);
+	lane_unlock(own_space, stream->lane);
+	iwarp_stream_ended(stream->name, !by_reset);
+}
+
+static void carry_on(struct timer *timer)
+{
+	struct stream *stream = container_of(timer, struct stream, timer);
+	const uint64_t now = clock_now();
+	bool over = false;
+
+	lane_lock(own_space, stream->lane);
+	if (stream->qp && stream->nudge_due && now >= stream->nudge_due) {
+		stream->nudge_due = 0;
+		stream_nudge(stream);
+	}
+	if (stream->qp)
+		stream_run(stream->qp);
+	else if (!(over = wind_down(stream)))
+		timer_start(timer, ENDING_POLL + (now + ENDING_PATIENCE - stream->deadline) / 8);
+	lane_unlock(own_space, stream->lane);
+	if (!over)
+		return;
+	watch_stop(stream->socket);
+	timer_stop(timer);
+	if (!stream->peer_is_done)
+		iwarp_stream_ended(stream->name, false);
+	stream_free(stream);
+}
+
+static void read_socket(struct stream *stream)
+{
+	const ssize_t got = recv(stream->socket, stream->in + stream->in_length,
+				 STREAM_BUFFER - stream->in_length, MSG_DONTWAIT);
+	size_t used;
+
+	if (got <= 0) {
+		if (!got || errno != EAGAIN)
+			stop_reading(stream, got || stream->in_length);
+		return;
+	}
+	polling_offer(&stream->watch);
+	stream->in_length += got;
+	used = stream_receive(stream, stream->in, stream->in_length);
+	stream->in_length -= used;
+	if (used)
+		memmove(stream->in, stream->in + used, stream->in_length);
+}
+
+static void ready(struct watch *watch, uint32_t events)
+{
+	struct stream *stream = container_of(watch, struct stream, watch);
+
+	/* A polling thread may have seen the end since this event was fetched. */
+	if (events != EPOLLOUT && !stream->peer_is_done)
+		read_socket(stream);
+	if (!(events & EPOLLOUT) && !stream->has_work)
+		return;
+	stream->has_work = false;
+	if (events & EPOLLOUT)
+		polling_offer(watch);
+	lane_lock(own_space, stream->lane);
+	if (events & EPOLLOUT)
+		stream->is_full = false;
+	if (stream->qp)
+		stream_run(stream->qp);
+	if ((events & EPOLLOUT) && !stream->is_full)
+		set_watch(stream);
+	lane_unlock(own_space, stream->lane);
+}
+
+int stream_open(struct qp *qp, const struct iwarp_connection *connection)
+{
+	static const struct remote_ops ops = { .run = stream_run };
+	struct stream *stream = malloc(sizeof(*stream));
+	uint8_t *buffers = mmap(NULL, BUFFERS_SIZE, PROT_READ | PROT_WRITE,
+				MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+
+	if (stream && buffers != MAP_FAILED) {
+		*stream = (struct stream){
+			.socket = connection->socket,
+			.lane = qp->state->lane,
+			.name = connection->name,
+			.port = fabric_port(port_index(connection->port)),
+			.qp = qp,
+			.watch.ready = ready,
+			.timer.expired = carry_on,
+			.flow = connection->flow,
+			.issued = qp->state->sends_done,
+			.handed = qp->state->sends_done,
+			.rtr = connection->rtr,
+			.nudge_due = connection->active ? clock_now() + NUDGE_DELAY : 0,
+			.in = buffers,
+			.out = buffers + STREAM_BUFFER,
+		};
+		if (!watch_start(&stream->watch, stream->socket, EPOLLIN)) {
+			pthread_mutex_lock(&streams_mutex);
+			LIST_INSERT_HEAD(&streams, stream, link);
+			pthread_mutex_unlock(&streams_mutex);
+			if (connection->active)
+				timer_start(&stream->timer, NUDGE_DELAY);
+			qp->stream = stream;
+			qp->remote = &ops;
+			return 0;
+		}
+	}
+	if (buffers != MAP_FAILED)
+		munmap(buffers, BUFFERS_SIZE);
+	free(stream);
+	return diag_refuse(ENOMEM, RULE_SETUP,
+			   "no memory for an iWARP connection; raise the process's memory limit");
+}
+
+/* There is no service thread any more, or this is a child and the sockets are its parent's too. */
+void streams_finish(void)
+{
+	pthread_mutex_init(&streams_mutex, NULL);
+	for (struct stream *stream = LIST_FIRST(&streams), *next; stream; stream = next) {
+		next = LIST_NEXT(stream, link);
+		stream_free(stream);
+	}
+}
+
+/* A program may exit as soon as it has polled its last completion. */
+static __attribute__((destructor)) void deliver_at_exit(void)
+{
+	const struct stream *stream;
+
+	if (pthread_mutex_trylock(&streams_mutex))
+		return;
+	LIST_FOREACH(stream, &streams, link) {
+		if (!is_delivered(stream))
+			tcp_reset_on_close(stream->socket, false);
+	}
+	pthread_mutex_unlock(&streams_mutex);
+}

@@ -1,0 +1,137 @@
+// SPDX-License-Identifier: MIT
+/*
+ * A stream: the TCP connection of an iWARP QP whose peer is outside the fabric, once MPA's request
+ * and reply have passed. Whoever runs the QP sends, and the service thread receives. A stream
+ * outlives its QP's connection, to deliver what has been completed, and then frees itself.
+ */
+#pragma once
+
+#include "simulator/transport/internal.h"
+#include "simulator/transport/rules/iwarp.h"
+#include "simulator/wire/ddp.h"
+
+enum {
+	STREAM_BUFFER = 256 << 10, /* in each direction */
+	STREAM_MAX_READS = 8,
+};
+
+enum stream_phase {
+	STREAM_OPEN,
+	STREAM_CLOSING,	    /* a FIN follows what has been posted */
+	STREAM_TERMINATING, /* a FIN follows the TERMINATE */
+	STREAM_ABORTING,    /* a reset follows once the peer has what has been completed */
+};
+
+struct pending_read {
+	struct rdmap_read read; /* what is left of it */
+	uint32_t request;	/* of one of ours: its number in the send queue */
+};
+
+struct read_queue {
+	struct pending_read entries[STREAM_MAX_READS];
+	uint32_t first, count;
+};
+
+struct stream {
+	int socket;
+	unsigned int lane; /* the QP's outbound one */
+	uint32_t name;
+	struct fabric_port *port;
+	struct qp *qp; /* NULL once it has left, with both of its lanes held */
+	struct watch watch;
+	struct timer timer;
+	LIST_ENTRY(stream) link;
+	struct tcp_flow flow;
+
+	/* Guarded by the outbound lane. */
+	enum stream_phase phase;
+	uint64_t deadline;  /* for ending, once the QP has left */
+	bool is_full;	    /* so the service thread watches for room */
+	bool is_broken;	    /* the socket has given an error */
+	bool is_shut;	    /* our FIN has gone */
+	bool peer_is_done;  /* nothing more can be read */
+	bool answered_last; /* read responses and requests take turns */
+	bool answering;	    /* in the middle of a read response */
+	uint32_t issued;    /* requests that have been encoded */
+	uint32_t handed;    /* those of them that the socket has taken */
+	uint32_t progress;  /* bytes of the next that have been encoded */
+	uint32_t sends_out, reads_out;
+	struct read_queue asked, owed;
+	uint32_t out_start, out_end;
+	uint8_t rtr; /* enum mpa_rtr, until it has come; only the service thread changes it */
+
+	/* The service thread's own. */
+	uint32_t sends_in, reads_in;
+	uint32_t in_length;
+	uint64_t nudge_due; /* or 0 */
+	bool has_work;	    /* what has just been received lets more be sent or completed */
+
+	/* Pages that a quiet connection never touches cost no memory. */
+	uint8_t *in, *out;
+};
+
+static inline struct pending_read *oldest_read(struct read_queue *queue)
+{
+	return &queue->entries[queue->first % STREAM_MAX_READS];
+}
+
+static inline void add_read(struct read_queue *queue, const struct pending_read *read)
+{
+	queue->entries[(queue->first + queue->count++) % STREAM_MAX_READS] = *read;
+}
+
+static inline void remove_read(struct read_queue *queue)
+{
+	queue->first++;
+	queue->count--;
+}
+
+/* iwarp.c */
+
+/* The start of the request's message, without a length. A read's is whole. */
+struct ddp_segment ddp_segment_of(const struct send_request *request, uint32_t msn);
+
+/* What the TERMINATE says of a request that the target has refused. */
+enum terminate_cause iwarp_cause(const struct target *target, const struct request_header *header,
+				 const struct reply *reply);
+
+/* iwarp_stream.c */
+
+/* With the space halted. On success the stream owns the socket. Failures have been reported. */
+int stream_open(struct qp *qp, const struct iwarp_connection *connection);
+/* With both of the QP's lanes held. Unless the stream is closing or terminating, it is aborted. */
+void stream_leave(struct stream *stream);
+/* With the outbound lane held, as are the next two. */
+void stream_close(struct stream *stream);
+/* Returns true once the socket has taken all that has been encoded. */
+bool stream_flush(struct stream *stream);
+/* Lets the service thread go on sending when there is room. */
+void stream_watch_for_room(struct stream *stream);
+void stream_shut(struct stream *stream);
+void streams_finish(void);
+
+/* iwarp_send.c: with the outbound lane held */
+
+/* Sends and completes all that can be, and flushes the QP if it has failed. Returns false. */
+bool stream_run(struct qp *qp);
+/* Sends an empty write, if requests have gone and none is on its way. */
+void stream_nudge(struct stream *stream);
+/* Completes what can be, and ends the output with a TERMINATE. The caller fails the QP. */
+void stream_terminate(struct stream *stream, enum terminate_cause cause);
+
+/* iwarp_receive.c */
+
+/*
+ * On the service thread, with no lane held: acts on each whole FPDU in the bytes, which are
+ * untrusted. Returns how many it has used; the rest is the start of an FPDU.
+ */
+size_t stream_receive(struct stream *stream, const uint8_t *bytes, size_t length);
+
+/* With the outbound lane held: reads part of what the peer has asked for, or fails the QP. */
+bool stream_fetch(struct stream *stream, const struct tagged_buffer *source, uint8_t *bytes,
+		  uint32_t length);
+
+static inline struct traffic *stream_traffic(const struct stream *stream, unsigned int lane)
+{
+	return &own_space->process->traffic[lane][port_index_in_host(stream->port)];
+}

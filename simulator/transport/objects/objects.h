@@ -1,0 +1,265 @@
+// SPDX-License-Identifier: MIT
+/*
+ * The transport's objects as their owner sees them, and what the kernel and the models may do with
+ * them. Unless a lane is mentioned, callers hold the kernel's mutex and no lane, and failures have
+ * been reported.
+ */
+#pragma once
+
+#include "simulator/memory/ring.h"
+#include "simulator/runtime/service.h"
+#include "simulator/transport/link/roce/roce.h"
+#include "simulator/transport/objects/state.h"
+
+struct port_view {
+	uint64_t downs;
+	uint16_t lid;
+	bool up;
+};
+
+/* What a context has been told of its adapter; see fault_events.c. */
+struct context_view {
+	LIST_ENTRY(device_context) link;
+	bool is_set, is_listed, has_heard_of_failure;
+	uint32_t resets;
+	struct port_view ports[ADAPTER_PORTS];
+};
+
+struct device_context {
+	struct fabric_adapter *adapter;
+	const struct adapter_type *type;
+	struct remote_file async_pipe;
+	struct ring_pool pool; /* the command file, for rings that the provider maps from it */
+	struct context_view seen;
+};
+
+/* The memory that a model has pinned or allocated for an object; released with the object. */
+struct holdings {
+	struct ring buffer;
+	struct ring records[2];
+	struct ring tables[2];
+};
+
+struct cq {
+	struct cq_state *state;
+	struct device_context *context;
+	struct holdings memory;
+	uint64_t user_counter; /* the model's: an address from the create command */
+	_Atomic bool has_ring; /* releases what the model has set up to doorbells */
+};
+
+struct srq {
+	struct srq_state *state;
+	struct device_context *context;
+	struct holdings memory;
+	struct ibv_srq_attr attr;
+	struct qp *xrc_entry;
+};
+
+/* Set by the model, and its own to use under the QP's outbound lane. */
+struct work_ring {
+	uint8_t *ring;
+	uint8_t *record;
+	uint8_t *table;
+	uint32_t slots; /* 0 where there is no queue */
+	uint32_t offset;
+	uint8_t stride_shift;
+	uint32_t rung; /* WQEs that doorbells have announced; zeroed at a reset, like the next */
+	uint32_t rung_slot;
+};
+
+/* Why the oldest request has not completed, guarded by the outbound lane. */
+struct stall {
+	enum {
+		STALL_NONE,
+		STALL_NO_RECEIVE,
+		STALL_NO_ANSWER,
+		STALL_UNDER_WAY /* on a link that a fault has made slow */
+	} kind;
+	bool warned;
+	unsigned int timeouts;
+	unsigned int rnr_naks;
+	uint64_t since;
+	uint64_t deadline; /* of the next try that counts */
+};
+
+/* A QP of any process. */
+struct target {
+	struct space *space;
+	struct qp_state *qp;
+	unsigned int lane; /* inbound */
+};
+
+/* The shared part of a region, as last looked up. */
+struct known_key {
+	uint32_t key;
+	uint32_t access;
+	uint64_t iova;
+	uint64_t length;
+	uint8_t *mapped;
+};
+
+/* What express.c remembers of the last delivery, guarded by the outbound lane. */
+struct express {
+	uint64_t own_halts, peer_halts;
+	uint32_t port_changes;
+	uint8_t operations; /* a bit for each enum operation that both QPs allow */
+	uint8_t sink_rights;
+	uint16_t slid;
+	uint32_t receive_pd;
+	struct target target;
+	struct traffic *sent, *received;
+	struct known_key local, remote, receive;
+};
+
+/* Carries requests to a peer outside the fabric, several at a time. The outbound lane is held. */
+struct remote_ops {
+	/* The oldest request may go. Returns true to have qp_run() look at the QP again. */
+	bool (*run)(struct qp *qp);
+	/* Optional: whether a request has begun, which SQD has to see through. */
+	bool (*is_busy)(const struct qp *qp);
+};
+
+struct qp {
+	struct qp_state *state;
+	struct device_context *context;
+	const struct adapter_type *type;
+	struct cq *send_cq;
+	struct cq *receive_cq;
+	struct srq *srq;
+	struct work_ring sq;
+	/* For receive doorbells, which must not read the line of state->queue that senders write.
+	 */
+	struct work_ring rq;
+	bool signal_all;
+	bool blocks_own_multicast;
+	bool was_initialised; /* until then the send ring may hold anything */
+	bool flush_reported;
+	bool last_send_failed;
+	bool has_migrated; /* and the peer may not have followed yet */
+	bool flowing;	   /* the last message found a receive */
+	uint32_t psn;	   /* of the oldest request's first packet */
+	struct express express;
+	const struct remote_ops *remote; /* NULL while the peer is on the fabric */
+	bool looking_ahead; /* at a request that cannot fail yet, as older ones are under way */
+	struct roce_flow roce;
+	struct stall stall;
+	struct flight *flight;	   /* NULL unless faults are on the fabric's paths */
+	struct postings *postings; /* under --check, guarded by the outbound lane */
+	char *last_cause;	   /* why the latest try went unanswered */
+	struct timer timer;
+	bool in_error_list;
+	LIST_ENTRY(qp) error_link;
+	bool iwarp_connected;
+	bool iwarp_flushed;
+	struct stream *stream; /* of an iWARP peer outside the fabric; changes under both lanes */
+	unsigned int groups;
+	unsigned int handles; /* the kernel's; an XRC target may have several */
+	struct holdings memory;
+};
+
+struct transport_hooks {
+	/* On the service thread, after each wake. */
+	void (*woken)(void);
+	/* Calls region_share_hot() under the kernel's mutex, if that is free. */
+	void (*share_hot_region)(void);
+};
+
+int transport_start(unsigned int host, const struct transport_hooks *hooks);
+void transport_finish(void);
+void transport_before_fork(void);
+/* In the child, sharing_after_fork() has come first. */
+void transport_after_fork(bool child);
+
+/* Prints the findings that peers have left. Needs no lock. */
+void transport_print_notes(void);
+
+void holdings_release(struct holdings *memory);
+
+/* Writes an event to a pipe of the space's owner. */
+void async_raise(const struct space *space, struct event_sink *sink, enum ibv_event_type type);
+
+/* The model gives a new object its rings before anything refers to it. */
+int cq_new(struct device_context *context, uint64_t handle, const struct remote_file *channel,
+	   struct cq **cq);
+void cq_free(struct cq *cq);
+
+/* For doorbells: the CQ with an outbound lane and its own lock held, or NULL with a finding. */
+struct cq *cq_lock_by_number(const struct device_context *context, uint32_t number);
+void cq_lock(struct cq *cq);
+void cq_unlock(struct cq *cq);
+
+/* The same with the lane alone, which leaves the lock's cache line with whoever writes CQEs. */
+struct cq *cq_hold_by_number(const struct device_context *context, uint32_t number);
+void cq_let_go(const struct cq *cq);
+
+/*
+ * With the CQ locked. Raises the event at once if one of the last `unseen` CQEs qualifies, those
+ * that the provider had not polled when it asked.
+ */
+void cq_arm(struct cq *cq, enum arming arming, uint32_t unseen);
+
+int srq_new(struct device_context *context, uint32_t pd, uint64_t handle, struct srq **srq);
+int srq_make_xrc(struct srq *srq, uint64_t domain, struct cq *cq);
+void srq_set_limit(struct srq *srq, uint32_t limit);
+void srq_free(struct srq *srq);
+
+/* For doorbells: the SRQ with an outbound lane held, or NULL with a finding. */
+struct srq *srq_lock_by_number(const struct device_context *context, uint32_t number);
+void srq_unlock(struct srq *srq);
+
+struct qp_parameters {
+	unsigned int type; /* enum ibv_qp_type */
+	uint32_t pd;
+	uint64_t xrc_domain;
+	uint64_t handle;
+	struct cq *send_cq;
+	struct cq *receive_cq;
+	struct srq *srq;
+	bool signal_all;
+	bool blocks_own_multicast;
+};
+
+int qp_new(struct device_context *context, const struct qp_parameters *parameters, struct qp **qp);
+void qp_set_capacities(struct qp *qp, const struct ibv_qp_cap *cap);
+int qp_modify(struct qp *qp, const struct ibv_qp_attr *attr, unsigned int mask);
+void qp_query(struct qp *qp, struct ibv_qp_attr *attr);
+
+void qp_state_attributes(const struct qp_state *state, struct ibv_qp_attr *attr);
+void qp_silence(struct qp *qp);
+
+/* Like a CQ's and an SRQ's, its state can be read until the next object is made. */
+void qp_free(struct qp *qp);
+
+/* One of this process's QPs, or NULL. The caller holds the kernel's mutex or halts the space. */
+struct qp *qp_find(const struct fabric_adapter *adapter, uint32_t number);
+
+/* Counts another context's handle on an XRC target, if the domain has that QP. */
+bool xrc_target_hold(const struct fabric_adapter *adapter, uint32_t number, uint64_t domain);
+void xrc_target_release(const struct fabric_adapter *adapter, uint32_t number, uint64_t domain);
+/* For the owner, which needs it no more. Returns whether other contexts still do. */
+bool xrc_target_abandon(struct qp *qp);
+
+/* Copies the state of an XRC target that some process of the host has. */
+bool qp_peek_xrc_target(const struct fabric_adapter *adapter, uint32_t number,
+			struct qp_state *copy);
+
+/* For doorbells: the QP with its outbound lane held, or NULL with a finding. */
+struct qp *qp_lock_by_number(const struct device_context *context, uint32_t number);
+
+void transport_share_hot_region(void);
+
+/* A doorbell is the program's own thread at a safe point, so pages may be moved here. */
+static inline void qp_unlock(struct qp *qp)
+{
+	lane_unlock(own_space, qp->state->lane);
+	if (unlikely(atomic_load_explicit(&own_space->file->hot_region, memory_order_relaxed)))
+		transport_share_hot_region();
+}
+
+/* With the outbound lane held: carries out, or flushes, what has been posted to the send queue. */
+void qp_run(struct qp *qp);
+
+int group_attach(struct qp *qp, const union ibv_gid *gid, uint16_t lid);
+int group_detach(struct qp *qp, const union ibv_gid *gid, uint16_t lid);
+void group_detach_all(struct qp *qp);

@@ -1,0 +1,415 @@
+// SPDX-License-Identifier: MIT
+/*
+ * Where iWARP departs from InfiniBand: the CM connects the QP, nothing is retried, every error ends
+ * the connection, and the provider does the flushing.
+ */
+#include "simulator/transport/rules/iwarp.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+#include "simulator/transport/link/iwarp/iwarp_stream.h"
+#include "simulator/transport/link/local/capture.h"
+
+#define PEER_POLL (100 * MICROSECOND)
+#define PEER_PATIENCE (60 * SECOND)
+
+struct ending {
+	const struct fabric_adapter *adapter;
+	uint32_t qpn;
+	bool orderly;
+	STAILQ_ENTRY(ending) link;
+};
+
+void (*iwarp_connection_ended)(const struct fabric_adapter *adapter, uint32_t qpn, bool orderly);
+
+/* What the CM has yet to hear: it takes its own mutex, and lanes are taken under that. */
+static pthread_mutex_t endings_mutex = PTHREAD_MUTEX_INITIALIZER;
+static STAILQ_HEAD(, ending) endings = STAILQ_HEAD_INITIALIZER(endings);
+
+static void mark_disconnected(struct qp *qp, bool orderly)
+{
+	if (qp->iwarp_connected && unlikely(fabric->has_captures))
+		capture_close(qp, orderly);
+	qp->iwarp_connected = false;
+}
+
+static void end_connection(struct qp *qp, bool orderly)
+{
+	struct ending *ending = qp->iwarp_connected ? malloc(sizeof(*ending)) : NULL;
+
+	mark_disconnected(qp, orderly);
+	if (!ending)
+		return;
+	*ending = (struct ending){ qp->context->adapter, qp->state->number, orderly, { 0 } };
+	pthread_mutex_lock(&endings_mutex);
+	STAILQ_INSERT_TAIL(&endings, ending, link);
+	pthread_mutex_unlock(&endings_mutex);
+	process_wake(process_self);
+}
+
+static struct ending *next_ending(void)
+{
+	struct ending *ending;
+
+	pthread_mutex_lock(&endings_mutex);
+	ending = STAILQ_FIRST(&endings);
+	if (ending)
+		STAILQ_REMOVE_HEAD(&endings, link);
+	pthread_mutex_unlock(&endings_mutex);
+	return ending;
+}
+
+void iwarp_tell_cm(void)
+{
+	for (struct ending *ending; (ending = next_ending()); free(ending)) {
+		if (iwarp_connection_ended)
+			iwarp_connection_ended(ending->adapter, ending->qpn, ending->orderly);
+	}
+}
+
+void iwarp_finish(void)
+{
+	pthread_mutex_init(&endings_mutex, NULL);
+	for (struct ending *ending; (ending = next_ending());)
+		free(ending);
+	streams_finish();
+}
+
+/* No request is under way, and none will reach the QP again. */
+static void ask_flush(struct qp *qp)
+{
+	if (qp->stream)
+		stream_leave(qp->stream);
+	if (qp->iwarp_flushed)
+		return;
+	qp->iwarp_flushed = true;
+	qp->type->ops.ask_flush(qp);
+	/* Armed or not: the program has to poll for the provider to flush. */
+	cq_raise_event(own_space, qp->receive_cq->state);
+	if (qp->send_cq != qp->receive_cq)
+		cq_raise_event(own_space, qp->send_cq->state);
+}
+
+void iwarp_flush(struct qp *qp)
+{
+	const struct target target = own_target(qp);
+
+	lane_lock(own_space, target.lane);
+	ask_flush(qp);
+	lane_unlock(own_space, target.lane);
+	end_connection(qp, false);
+}
+
+/* The peer hears of a TERMINATE by an event, and of the connection's end through its CM. */
+void iwarp_terminate(struct qp *qp, enum ibv_event_type event)
+{
+	const struct fabric_port *port = fabric_port(qp->state->iwarp_peer_port);
+	struct target peer;
+	struct reply reply;
+
+	if (qp->stream)
+		stream_terminate(qp->stream, TERMINATE_LOCAL_ERROR);
+	else if (unlikely(fabric->has_captures))
+		capture_terminate(qp);
+	qp->state->state = IBV_QPS_ERR;
+	async_raise(own_space, &qp->state->async, event);
+	if (!port || !target_lock(&peer, port_adapter(port), qp->state->attr.dest_qp_num, &reply))
+		return;
+	if (peer.qp->state == IBV_QPS_RTS && peer.qp->attr.dest_qp_num == qp->state->number) {
+		async_raise(peer.space, &peer.qp->async, IBV_EVENT_QP_REQ_ERR);
+		target_fail(&peer);
+	}
+	lane_unlock(peer.space, peer.lane);
+}
+
+struct ddp_segment ddp_segment_of(const struct send_request *request, uint32_t msn)
+{
+	const struct request_header *header = &request->header;
+	const struct buffer sink =
+		request->list.count ? request->list.buffers[0] : (struct buffer){ 0 };
+
+	if (header->operation == OP_WRITE)
+		return (struct ddp_segment){ .opcode = RDMAP_WRITE,
+					     .stag = header->rkey,
+					     .offset = header->remote_address };
+	if (header->operation == OP_SEND)
+		return (struct ddp_segment){ .opcode = header->solicited ? RDMAP_SEND_SOLICITED
+									 : RDMAP_SEND,
+					     .msn = msn };
+	return (struct ddp_segment){ .opcode = RDMAP_READ_REQUEST,
+				     .last = true,
+				     .msn = msn,
+				     .read = { .sink = { sink.key, sink.address },
+					       .source = { header->rkey, header->remote_address },
+					       .length = sink.length } };
+}
+
+static enum terminate_cause access_cause(const struct target *target,
+					 const struct request_header *header)
+{
+	const bool is_read = header->operation == OP_READ;
+	const struct region *region = region_find(target->space, header->rkey);
+
+	if (!region)
+		return TERMINATE_BAD_STAG;
+	if (region->pd != target->qp->pd)
+		return TERMINATE_FOREIGN_STAG;
+	if (!(region->access & (is_read ? IBV_ACCESS_REMOTE_READ : IBV_ACCESS_REMOTE_WRITE)))
+		return TERMINATE_NO_RIGHT;
+	return is_read ? TERMINATE_SOURCE_BOUNDS : TERMINATE_SINK_BOUNDS;
+}
+
+enum terminate_cause iwarp_cause(const struct target *target, const struct request_header *header,
+				 const struct reply *reply)
+{
+	switch (reply->verdict) {
+	case NO_RECEIVE:
+		return TERMINATE_NO_BUFFER;
+	case ACCESS_VIOLATION:
+		return header->operation == OP_SEND ? TERMINATE_CANNOT_INVALIDATE
+						    : access_cause(target, header);
+	case INVALID_REQUEST:
+		if (reply->rule == RULE_LENGTH)
+			return TERMINATE_TOO_LONG;
+		return reply->rule == RULE_LIMIT ? TERMINATE_BAD_MSN : TERMINATE_MALFORMED;
+	default:
+		return TERMINATE_LOCAL_ERROR;
+	}
+}
+
+bool iwarp_may_send(struct qp *qp, const struct send_request *request)
+{
+	const struct qp_state *state = qp->state;
+	const char *const first =
+		"the passive side sent before it had received anything, and the "
+		"active side may not be ready yet; let the side that connects send first";
+
+	if (request->header.operation == OP_READ && !state->attr.max_rd_atomic) {
+		send_fail(
+			qp, request, IBV_WC_LOC_QP_OP_ERR, RULE_UNSUPPORTED,
+			"the connection allows no reads; give it an initiator_depth of at least 1");
+		return false;
+	}
+	if (state->iwarp_active || state->sends_done || state->responder.established ||
+	    qp->stall.since)
+		return true;
+	if (diag_checks(RULE_IWARP_FIRST_SEND)) {
+		send_fail(qp, request, IBV_WC_LOC_QP_OP_ERR, RULE_IWARP_FIRST_SEND, "%s", first);
+		return false;
+	}
+	diag_warn(RULE_IWARP_FIRST_SEND, "on %s QP %#x %s", qp->context->adapter->name,
+		  state->number, first);
+	return true;
+}
+
+/* TCP holds the data while the peer is not there to read it, until the CM ends the connection. */
+static void wait_for_peer(struct qp *qp, const struct send_request *request,
+			  const struct reply *reply)
+{
+	const uint64_t now = clock_now();
+
+	if (!qp->stall.since)
+		qp->stall.since = now;
+	retry_keep_cause(qp, reply);
+	qp->stall.kind = STALL_NO_RECEIVE;
+	if (now - qp->stall.since < PEER_PATIENCE)
+		retry_wait(qp, PEER_POLL + (now - qp->stall.since) / 16);
+	else
+		send_fail(qp, request, IBV_WC_RETRY_EXC_ERR, reply->rule, "%s", reply->cause);
+}
+
+void iwarp_refused(struct qp *qp, const struct send_request *request, const struct reply *reply,
+		   uint32_t length)
+{
+	if (reply->verdict < NO_RECEIVE) {
+		wait_for_peer(qp, request, reply);
+		return;
+	}
+	diag_report(reply->rule, "the peer ended the connection of %s QP %#x over a %s: %s%s",
+		    qp->context->adapter->name, qp->state->number, operation_name(&request->header),
+		    reply->cause,
+		    reply->verdict == NO_RECEIVE
+			    ? "; iWARP does not retry, so post receives before "
+			      "connecting, and count credits"
+			    : "");
+	/* A completion says only that the buffer is free, so it does not wait for the peer's word.
+	 */
+	if (request->header.operation != OP_READ)
+		send_complete(qp, request, IBV_WC_SUCCESS, length);
+	qp->state->state = IBV_QPS_ERR;
+	async_raise(own_space, &qp->state->async, IBV_EVENT_QP_REQ_ERR);
+}
+
+static bool is_idle(const struct qp *qp)
+{
+	return qp && qp->state->state <= IBV_QPS_INIT;
+}
+
+bool iwarp_qp_is_idle(const struct fabric_adapter *adapter, uint32_t qpn)
+{
+	bool idle;
+
+	space_halt();
+	idle = is_idle(qp_find(adapter, qpn));
+	space_resume();
+	return idle;
+}
+
+static void connect_qp(struct qp *qp, const struct iwarp_connection *connection)
+{
+	struct qp_state *state = qp->state;
+
+	state->iwarp_active = connection->active;
+	state->iwarp_peer_port = connection->peer_port ? port_index(connection->peer_port) : 0;
+	state->attr.dest_qp_num = connection->peer_qpn;
+	state->attr.port_num = connection->port->number;
+	state->attr.path_mtu = qp->type->port.active_mtu;
+	state->attr.qp_access_flags = IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE;
+	state->attr.max_rd_atomic = connection->ord;
+	state->attr.max_dest_rd_atomic = connection->ird;
+	state->responder = (struct responder){ 0 };
+	state->iwarp_capture = (struct iwarp_capture){ .flow = connection->flow };
+	state->state = IBV_QPS_RTS;
+	qp->psn = 0;
+	qp->was_initialised = qp->iwarp_connected = true;
+	/* The service thread starts whatever was posted before. */
+	qp->stall.kind = STALL_NO_RECEIVE;
+	timer_start(&qp->timer, 0);
+}
+
+int iwarp_connect(const struct iwarp_connection *connection)
+{
+	const struct fabric_adapter *adapter = port_adapter(connection->port);
+	struct qp *qp;
+	int error = 0;
+	bool idle;
+
+	space_halt();
+	qp = qp_find(adapter, connection->qpn);
+	idle = is_idle(qp);
+	if (idle && !connection->peer_port)
+		error = stream_open(qp, connection);
+	if (idle && !error)
+		connect_qp(qp, connection);
+	space_resume();
+	if (idle)
+		return error;
+	return diag_refuse(EINVAL, RULE_CONNECTION,
+			   "%s has no idle QP %#x in this process; connect a new QP of that device",
+			   adapter->name, connection->qpn);
+}
+
+struct cq_progress iwarp_receive_progress(const struct fabric_adapter *adapter, uint32_t qpn)
+{
+	struct cq_progress progress = { 0 };
+	const struct qp *qp;
+
+	space_halt();
+	qp = qp_find(adapter, qpn);
+	if (qp && qp->state->state == IBV_QPS_RTS) {
+		const struct cq_state *cq = qp->receive_cq->state;
+
+		progress.written = cq->producer;
+		progress.polled = cq->producer - qp->type->ops.cqes_pending(own_space, cq);
+	}
+	space_resume();
+	return progress;
+}
+
+void iwarp_close(const struct fabric_adapter *adapter, uint32_t qpn)
+{
+	const struct qp *qp;
+
+	space_halt();
+	qp = qp_find(adapter, qpn);
+	if (qp && qp->stream)
+		stream_close(qp->stream);
+	space_resume();
+}
+
+void iwarp_disconnect(const struct fabric_adapter *adapter, uint32_t qpn, bool orderly)
+{
+	struct qp *qp;
+
+	space_halt();
+	qp = qp_find(adapter, qpn);
+	if (qp && !is_idle(qp)) {
+		if (qp->stall.since && qp->last_cause && !orderly)
+			diag_report(RULE_UNREACHABLE_PEER,
+				    "the connection of %s QP %#x was reset with requests waiting, "
+				    "because %s",
+				    adapter->name, qpn, qp->last_cause);
+		if (qp->stream && orderly)
+			stream_close(qp->stream);
+		mark_disconnected(qp, orderly);
+		qp->state->state =
+			orderly && qp->state->state != IBV_QPS_ERR ? IBV_QPS_INIT : IBV_QPS_ERR;
+		ask_flush(qp);
+	}
+	space_resume();
+}
+
+void iwarp_qp_destroyed(struct qp *qp)
+{
+	if (qp->stream)
+		stream_leave(qp->stream);
+	end_connection(qp, false);
+}
+
+static int change_state(struct qp *qp, enum ibv_qp_state to)
+{
+	const enum ibv_qp_state from = qp->state->state;
+
+	if (to == from && to != IBV_QPS_RESET)
+		return 0;
+	if (to <= IBV_QPS_INIT && (is_idle(qp) || from == IBV_QPS_ERR)) {
+		if (to == IBV_QPS_RESET) {
+			qp_reset(qp);
+			qp->iwarp_flushed = false;
+		}
+		qp->state->state = to;
+	} else if (to == IBV_QPS_SQD && from == IBV_QPS_RTS) {
+		qp->state->state = to;
+		if (qp->stream)
+			stream_close(qp->stream);
+		end_connection(qp, true);
+	} else if (to == IBV_QPS_ERR || (to == IBV_QPS_SQE && from == IBV_QPS_RTS)) {
+		qp->state->state = IBV_QPS_ERR;
+		ask_flush(qp);
+		end_connection(qp, false);
+	} else if (to == IBV_QPS_RTS) {
+		return diag_refuse(
+			EINVAL, RULE_IWARP_NEEDS_CM,
+			"ibv_modify_qp() cannot move %s QP %#x to RTS, since an iWARP QP needs a "
+			"TCP connection; connect with rdma_connect() and rdma_accept()",
+			qp->context->adapter->name, qp->state->number);
+	} else if (to == IBV_QPS_SQD) {
+		/* rdma_disconnect() routinely loses this race with the peer's close. */
+		return -EINVAL;
+	} else {
+		return diag_refuse(
+			EINVAL, RULE_BAD_QP_ATTR,
+			"%s QP %#x cannot go from %s to %s on iWARP; move it to ERR first",
+			qp->context->adapter->name, qp->state->number, qp_state_name(from),
+			qp_state_name(to));
+	}
+	return 0;
+}
+
+int iwarp_modify(struct qp *qp, const struct ibv_qp_attr *attr, unsigned int mask)
+{
+	int error = 0;
+
+	space_halt();
+	if ((mask & IBV_QP_STATE) && attr->qp_state != IBV_QPS_RTR)
+		error = change_state(qp, attr->qp_state);
+	else if ((mask & IBV_QP_ACCESS_FLAGS) && !is_idle(qp))
+		error = diag_refuse(
+			EIO, RULE_BAD_QP_ATTR,
+			"%s QP %#x is connected, and iWARP cannot change its access flags now; "
+			"set them before connecting",
+			qp->context->adapter->name, qp->state->number);
+	space_resume();
+	return error;
+}
