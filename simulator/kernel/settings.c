@@ -93,6 +93,13 @@ static int parse_choice(struct settings *settings, const struct setting *setting
 		      setting->argument);
 }
 
+static int parse_dma(struct settings *settings, const struct setting *setting, const char *text)
+{
+	if (!strcmp(text, "auto"))
+		text = settings->text[SETTING_DMA] = "share";
+	return parse_choice(settings, setting, text);
+}
+
 static int parse_host(struct settings *settings, const struct setting *setting, const char *text)
 {
 	char *end;
@@ -239,8 +246,8 @@ const struct setting setting_table[SETTING_COUNT] = {
 	[SETTING_BUS] = { "bus", "SOFTHCA_BUS", "kick|trap",
 			  "deliver doorbells by a call (default) or by a fault", parse_choice,
 			  FIELD(bus) },
-	[SETTING_DMA] = { "dma", "SOFTHCA_DMA", "auto|copy",
-			  "share registered pages (default) or always copy", parse_choice,
+	[SETTING_DMA] = { "dma", "SOFTHCA_DMA", "copy|share",
+			  "copy the bytes (default) or share registered pages", parse_dma,
 			  FIELD(dma) },
 	[SETTING_HOST] = { "host", "SOFTHCA_HOST", "N", "the simulated host to run on (default: 1)",
 			   parse_host, FIELD(host) },

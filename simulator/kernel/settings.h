@@ -40,8 +40,8 @@ enum bus_choice {
 	BUS_TRAP
 };
 enum dma_choice {
-	DMA_AUTO,
-	DMA_COPY
+	DMA_COPY,
+	DMA_SHARE
 };
 
 /* In rising order of precedence. */

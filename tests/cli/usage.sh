@@ -23,7 +23,9 @@ expect 2 '"" is not a model' softhca run --hca mlx4, -- true
 expect 2 'at most 4 adapters' softhca run --hca mlx4,mlx4,mlx4,mlx4,mlx4 -- true
 expect 2 '--bus: "pci" .*kick\|trap' softhca run --bus pci -- true
 expect 2 '--provider: "ow" .*own\|stock' softhca run --provider ow -- true
-expect 2 '--dma: "" .*auto\|copy' softhca run --dma '' -- true
+expect 2 '--dma: "" .*copy\|share' softhca run --dma '' -- true
+expect 0 "SOFTHCA_DMA='share'" softhca env --dma auto
+expect 0 '^share$' env SOFTHCA_DMA=auto softhca run --private -- printenv SOFTHCA_DMA
 for host in 0 1024 -1 +1 1x 18446744073709551617; do
 	expect 2 '--host: .* is not a host; use a number from 1 to 1023' \
 		softhca run --host "$host" -- true
