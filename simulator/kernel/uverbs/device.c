@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <stdlib.h>
 #include <sys/param.h>
+#include <sys/syscall.h>
 #include <sys/sysmacros.h>
 
 #include "simulator/kernel/kernel.h"
@@ -14,7 +15,9 @@
 
 enum {
 	REGISTER_PAGES = 4,
-	COMPLETION_VECTORS = 1
+	COMPLETION_VECTORS = 1,
+	FIRST_BACK_OFF_NS = 50000,
+	BACK_OFF_DOUBLINGS = 6,
 };
 
 static LIST_HEAD(, uverbs_file) open_files;
@@ -50,15 +53,21 @@ static void renew_async(struct uverbs_file *file)
 	close(fd);
 }
 
-/* Takes the kernel's mutex, even if it fails. */
-static int begin_command(struct uverbs_file *file)
+void uverbs_back_off(unsigned int attempt)
 {
-	const struct bus_ops *bus = kernel_bus();
+	const struct timespec delay = { .tv_nsec = FIRST_BACK_OFF_NS
+						   << MIN(attempt, BACK_OFF_DOUBLINGS) };
+
+	kernel_unlock();
+	/* Not through libc, where a thread can be cancelled. */
+	syscall(SYS_clock_nanosleep, CLOCK_MONOTONIC, 0, &delay, NULL);
+	kernel_lock();
+}
+
+int uverbs_hold_device(struct uverbs_file *file)
+{
 	int error;
 
-	if (bus)
-		bus->before_command(&file->context, file->file.inode);
-	kernel_lock();
 	if (file->running)
 		return 0;
 	error = kernel_get_locked();
@@ -66,6 +75,17 @@ static int begin_command(struct uverbs_file *file)
 	if (!error && file->has_context)
 		renew_async(file);
 	return error;
+}
+
+/* Takes the kernel's mutex, even if it fails. */
+static int begin_command(struct uverbs_file *file)
+{
+	const struct bus_ops *bus = kernel_bus();
+
+	if (bus)
+		bus->before_command(&file->context, file->file.inode);
+	kernel_lock();
+	return uverbs_hold_device(file);
 }
 
 static ssize_t file_write(struct kernel_file *file, int fd, const void *buffer, size_t length)
@@ -97,9 +117,10 @@ static void file_release(struct kernel_file *released)
 	if (bus)
 		bus->context_closed(&file->context);
 	kernel_lock();
-	LIST_REMOVE(file, link);
 	faults_forget_context(&file->context.device);
+	/* Still listed, as another thread may fork while this waits. */
 	objects_destroy_all(file);
+	LIST_REMOVE(file, link);
 	ring_pool_close(&file->context.device.pool);
 	event_pipe_close(&file->async);
 	if (file->running)
@@ -189,8 +210,11 @@ void uverbs_report_leaks(void)
 {
 	struct uverbs_file *file;
 
-	LIST_FOREACH(file, &open_files, link)
-		objects_report_leaks(file, "at exit");
+	LIST_FOREACH(file, &open_files, link) {
+		/* One that is being closed has reported its own. */
+		if (file->file.references)
+			objects_report_leaks(file, "at exit");
+	}
 	channels_report_leaks();
 }
 

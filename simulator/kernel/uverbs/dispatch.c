@@ -176,11 +176,24 @@ static int write_response(const struct parts *parts, const void *core, const voi
 		     : copy_to_user(parts->driver_out.address, driver, parts->driver_out.length);
 }
 
-static int execute(const struct call *call, const struct command *command)
+static int run_to_the_end(struct call *call, const struct command *command)
+{
+	int error = run_past_faults(call, command->run);
+
+	for (unsigned int attempt = 0; error == -ERESTART; attempt++) {
+		uverbs_back_off(attempt);
+		call->is_restarted = true;
+		/* A signal handler may have forked meanwhile, and this be the child. */
+		error = uverbs_hold_device(call->file) ?: run_past_faults(call, command->run);
+	}
+	return error;
+}
+
+static int execute(struct call *call, const struct command *command)
 {
 	struct uverbs_file *file = call->file;
 	const uint64_t start = tracing ? trace_clock() : 0;
-	const int error = run_past_faults(call, command->run);
+	const int error = run_to_the_end(call, command);
 
 	/* A new context, or one that a forked child has begun to use. */
 	if (file->has_context && !file->context.device.seen.is_listed) {
@@ -201,7 +214,7 @@ static int run(struct uverbs_file *file, const struct command *command, const st
 		alignas(8) uint8_t core_in[PART_MAX], driver_in[PART_MAX];
 		alignas(8) uint8_t core_out[PART_MAX], driver_out[PART_MAX];
 	} copy = { 0 };
-	const struct call call = {
+	struct call call = {
 		.file = file,
 		.name = command->name,
 		.in = copy.core_in,

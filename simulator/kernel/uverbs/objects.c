@@ -189,18 +189,27 @@ int object_destroy(const struct call *call, enum object_kind kind, uint32_t hand
 	return object_discard(call, object, 0);
 }
 
+/* The handle is looked up for each attempt, since a fork() in between drops the object. */
+static void destroy_on_close(struct uverbs_file *file, uint32_t handle)
+{
+	for (unsigned int attempt = 0; file->objects[handle]; attempt++) {
+		struct object *object = file->objects[handle];
+
+		if (kinds[object->kind].end(file, object) == -ERESTART)
+			uverbs_back_off(attempt);
+		else
+			forget(file, object);
+	}
+}
+
 void objects_destroy_all(struct uverbs_file *file)
 {
 	check_release_sends();
 	objects_report_leaks(file, "when its device was closed");
 	for (enum object_kind kind = 0; kind < OBJECT_KINDS; kind++) {
 		for (uint32_t handle = 0; handle < file->handles.issued; handle++) {
-			struct object *object = file->objects[handle];
-
-			if (!object || object->kind != kind)
-				continue;
-			kinds[kind].end(file, object);
-			forget(file, object);
+			if (file->objects[handle] && file->objects[handle]->kind == kind)
+				destroy_on_close(file, handle);
 		}
 	}
 	free(file->objects);

@@ -115,10 +115,8 @@ static void dismiss_keepers(const struct call *call)
 
 		if (!object || object->kind != OBJECT_QP || !object->is_keeper)
 			continue;
-		if (xrc_target_abandon(object->qp))
+		if (xrc_target_abandon(object->qp) || object_destroy(call, OBJECT_QP, handle, NULL))
 			file->has_keepers = true;
-		else
-			object_destroy(call, OBJECT_QP, handle, NULL);
 	}
 }
 

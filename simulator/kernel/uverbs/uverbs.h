@@ -89,10 +89,16 @@ struct uverbs_file {
 	LIST_ENTRY(uverbs_file) link;
 };
 
-/* One command. Its buffers are ours, aligned, and padded with zeros to any size of command. */
+/*
+ * One command. Its buffers are ours, aligned, and padded with zeros to any size of command.
+ *
+ * A handler that finds an object held by another process returns -ERESTART, before it has had any
+ * effect or made any finding. It is then run again, and the program never sees that error.
+ */
 struct call {
 	struct uverbs_file *file;
 	const char *name;
+	bool is_restarted;
 	const void *in;
 	void *out;
 	size_t in_length;
@@ -120,6 +126,10 @@ ssize_t uverbs_write(struct uverbs_file *file, uint64_t address, size_t length);
 int uverbs_ioctl(struct uverbs_file *file, unsigned long request, uint64_t address);
 
 /* device.c */
+/* After -ERESTART: sleeps without the kernel's mutex, for longer as the attempts go up from 0. */
+void uverbs_back_off(unsigned int attempt);
+/* Starts the device, unless this file has done so in this process. */
+int uverbs_hold_device(struct uverbs_file *file);
 void uverbs_after_fork(void);
 void uverbs_report_leaks(void);
 
@@ -153,13 +163,14 @@ int object_destroy(const struct call *call, enum object_kind kind, uint32_t hand
 		   uint32_t events[2]);
 /* "QP 0x40" */
 void object_identify(const struct object *object, char *text, size_t size);
+/* May let go of the kernel's mutex for a while. */
 void objects_destroy_all(struct uverbs_file *file);
 void objects_after_fork(struct uverbs_file *file);
 
 /* qp.c: finds a QP that this context can change. */
 int own_qp_of(const struct call *call, uint32_t handle, struct qp **qp);
 
-/* Take apart what an object stands for. They may refuse. */
+/* Take apart what an object stands for. They may refuse, or return -ERESTART. */
 int pd_end(struct uverbs_file *file, struct object *object);
 int region_end(struct uverbs_file *file, struct object *object);
 int cq_end(struct uverbs_file *file, struct object *object);
