@@ -87,6 +87,25 @@ struct remote_file remote_file_of(int fd)
 	return (struct remote_file){ .fd = fd, .inode = status.st_ino };
 }
 
+/* Returns 0 if it is unknown. */
+static uint64_t own_pid_namespace(void)
+{
+	struct stat status;
+
+	return syscall(SYS_newfstatat, AT_FDCWD, "/proc/thread-self/ns/pid", &status, 0)
+		       ? 0
+		       : status.st_ino;
+}
+
+pid_t process_task(process_id id)
+{
+	const struct fabric_process *process = process_slot(id);
+	const uint64_t ours =
+		process_self ? process_slot(process_self)->pid_namespace : own_pid_namespace();
+
+	return id == process_self || (ours && process->pid_namespace == ours) ? process->task : 0;
+}
+
 int process_enter(unsigned int host, int space_fd, int wake_fd)
 {
 	struct fabric_process *process;
@@ -103,6 +122,8 @@ int process_enter(unsigned int host, int space_fd, int wake_fd)
 	process->generation = process->generation % (UINT32_MAX / FABRIC_MAX_PROCESSES) + 1;
 	process->id = process_self = process->generation * FABRIC_MAX_PROCESSES + slot;
 	process->pid = getpid();
+	process->task = gettid();
+	process->pid_namespace = own_pid_namespace();
 	process->host = host;
 	process->under_valgrind = under_valgrind();
 	snprintf(process->name, sizeof(process->name), "%s", program_invocation_short_name);
@@ -133,7 +154,7 @@ int process_open_file(process_id owner, const struct remote_file *file)
 
 	if (!process_is_alive(owner))
 		return -ESRCH;
-	snprintf(path, sizeof(path), "/proc/%d/fd/%d", process_slot(owner)->pid, file->fd);
+	snprintf(path, sizeof(path), "/proc/%d/fd/%d", process_task(owner), file->fd);
 	/* With both rights a pipe always has a reader, and cannot raise SIGPIPE. */
 	fd = syscall(SYS_openat, AT_FDCWD, path, O_RDWR | O_NONBLOCK | O_CLOEXEC | O_NOCTTY);
 	if (fd < 0)

@@ -5,6 +5,7 @@
 #include <linux/futex.h>
 
 #include "simulator/fabric/fabric.h"
+#include "simulator/runtime/descriptor.h"
 
 static inline struct fabric_process *process_slot(process_id id)
 {
@@ -32,6 +33,32 @@ static inline bool process_is_alive(process_id id)
  */
 int process_enter(unsigned int host, int space_fd, int wake_fd);
 void process_leave(void);
+
+/*
+ * A thread of the process, by its number in our PID namespace, for process_vm_writev() and
+ * /proc/N/maps. It is 0 if the process is in another namespace.
+ */
+pid_t process_task(process_id id);
+
+/* Lets the fabric's other processes get at the file, until it is withdrawn or closed. */
+struct remote_file process_offer_file(struct descriptor *descriptor);
+void process_withdraw_file(struct descriptor *descriptor);
+
+/*
+ * Calls run() with a descriptor of an offered file, as descriptors_run_apart() calls a job, and
+ * returns its result or -errno. The owner may be this process, and the caller need not be in the
+ * table. -ESRCH means that the owner is dead, and -ESTALE that it has withdrawn the file.
+ */
+int process_use_file(process_id owner, const struct remote_file *file,
+		     int (*run)(int fd, void *argument), void *argument);
+
+/* map_for_adapter() of an offered file. Other failures than those two have been reported. */
+uint8_t *process_map_file(process_id owner, const struct remote_file *file, uint64_t offset,
+			  uint64_t length);
+
+/* Keeps an offered file open for reading and writing, with status flags such as O_APPEND. */
+int process_fetch_file(process_id owner, const struct remote_file *file, int flags,
+		       struct descriptor *descriptor);
 
 struct remote_file remote_file_of(int fd);
 

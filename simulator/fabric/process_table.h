@@ -29,7 +29,9 @@ struct fabric_process {
 	pthread_mutex_t life; /* robust, and held by the service thread for as long as it runs */
 	_Atomic process_id id;
 	uint32_t generation;
-	pid_t pid;
+	pid_t pid;  /* as the process itself knows it */
+	pid_t task; /* the service thread, which outlives main() */
+	uint64_t pid_namespace;
 	uint16_t host;
 	bool under_valgrind;
 	_Atomic uint16_t wire_place; /* among the sockets of its host's RoCE port, from 1 */

@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "simulator/observe/report/diag.h"
+#include "simulator/runtime/descriptor.h"
 
 enum {
 	MAX_DESCRIPTORS = 1 << 17
@@ -31,13 +32,13 @@ static ino_t inode_of(int fd)
 static bool is_listed(int fd)
 {
 	return (unsigned int)fd < atomic_load_explicit(&table_end, memory_order_relaxed) &&
-	       table[fd];
+	       table[fd] && !descriptors_are_apart();
 }
 
 /* The child of a vfork() has descriptors of its own, but our memory. */
 static bool is_our_table(void)
 {
-	return getpid() == table_pid;
+	return getpid() == table_pid && !descriptors_are_apart();
 }
 
 /* Takes over the caller's reference. */

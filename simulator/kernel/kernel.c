@@ -9,6 +9,7 @@
 #include "simulator/memory/sharing.h"
 #include "simulator/observe/check/check.h"
 #include "simulator/observe/report/memcheck.h"
+#include "simulator/runtime/descriptor.h"
 
 static struct kernel_options options;
 
@@ -111,6 +112,7 @@ static void in_child(void)
 {
 	/* Before anything else is written: the heap may lie in pages that the parent shares. */
 	sharing_after_fork(true);
+	descriptors_after_fork();
 	file_after_fork();
 	if (references)
 		transport_after_fork(true);

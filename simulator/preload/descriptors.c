@@ -6,6 +6,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <sys/ioctl.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "simulator/kernel/file.h"
@@ -13,6 +14,7 @@
 #include "simulator/preload/next.h"
 #include "simulator/preload/session.h"
 #include "simulator/preload/sleep.h"
+#include "simulator/runtime/descriptor.h"
 
 static void put_file(void *file)
 {
@@ -80,6 +82,8 @@ static void closing(unsigned int first, unsigned int last)
 {
 	const int saved_errno = errno;
 
+	if (descriptors_are_apart())
+		return;
 	file_closing(first, last);
 	sleep_forget_descriptors(first, last);
 	errno = saved_errno;
@@ -87,6 +91,8 @@ static void closing(unsigned int first, unsigned int last)
 
 EXPORT int close(int fd)
 {
+	if (descriptors_hold_number(fd))
+		return libc_result(-EBADF);
 	if (fd >= 0)
 		closing(fd, fd);
 	return NEXT(close)(fd);
@@ -94,14 +100,28 @@ EXPORT int close(int fd)
 
 EXPORT int close_range(unsigned int first, unsigned int last, int flags)
 {
-	if (!(flags & ~CLOSE_RANGE_UNSHARE) && first <= last)
-		closing(first, last);
-	return NEXT(close_range)(first, last, flags);
+	if ((flags & ~CLOSE_RANGE_UNSHARE) || first > last)
+		return NEXT(close_range)(first, last, flags);
+	closing(first, last);
+	for (int ours; (ours = descriptors_first_held(first, last)) >= 0; first = ours + 1) {
+		if ((unsigned int)ours > first && NEXT(close_range)(first, ours - 1, flags))
+			return -1;
+	}
+	return first > last ? 0 : NEXT(close_range)(first, last, flags);
 }
 
 EXPORT void closefrom(int first)
 {
-	closing(first < 0 ? 0 : first, UINT_MAX);
+	const int saved_errno = errno;
+
+	first = first < 0 ? 0 : first;
+	closing(first, UINT_MAX);
+	for (int ours; (ours = descriptors_first_held(first, UINT_MAX)) >= 0; first = ours + 1) {
+		/* Unlike close_range(), this has to work where that system call is refused. */
+		for (; first < ours; first++)
+			syscall(SYS_close, first);
+	}
+	errno = saved_errno;
 	NEXT(closefrom)(first);
 }
 
@@ -128,17 +148,24 @@ static int duplicated(int fd, int copy)
 
 EXPORT int dup(int fd)
 {
+	if (descriptors_hold_number(fd))
+		return libc_result(-EBADF);
 	return duplicated(fd, NEXT(dup)(fd));
+}
+
+static int make_way(int fd, int copy)
+{
+	return libc_result(descriptors_hold_number(fd) ? -EBADF : descriptors_vacate(copy));
 }
 
 EXPORT int dup2(int fd, int copy)
 {
-	return duplicated(fd, NEXT(dup2)(fd, copy));
+	return make_way(fd, copy) ?: duplicated(fd, NEXT(dup2)(fd, copy));
 }
 
 EXPORT int dup3(int fd, int copy, int flags)
 {
-	return duplicated(fd, NEXT(dup3)(fd, copy, flags));
+	return make_way(fd, copy) ?: duplicated(fd, NEXT(dup3)(fd, copy, flags));
 }
 
 EXPORT int fcntl(int fd, int command, ...)
@@ -150,6 +177,8 @@ EXPORT int fcntl(int fd, int command, ...)
 	va_start(arguments, command);
 	argument = va_arg(arguments, void *);
 	va_end(arguments);
+	if (descriptors_hold_number(fd))
+		return libc_result(-EBADF);
 	result = NEXT(fcntl)(fd, command, argument);
 	return command == F_DUPFD || command == F_DUPFD_CLOEXEC ? duplicated(fd, result) : result;
 }

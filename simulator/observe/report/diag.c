@@ -56,6 +56,7 @@ static const struct {
 	[RULE_LEAK] = { "leak", LEVEL_NOTE },
 	[RULE_FAULT] = { "fault", LEVEL_WARNING },
 	[RULE_SETUP] = { "setup", LEVEL_ERROR },
+	[RULE_STOPPED_PEER] = { "stopped-peer", LEVEL_WARNING },
 };
 
 struct diag_options diag_options;

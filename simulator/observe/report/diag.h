@@ -46,6 +46,7 @@ enum diag_rule {
 	RULE_LEAK,
 	RULE_FAULT,
 	RULE_SETUP,
+	RULE_STOPPED_PEER,
 	RULE_COUNT
 };
 

@@ -1,0 +1,402 @@
+// SPDX-License-Identifier: MIT
+/* Which numbers in the program's descriptor table are the simulator's, and tables apart from it. */
+#include "simulator/runtime/descriptor.h"
+
+#include <fcntl.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/param.h>
+#include <sys/resource.h>
+#include <sys/select.h>
+#include <sys/stat.h>
+
+#include "simulator/observe/report/diag.h"
+#include "simulator/runtime/service.h"
+#include "simulator/runtime/system.h"
+#include "simulator/runtime/thread.h"
+
+enum {
+	PAGE_ENTRIES = 512,
+	MAX_NUMBERS = 1 << 20,
+	FIRST_FREE_NUMBER = STDERR_FILENO + 1,
+	JOB_STACK_SIZE = 256 << 10,
+	/* F_SETSIG tags an open file, and no program chooses a signal that libc reserves. */
+	ANONYMOUS_TAG = __SIGRTMIN,
+};
+
+struct table_page {
+	struct descriptor *_Atomic entries[PAGE_ENTRIES];
+};
+
+/* Guards changes to the table, and following its pointers. Holders take no signal. */
+static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+static struct table_page *_Atomic table[MAX_NUMBERS / PAGE_ENTRIES];
+static atomic_uint table_end;
+static _Atomic pid_t table_pid;
+
+struct job {
+	int (*run)(void *argument);
+	void *argument;
+	int result;
+	char caller[32]; /* "PID/task/TID", as the mounted /proc counts them */
+};
+
+static _Thread_local const struct job *current_job __attribute__((tls_model("initial-exec")));
+
+static void lock_table(void)
+{
+	signals_hold();
+	pthread_mutex_lock(&mutex);
+}
+
+static void unlock_table(void)
+{
+	pthread_mutex_unlock(&mutex);
+	signals_release();
+}
+
+static struct descriptor *listed_at(unsigned int fd)
+{
+	const struct table_page *page = fd < table_end ? table[fd / PAGE_ENTRIES] : NULL;
+
+	return page ? page->entries[fd % PAGE_ENTRIES] : NULL;
+}
+
+static int list(struct descriptor *descriptor, unsigned int fd)
+{
+	struct descriptor *previous;
+
+	if (fd >= MAX_NUMBERS)
+		return -EMFILE;
+	if (!table[fd / PAGE_ENTRIES])
+		table[fd / PAGE_ENTRIES] = (struct table_page *)sys_mmap(
+			0, sizeof(struct table_page), PROT_READ | PROT_WRITE,
+			MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	if (!table[fd / PAGE_ENTRIES])
+		return -ENOMEM;
+	previous =
+		atomic_exchange(&table[fd / PAGE_ENTRIES]->entries[fd % PAGE_ENTRIES], descriptor);
+	if (previous)
+		previous->lost = true;
+	table_end = MAX(table_end, fd + 1);
+	return 0;
+}
+
+static void unlist(const struct descriptor *descriptor, unsigned int fd)
+{
+	if (listed_at(fd) == descriptor)
+		table[fd / PAGE_ENTRIES]->entries[fd % PAGE_ENTRIES] = NULL;
+}
+
+static bool has_file(const struct descriptor *descriptor, int fd)
+{
+	const int saved_errno = errno;
+	struct stat status;
+	const bool same =
+		!descriptor->lost && !syscall(SYS_fstat, fd, &status) &&
+		status.st_ino == descriptor->inode && status.st_dev == descriptor->device &&
+		(!descriptor->anonymous || syscall(SYS_fcntl, fd, F_GETSIG) == ANONYMOUS_TAG);
+
+	errno = saved_errno;
+	return same;
+}
+
+/* No higher, since Linux sizes the table by the highest number, and each fork() copies it. */
+static int high_number(void)
+{
+	struct rlimit limit = { 0 };
+
+	getrlimit(RLIMIT_NOFILE, &limit);
+	return MAX(MIN(limit.rlim_cur, FD_SETSIZE) * 3 / 4, FIRST_FREE_NUMBER);
+}
+
+static int duplicate(int fd, int lowest)
+{
+	return syscall(SYS_fcntl, fd, F_DUPFD_CLOEXEC, lowest);
+}
+
+static int move_high(int fd)
+{
+	const int high = high_number();
+	int moved = fd < high ? duplicate(fd, high) : -1;
+
+	if (moved < 0 && fd < FIRST_FREE_NUMBER)
+		moved = duplicate(fd, FIRST_FREE_NUMBER);
+	if (moved < 0)
+		return fd;
+	sys_close(fd);
+	return moved;
+}
+
+static int identify(struct descriptor *descriptor, int fd)
+{
+	struct stat status;
+
+	if (syscall(SYS_fstat, fd, &status))
+		return -errno;
+	descriptor->device = status.st_dev;
+	descriptor->inode = status.st_ino;
+	descriptor->anonymous = !(status.st_mode & S_IFMT);
+	descriptor->lost = descriptor->told = descriptor->offered = false;
+	descriptor->moving = NULL;
+	if (descriptor->anonymous)
+		syscall(SYS_fcntl, fd, F_SETSIG, ANONYMOUS_TAG);
+	return 0;
+}
+
+int descriptor_adopt(struct descriptor *descriptor, int fd)
+{
+	const int saved_errno = errno;
+	int error;
+
+	if (fd < 0)
+		return -saved_errno;
+	lock_table();
+	table_pid = getpid();
+	fd = move_high(fd);
+	error = identify(descriptor, fd) ?: list(descriptor, fd);
+	if (error)
+		sys_close(fd);
+	else
+		descriptor->number = fd + 1;
+	unlock_table();
+	errno = saved_errno;
+	return error;
+}
+
+/* The count rises before the number is read, and a mover changes that before it reads the count. */
+static int get_quietly(struct descriptor *descriptor)
+{
+	int fd;
+
+	descriptor->users++;
+	fd = descriptor->number - 1;
+	if (likely(fd >= 0 && has_file(descriptor, fd)))
+		return fd;
+	if (fd >= 0)
+		descriptor->lost = true;
+	descriptor->users--;
+	return -EBADF;
+}
+
+int descriptor_get(struct descriptor *descriptor)
+{
+	const int fd = get_quietly(descriptor);
+
+	if (unlikely(fd < 0) && descriptor_is_open(descriptor) &&
+	    !atomic_exchange(&descriptor->told, true))
+		diag_report(RULE_SETUP,
+			    "the program has closed or replaced descriptor %d, which was the "
+			    "simulator's, so what needed it now fails; close the device first, or "
+			    "use libc's close(), close_range() and dup2(), which spare it",
+			    descriptor->number - 1);
+	return fd;
+}
+
+void descriptor_put(struct descriptor *descriptor)
+{
+	descriptor->users--;
+}
+
+/* Bounded, since the user may be the code that the caller's signal handler has interrupted. */
+static bool await_users(const struct descriptor *descriptor)
+{
+	const uint64_t deadline = clock_now() + SECOND;
+
+	while (descriptor->users && clock_now() < deadline)
+		syscall(SYS_nanosleep, &(struct timespec){ .tv_nsec = 20 * MICROSECOND }, NULL);
+	return !descriptor->users;
+}
+
+void descriptor_close(struct descriptor *descriptor)
+{
+	const int saved_errno = errno;
+	int fd;
+
+	if (!descriptor_is_open(descriptor))
+		return;
+	lock_table();
+	fd = atomic_exchange(&descriptor->number, 0) - 1;
+	await_users(descriptor);
+	if (fd >= 0 && has_file(descriptor, fd))
+		sys_close(fd);
+	unlist(descriptor, fd);
+	unlock_table();
+	errno = saved_errno;
+}
+
+static bool is_offer_of(const struct descriptor *descriptor, uint64_t inode)
+{
+	return descriptor && descriptor->offered && descriptor->inode == inode;
+}
+
+int descriptor_find(int likely_fd, uint64_t inode, struct descriptor **found)
+{
+	struct descriptor *descriptor;
+	int fd = -ESTALE;
+
+	lock_table();
+	descriptor = listed_at(likely_fd);
+	for (unsigned int i = 0; i < table_end && !is_offer_of(descriptor, inode); i++)
+		descriptor = listed_at(i);
+	if (is_offer_of(descriptor, inode))
+		fd = get_quietly(descriptor);
+	unlock_table();
+	*found = descriptor;
+	return fd;
+}
+
+bool descriptors_hold_number(int fd)
+{
+	const struct descriptor *descriptor;
+	bool held;
+
+	if (likely(!listed_at(fd)) || current_job)
+		return false;
+	/* The child of a vfork() is about to exec, which closes ours anyway. */
+	if (getpid() != table_pid)
+		return false;
+	lock_table();
+	descriptor = listed_at(fd);
+	held = descriptor && has_file(descriptor, fd);
+	unlock_table();
+	return held;
+}
+
+int descriptors_first_held(unsigned int first, unsigned int last)
+{
+	for (unsigned int fd = first; fd <= last && fd < table_end; fd++) {
+		if (descriptors_hold_number(fd))
+			return fd;
+	}
+	return -1;
+}
+
+static void renumber(struct descriptor *descriptor, int from, int to)
+{
+	void (*const moving)(struct descriptor *, int, int) = descriptor->moving;
+
+	if (moving)
+		moving(descriptor, from, to);
+	else
+		descriptor->number = to + 1;
+}
+
+static int move_away(struct descriptor *descriptor, int fd)
+{
+	int copy = duplicate(fd, high_number());
+
+	if (copy < 0)
+		copy = duplicate(fd, FIRST_FREE_NUMBER);
+	if (copy >= 0 && list(descriptor, copy)) {
+		sys_close(copy);
+		copy = -1;
+	}
+	/* In a full table the program's need comes first. */
+	if (copy < 0)
+		descriptor->lost = true;
+	else
+		renumber(descriptor, fd, copy);
+	if (!await_users(descriptor))
+		return -EBUSY;
+	sys_close(fd);
+	unlist(descriptor, fd);
+	return 0;
+}
+
+int descriptors_vacate(int fd)
+{
+	const int saved_errno = errno;
+	struct descriptor *descriptor;
+	int error = 0;
+
+	if (!descriptors_hold_number(fd))
+		return 0;
+	lock_table();
+	descriptor = listed_at(fd);
+	if (descriptor)
+		error = move_away(descriptor, fd);
+	unlock_table();
+	errno = saved_errno;
+	return error;
+}
+
+void descriptors_after_fork(void)
+{
+	pthread_mutex_init(&mutex, NULL);
+	table_pid = getpid();
+	for (unsigned int fd = 0; fd < table_end; fd++) {
+		struct descriptor *descriptor = listed_at(fd);
+
+		/* The users were other threads, and the epoll set is the parent's. */
+		if (descriptor) {
+			descriptor->users = 0;
+			descriptor->moving = NULL;
+		}
+	}
+}
+
+static void *run_job(void *argument)
+{
+	struct job *job = argument;
+
+	current_job = job;
+	syscall(SYS_close_range, FIRST_FREE_NUMBER, ~0U, CLOSE_RANGE_UNSHARE);
+	job->result = job->run(job->argument);
+	return NULL;
+}
+
+int descriptors_run_apart(int (*run)(void *argument), void *argument)
+{
+	const int saved_errno = errno;
+	struct job job = { .run = run, .argument = argument };
+	pthread_t thread;
+	int error;
+
+	if (current_job)
+		return run(argument);
+	syscall(SYS_readlinkat, AT_FDCWD, "/proc/thread-self", job.caller, sizeof(job.caller) - 1);
+	/* The child of a handler's fork() would wait for a thread that it does not have. */
+	signals_hold();
+	error = thread_start(&thread, JOB_STACK_SIZE, run_job, &job);
+	if (!error)
+		thread_join(thread);
+	signals_release();
+	errno = saved_errno;
+	return error ?: job.result;
+}
+
+int descriptors_open_callers(int fd, int flags)
+{
+	char path[64];
+	int opened;
+
+	snprintf(path, sizeof(path), "/proc/%s/fd/%d", current_job->caller, fd);
+	opened = syscall(SYS_openat, AT_FDCWD, path, flags | O_CLOEXEC | O_NOCTTY);
+	return opened < 0 ? -errno : opened;
+}
+
+int descriptor_open_apart(struct descriptor *descriptor, int flags)
+{
+	char path[48];
+	int handle, fd;
+
+	/* O_PATH has no effect on the file, which may turn out to be the program's. */
+	descriptor->users++;
+	handle = descriptors_open_callers(descriptor->number - 1, O_PATH);
+	descriptor->users--;
+	if (handle < 0)
+		return handle == -ENOENT ? -EBADF : handle;
+	snprintf(path, sizeof(path), "/proc/thread-self/fd/%d", handle);
+	if (!has_file(descriptor, handle))
+		fd = -EBADF;
+	else if ((fd = syscall(SYS_openat, AT_FDCWD, path, flags | O_CLOEXEC | O_NOCTTY)) < 0)
+		fd = -errno;
+	sys_close(handle);
+	return fd;
+}
+
+bool descriptors_are_apart(void)
+{
+	return current_job;
+}

@@ -1,0 +1,121 @@
+// SPDX-License-Identifier: MIT
+/* Starts threads, masks signals and sleeps, past the wrappers that the program's calls go through.
+ */
+#include "simulator/runtime/thread.h"
+
+#include <limits.h>
+#include <link.h>
+#include <linux/futex.h>
+#include <signal.h>
+#include <stdatomic.h>
+
+#include "simulator/runtime/service.h"
+#include "simulator/runtime/system.h"
+
+#define SIGNAL_BIT(number) (UINT64_C(1) << ((number)-1))
+
+/* Linux kills a thread that causes one of these while it is blocked. */
+#define SYNCHRONOUS_SIGNALS                                                                   \
+	(SIGNAL_BIT(SIGSEGV) | SIGNAL_BIT(SIGBUS) | SIGNAL_BIT(SIGILL) | SIGNAL_BIT(SIGFPE) | \
+	 SIGNAL_BIT(SIGTRAP) | SIGNAL_BIT(SIGSYS))
+/* setuid() waits for every thread to take one of these, and holds a lock of libc's meanwhile. */
+#define LIBC_SIGNALS (SIGNAL_BIT(__SIGRTMIN) | SIGNAL_BIT(__SIGRTMIN + 1))
+
+static _Thread_local struct {
+	unsigned int depth;
+	int cancel_state;
+	uint64_t mask;
+} hold __attribute__((tls_model("initial-exec")));
+
+static uint64_t change_mask(int how, uint64_t mask)
+{
+	uint64_t old = 0;
+
+	syscall(SYS_rt_sigprocmask, how, &mask, &old, sizeof(mask));
+	return old;
+}
+
+void signals_hold(void)
+{
+	if (!hold.depth) {
+		hold.mask = change_mask(SIG_BLOCK, ~(SYNCHRONOUS_SIGNALS | LIBC_SIGNALS));
+		pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &hold.cancel_state);
+	}
+	hold.depth++;
+}
+
+void signals_release(void)
+{
+	const int cancel_state = hold.cancel_state;
+
+	if (--hold.depth)
+		return;
+	change_mask(SIG_SETMASK, hold.mask);
+	pthread_setcancelstate(cancel_state, NULL);
+}
+
+static int add_storage(struct dl_phdr_info *module, size_t size, void *total)
+{
+	(void)size;
+	for (unsigned int i = 0; i < module->dlpi_phnum; i++) {
+		const ElfW(Phdr) *header = &module->dlpi_phdr[i];
+
+		if (header->p_type == PT_TLS)
+			*(size_t *)total += header->p_memsz + header->p_align;
+	}
+	return 0;
+}
+
+/* glibc takes it out of the stack that is asked for. Its size is fixed when the program starts. */
+static size_t thread_local_size(void)
+{
+	static atomic_size_t known;
+	size_t size = known;
+
+	if (!size) {
+		dl_iterate_phdr(add_storage, &size);
+		known = size;
+	}
+	return size;
+}
+
+int thread_start(pthread_t *thread, size_t stack_size, void *(*run)(void *), void *argument)
+{
+	const uint64_t mask = change_mask(SIG_BLOCK, ~LIBC_SIGNALS);
+	pthread_attr_t attributes;
+	int error;
+
+	pthread_attr_init(&attributes);
+	pthread_attr_setstacksize(&attributes, page_up(stack_size + thread_local_size()));
+	error = pthread_create(thread, &attributes, run, argument);
+	pthread_attr_destroy(&attributes);
+	change_mask(SIG_SETMASK, mask);
+	return -error;
+}
+
+void thread_join(pthread_t thread)
+{
+	int cancel_state;
+
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+	pthread_join(thread, NULL);
+	pthread_setcancelstate(cancel_state, NULL);
+}
+
+void futex_wait(_Atomic uint32_t *word, uint32_t expected, uint64_t deadline)
+{
+	const struct timespec until = { deadline / SECOND, deadline % SECOND };
+	const int saved_errno = errno;
+
+	syscall(SYS_futex, word, FUTEX_WAIT_BITSET, expected, deadline ? &until : NULL, NULL,
+		FUTEX_BITSET_MATCH_ANY);
+	errno = saved_errno;
+}
+
+void futex_wake(_Atomic uint32_t *word)
+{
+	const int saved_errno = errno;
+
+	syscall(SYS_futex, word, FUTEX_WAKE, INT_MAX, NULL, NULL, 0);
+	errno = saved_errno;
+}

@@ -1,0 +1,26 @@
+// SPDX-License-Identifier: MIT
+/* The simulator's own threads, and keeping the program's signal handlers out of its work. */
+#pragma once
+
+#include <pthread.h>
+#include <stddef.h>
+#include <stdint.h>
+
+/* Starts a thread that takes no signal, with this much stack beside its thread-local storage. */
+int thread_start(pthread_t *thread, size_t stack_size, void *(*run)(void *), void *argument);
+
+/* Unlike pthread_join(), this is no cancellation point. */
+void thread_join(pthread_t thread);
+
+/*
+ * Between these the thread is as if in a system call: it cannot be cancelled, and asynchronous
+ * signals stay pending. They nest, keep errno, and are safe in signal handlers.
+ */
+void signals_hold(void);
+void signals_release(void);
+
+/* Sleeps while *word is expected, until a time of clock_now(), or for ever if that is 0. */
+void futex_wait(_Atomic uint32_t *word, uint32_t expected, uint64_t deadline);
+
+/* Wakes all who sleep on the word, in any process. Both keep errno. */
+void futex_wake(_Atomic uint32_t *word);
