@@ -13,7 +13,7 @@
 
 enum {
 	MAX_PAYLOAD = 1024,
-	EDITED_BYTES = DDP_MAX_OVERHEAD,
+	EDITED_BYTES = DDP_MAX_HEADERS + MPA_CRC_BYTES,
 };
 
 static struct adapter *adapter;

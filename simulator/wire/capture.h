@@ -83,7 +83,13 @@ enum tcp_side {
 struct tcp_flow {
 	struct sockaddr_in ends[2];
 	_Atomic uint32_t sent[2]; /* the next sequence numbers */
+	uint16_t mss;		  /* 0 within a fabric; see tcp_flow_mss() */
 };
+
+/* Takes the MSS from a connected socket. */
+void tcp_flow_measure(struct tcp_flow *flow, int socket);
+/* The most data in one segment. Unless it has been measured, that of a simulated Ethernet. */
+uint32_t tcp_flow_mss(const struct tcp_flow *flow);
 
 void capture_tcp_handshake(const struct audience *audience, struct tcp_flow *flow,
 			   enum tcp_side caller);

@@ -5,6 +5,7 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "simulator/fabric/address.h"
 #include "simulator/wire/capture.h"
 #include "simulator/wire/crc.h"
 #include "simulator/wire/roce_packet.h"
@@ -149,6 +150,19 @@ void capture_transport(const struct audience *audience, const struct capture_pat
 	else
 		capture_ethernet(audience, path->over_udp ? ETHERTYPE_IPV6 : ETHERTYPE_ROCE,
 				 parts + 1, 2);
+}
+
+void tcp_flow_measure(struct tcp_flow *flow, int socket)
+{
+	int mss = TCP_MSS_DEFAULT;
+
+	getsockopt(socket, IPPROTO_TCP, TCP_MAXSEG, &mss, &(socklen_t){ sizeof(mss) });
+	flow->mss = MIN(mss, TCP_MAX_DATA);
+}
+
+uint32_t tcp_flow_mss(const struct tcp_flow *flow)
+{
+	return flow->mss ?: ETHERNET_MTU - sizeof(struct iphdr) - sizeof(struct tcphdr);
 }
 
 /* A SYN's bytes are its options. */

@@ -6,6 +6,7 @@
 #include <endian.h>
 #include <linux/types.h>
 #include <string.h>
+#include <sys/param.h>
 
 enum {
 	DDP_TAGGED = 0x80,
@@ -15,6 +16,18 @@ enum {
 	RDMAP_VERSION_MASK = 0xc0,
 	RDMAP_VERSION = 0x40,
 	RDMAP_OPCODE_MASK = 0x0f,
+	LEAST_MULPDU = 128,
+
+	/* In a TERMINATE's cause. */
+	LAYER_MASK = 0xf000,
+	LAYER_RDMAP = 0x0000,
+	LAYER_LLP = 0x2000,
+	ERROR_TYPE_MASK = 0x0f00, /* 0 for a local catastrophic error */
+
+	/* Its M, D and R bits: which parts of the offender follow. */
+	QUOTES_LENGTH = 0x8000,
+	QUOTES_DDP = 0x4000,
+	QUOTES_RDMAP = 0x2000,
 };
 
 enum untagged_queue {
@@ -38,7 +51,7 @@ struct headers {
 	};
 	__be32 message_offset;
 	union {
-		__be16 cause; /* and two bytes that announce no copied headers */
+		__be16 cause; /* and two bytes that say what is quoted */
 		__be32 sink_stag;
 	};
 	__be64 sink_offset;
@@ -46,13 +59,15 @@ struct headers {
 	__be32 source_stag;
 	__be64 source_offset;
 };
-static_assert(sizeof(struct headers) + MPA_CRC_BYTES == DDP_MAX_OVERHEAD, "a read request");
+static_assert(sizeof(struct headers) == DDP_MAX_HEADERS, "a read request");
 
 enum {
 	TAGGED_BYTES = offsetof(struct headers, message_offset),
 	UNTAGGED_BYTES = offsetof(struct headers, cause),
 	TERMINATE_BYTES = offsetof(struct headers, sink_offset),
 };
+static_assert(TERMINATE_BYTES + DDP_MAX_HEADERS + MPA_CRC_BYTES == DDP_MAX_OVERHEAD,
+	      "a TERMINATE that quotes a read request");
 
 static bool is_tagged(unsigned int opcode)
 {
@@ -75,11 +90,52 @@ static enum untagged_queue queue_of(unsigned int opcode)
 	return opcode == RDMAP_TERMINATE ? QUEUE_TERMINATE : QUEUE_READ;
 }
 
+uint32_t ddp_max_payload(enum rdmap_opcode opcode, uint32_t mss)
+{
+	const uint32_t fpdu = MAX(mss & ~3U, MPA_LENGTH_BYTES + LEAST_MULPDU + 2 + MPA_CRC_BYTES);
+
+	return MIN(fpdu - header_bytes(opcode) - MPA_CRC_BYTES, DDP_PAYLOAD);
+}
+
+/*
+ * How much of its offender a TERMINATE quotes. The segment's length, DDP's header and a read
+ * request's own come in the order that they have in an FPDU. No segment is to blame for a local
+ * error, and one that MPA has refused never reached DDP.
+ */
+static uint32_t quoted_bytes(const struct ddp_segment *segment)
+{
+	const uint8_t *offender = segment->offender;
+	const unsigned int layer = segment->cause & LAYER_MASK;
+	struct headers headers;
+	uint32_t length;
+
+	if (!offender || layer == LAYER_LLP || !(segment->cause & ERROR_TYPE_MASK))
+		return 0;
+	length = MPA_LENGTH_BYTES + mpa_segment_length(offender);
+	if (length < TAGGED_BYTES)
+		return 0;
+	memcpy(&headers, offender, TAGGED_BYTES);
+	if (headers.ddp_control & DDP_TAGGED)
+		return TAGGED_BYTES;
+	if (layer == LAYER_RDMAP && headers.rdmap_control == (RDMAP_VERSION | RDMAP_READ_REQUEST) &&
+	    length >= sizeof(headers))
+		return sizeof(headers);
+	return length >= UNTAGGED_BYTES ? UNTAGGED_BYTES : 0;
+}
+
+static uint32_t terminate_control(enum terminate_cause cause, uint32_t quoted)
+{
+	return (uint32_t)cause << 16 | (quoted ? QUOTES_LENGTH | QUOTES_DDP : 0) |
+	       (quoted > UNTAGGED_BYTES ? QUOTES_RDMAP : 0);
+}
+
 uint8_t *ddp_encode(uint8_t *fpdu, const struct ddp_segment *segment)
 {
+	const bool terminates = segment->opcode == RDMAP_TERMINATE;
 	const uint32_t size = header_bytes(segment->opcode);
+	const uint32_t quoted = terminates ? quoted_bytes(segment) : 0;
 	struct headers headers = {
-		.segment_length = htobe16(size - MPA_LENGTH_BYTES + segment->length),
+		.segment_length = htobe16(size - MPA_LENGTH_BYTES + quoted + segment->length),
 		.ddp_control = DDP_VERSION | (segment->last ? DDP_LAST : 0),
 		.rdmap_control = RDMAP_VERSION | segment->opcode,
 		.stag = htobe32(segment->stag),
@@ -97,11 +153,12 @@ uint8_t *ddp_encode(uint8_t *fpdu, const struct ddp_segment *segment)
 		headers.queue = htobe32(queue_of(segment->opcode));
 		headers.msn = htobe32(segment->msn);
 	}
-	headers.sink_stag =
-		htobe32(segment->opcode == RDMAP_TERMINATE ? (uint32_t)segment->cause << 16
-							   : segment->read.sink.stag);
+	headers.sink_stag = htobe32(terminates ? terminate_control(segment->cause, quoted)
+					       : segment->read.sink.stag);
 	memcpy(fpdu, &headers, size);
-	return fpdu + size;
+	if (quoted)
+		memcpy(fpdu + size, segment->offender, quoted);
+	return fpdu + size + quoted;
 }
 
 static enum terminate_cause check_control(const struct headers *headers)

@@ -5,8 +5,9 @@
 #include "simulator/wire/mpa.h"
 
 enum {
-	DDP_PAYLOAD = 32768,   /* the most that we put in one segment */
-	DDP_MAX_OVERHEAD = 52, /* what an FPDU has besides its payload */
+	DDP_PAYLOAD = 32768,   /* the most that we put in one segment, however large the MSS */
+	DDP_MAX_HEADERS = 48,  /* of a request, from MPA's length on */
+	DDP_MAX_OVERHEAD = 76, /* what an FPDU has besides its payload: a TERMINATE has the most */
 };
 
 enum rdmap_opcode {
@@ -70,13 +71,32 @@ struct ddp_segment {
 	struct rdmap_read read;
 	uint16_t cause; /* enum terminate_cause */
 	uint32_t length;
-	const uint8_t *payload; /* set by decoding */
+	const uint8_t *payload;	 /* set by decoding */
+	const uint8_t *offender; /* see terminate_segment() */
 };
 
 static inline bool rdmap_is_send(unsigned int opcode)
 {
-	return opcode >= RDMAP_SEND && opcode <= RDMAP_SEND_SOLICITED_INVALIDATE;
+	return opcode == RDMAP_SEND || opcode == RDMAP_SEND_INVALIDATE ||
+	       opcode == RDMAP_SEND_SOLICITED || opcode == RDMAP_SEND_SOLICITED_INVALIDATE;
 }
+
+/*
+ * The offender is the FPDU that caused it, or NULL. That need not be sound, and its first
+ * DDP_MAX_HEADERS bytes are enough. ddp_encode() quotes as much of it as RFC 5040 wants.
+ */
+static inline struct ddp_segment terminate_segment(enum terminate_cause cause,
+						   const uint8_t *offender)
+{
+	return (struct ddp_segment){ .opcode = RDMAP_TERMINATE,
+				     .last = true,
+				     .msn = 1,
+				     .cause = cause,
+				     .offender = offender };
+}
+
+/* The largest payload with which an FPDU fits one TCP segment (RFC 5044's MULPDU). */
+uint32_t ddp_max_payload(enum rdmap_opcode opcode, uint32_t mss);
 
 /* Writes an FPDU up to its payload, and returns where that goes. mpa_seal() finishes it. */
 uint8_t *ddp_encode(uint8_t *fpdu, const struct ddp_segment *segment);

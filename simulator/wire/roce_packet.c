@@ -2,7 +2,10 @@
 /* Encodes and parses the transport headers of InfiniBand, as RoCEv2 carries them. */
 #include "simulator/wire/roce_packet.h"
 
+#include <stdatomic.h>
 #include <string.h>
+
+#include "simulator/fabric/fabric.h"
 
 enum {
 	ONLY = ROCE_FIRST | ROCE_LAST,
@@ -82,6 +85,19 @@ enum roce_kind roce_read_response_kind(bool first, bool last)
 	if (last)
 		return first ? ROCE_READ_RESPONSE_ONLY : ROCE_READ_RESPONSE_LAST;
 	return first ? ROCE_READ_RESPONSE_FIRST : ROCE_READ_RESPONSE_MIDDLE;
+}
+
+struct roce_packet gsi_packet(void)
+{
+	static _Atomic uint32_t sent;
+
+	return (struct roce_packet){ .opcode = ROCE_UD | ROCE_SEND_ONLY,
+				     .pkey = DEFAULT_PKEY,
+				     .qpn = GSI_QPN,
+				     .psn = sent++ & 0xffffff,
+				     .qkey = GSI_QKEY,
+				     .source_qpn = GSI_QPN,
+				     .length = MAD_PAYLOAD };
 }
 
 static size_t header_bytes(unsigned int traits)

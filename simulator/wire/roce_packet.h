@@ -12,7 +12,11 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#define GSI_QKEY 0x80010000U
+
 enum {
+	GSI_QPN = 1, /* the general services interface, which carries the CM's MADs */
+	MAD_PAYLOAD = 256,
 	ROCE_UDP_PORT = 4791,
 	ROCE_ENVELOPE_BYTES = 28, /* IPv4 and UDP */
 	ROCE_BTH_BYTES = 12,
@@ -130,6 +134,9 @@ unsigned int roce_traits(uint8_t opcode);
 /* ROCE_IS_SEND or ROCE_IS_WRITE, with any of FIRST, LAST, HAS_IMMEDIATE and HAS_IETH. */
 enum roce_kind roce_data_kind(unsigned int traits);
 enum roce_kind roce_read_response_kind(bool first, bool last);
+
+/* The next packet that this process sends from QP 1 to QP 1. Its payload is one MAD. */
+struct roce_packet gsi_packet(void);
 
 /* From the BTH to the ICRC. */
 size_t roce_packet_size(const struct roce_packet *packet);

@@ -38,15 +38,17 @@ expect_count() {
 
 # In each of 5 rounds there are four sends, and a read and a write of 40000 bytes.
 check_rping() {
+	local segments=5
+	[[ $place == local ]] || segments=2
 	decode "$1"
 	if [[ $model == cxgb3 ]]; then
 		expect_count 1 'Request frame header'
 		expect_count 1 'Reply frame header'
 		expect_count 20 'OpCode: Send \('
 		expect_count 5 'OpCode: Read Request'
-		expect_count 10 'OpCode: Read Response'
-		expect_count 10 'OpCode: Write'
-		expect_count 45 'Good CRC32'
+		expect_count $((5 * segments)) 'OpCode: Read Response'
+		expect_count $((5 * segments)) 'OpCode: Write'
+		expect_count $((25 + 10 * segments)) 'Good CRC32'
 		expect_count 0 'TCP Analysis Flags'
 	else
 		expect_count 1 '^    CM ConnectRequest'

@@ -8,12 +8,8 @@
 #include "simulator/wire/mpa.h"
 #include "simulator/wire/roce_packet.h"
 
-#define MANAGEMENT_QKEY 0x80010000U
-
 enum {
-	MANAGEMENT_QPN = 1,
 	HOP_LIMIT = 64,
-	PSN_MASK = 0xffffff,
 };
 
 /* The close of a connection is the transport's to show, since it knows the sequence numbers. */
@@ -46,16 +42,9 @@ static void show_frame(const struct audience *audience, const struct cm_message 
 static void show_mad(const struct audience *audience, const struct fabric_port *port,
 		     const struct cm_message *message)
 {
-	static uint32_t psn; /* guarded by cm_mutex */
 	const struct cm_request *request = &message->request;
 	const bool is_roce = port->link == LINK_ROCE;
-	const struct roce_packet packet = { .opcode = ROCE_UD | ROCE_SEND_ONLY,
-					    .pkey = DEFAULT_PKEY,
-					    .qpn = MANAGEMENT_QPN,
-					    .psn = psn++ & PSN_MASK,
-					    .qkey = MANAGEMENT_QKEY,
-					    .source_qpn = MANAGEMENT_QPN,
-					    .length = MAD_BYTES };
+	const struct roce_packet packet = gsi_packet();
 	const struct mad mad = {
 		.message = *message,
 		.transaction = request->caller,
@@ -73,7 +62,7 @@ static void show_mad(const struct audience *audience, const struct fabric_port *
 				     .over_udp = is_roce,
 				     .slid = port->lid,
 				     .dlid = fabric_port(request->destination_port)->lid,
-				     .source_qpn = MANAGEMENT_QPN,
+				     .source_qpn = GSI_QPN,
 				     .route.hop_limit = HOP_LIMIT };
 	uint8_t bytes[ROCE_MAX_HEADERS + MAD_BYTES + ROCE_ICRC_BYTES];
 
