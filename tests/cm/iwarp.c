@@ -234,6 +234,32 @@ static void close_waits_for_the_last_message(struct end *e)
 		expect_wc(p->cq, 1, IBV_WC_SUCCESS);
 }
 
+/* The peer's close is not put off, though this end never polls the message before it. */
+static void without_grace_it_does_not(struct end *e)
+{
+	struct party *p;
+
+	OK(setenv("SOFTHCA_GRACE", "0", true));
+	p = party_connected(e);
+	if (!e->active)
+		party_receive(p, 0, MESSAGE);
+	end_sync(e);
+	if (e->active) {
+		OK(party_post(p, SEND, MESSAGE));
+		expect_wc(p->cq, 1, IBV_WC_SUCCESS);
+		OK(rdma_disconnect(p->id));
+	}
+	end_sync(e);
+	if (!e->active) {
+		/* Any command first handles the messages that have come. */
+		OK(rdma_destroy_id(new_id(p)));
+		assert_int_not_equal(party_post(p, SEND, MESSAGE), 0);
+		expect_finding("flushed", "after the connection ended");
+		expect_wc(p->cq, 1, IBV_WC_SUCCESS);
+	}
+	expect_event(p, RDMA_CM_EVENT_DISCONNECTED, 0);
+}
+
 static void destroying_the_qp_resets(struct end *e)
 {
 	struct party *p = party_connected(e);
@@ -265,6 +291,7 @@ static const struct scenario scenarios[] = {
 	PAIR(orderly_close_flushes_both_ends, .arg = 0),
 	PAIR(orderly_close_flushes_both_ends, .arg = 1),
 	PAIR(close_waits_for_the_last_message),
+	PAIR(without_grace_it_does_not, .needs = TRAIT_SHARED_FABRIC),
 	PAIR(destroying_the_qp_resets),
 };
 

@@ -288,7 +288,7 @@ int connection_reject(struct cm_id *id, const struct rdma_ucm_reject *command)
 				   message.reason);
 	/* InfiniBand lets either side think again until the connection stands. */
 	if (id->state != CM_REQUEST_RECEIVED &&
-	    !(id->protocol == &ib_protocol && id->state < CM_ESTABLISHED))
+	    !(id->protocol == &ib_protocol && state_is_connecting(id->state)))
 		return refuse_answer(id, "rdma_reject");
 	error = take_data(&message, "rdma_reject", command->private_data, command->private_data_len,
 			  id->protocol->reject_data);

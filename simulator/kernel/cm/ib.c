@@ -52,7 +52,7 @@ static bool peer_qp_is_taken(const struct cm_id *id)
 {
 	for (const struct cm_id *other = id_from(0); other; other = id_from(other->number + 1)) {
 		if (other != id && other->theirs.qpn == id->theirs.qpn &&
-		    other->protocol == &ib_protocol && other->state <= CM_ESTABLISHED &&
+		    other->protocol == &ib_protocol && !state_is_past_established(other->state) &&
 		    have_one_peer(other, id))
 			return true;
 	}
@@ -79,7 +79,7 @@ static int ib_accept(struct cm_id *id, struct cm_message *reply)
 
 int ib_establish(struct cm_id *id)
 {
-	if (id->protocol == &ib_protocol && id->active && id->state >= CM_CLOSE_RECEIVED) {
+	if (id->protocol == &ib_protocol && id->active && state_is_ended(id->state)) {
 		diag_warn(RULE_CONNECTION, "%s has withdrawn its reply; destroy the id",
 			  ENDPOINT_TEXT(&id->destination));
 		return -EINVAL;
@@ -110,7 +110,7 @@ int ib_notify(struct cm_id *id, uint32_t event)
 			event);
 	if (id->state == CM_ESTABLISHED)
 		return -EISCONN;
-	if (id->state > CM_ESTABLISHED)
+	if (state_is_past_established(id->state))
 		return -EINVAL; /* the program cannot know that its news is stale */
 	if (id->state != CM_REPLY_SENT)
 		return id_refuse_state(id, "rdma_notify", "it follows rdma_accept");
@@ -140,7 +140,7 @@ static int ib_disconnect(struct cm_id *id)
 
 static void ib_abandon(struct cm_id *id)
 {
-	if (id->state < CM_ESTABLISHED)
+	if (state_is_connecting(id->state))
 		peer_reject(id, id->state == CM_REQUEST_SENT ? REJECT_TIMEOUT : REJECT_CONSUMER);
 	else
 		ib_disconnect(id);
@@ -223,7 +223,7 @@ static void ib_receive(struct cm_id *id, const struct cm_message *message)
 
 	if (type == MESSAGE_TIMEOUT)
 		expire(id, message);
-	else if (state >= CM_CLOSE_RECEIVED)
+	else if (state_is_ended(state))
 		return;
 	else if (type == MESSAGE_MRA && (state == CM_REQUEST_SENT || state == CM_REPLY_SENT))
 		id_set_deadline(id, ACKNOWLEDGED_TIMEOUT);
@@ -232,7 +232,7 @@ static void ib_receive(struct cm_id *id, const struct cm_message *message)
 	else if (type == MESSAGE_RTU && state == CM_REPLY_SENT)
 		become_established(id);
 	else if ((type == MESSAGE_REJ && state != CM_CLOSE_SENT) ||
-		 (type == MESSAGE_GONE && state < CM_ESTABLISHED))
+		 (type == MESSAGE_GONE && state_is_connecting(state)))
 		receive_reject(id, message);
 	else if (type == MESSAGE_DREQ || type == MESSAGE_DREP || type == MESSAGE_GONE ||
 		 type == MESSAGE_REJ)

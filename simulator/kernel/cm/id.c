@@ -134,7 +134,8 @@ static bool waits_on_peer(const struct cm_id *id)
 {
 	if (id->protocol == &sidr_protocol)
 		return id->state == CM_REQUEST_SENT;
-	return id->state >= CM_REQUEST_SENT && id->state < CM_CLOSE_RECEIVED;
+	return state_is_connecting(id->state) || id->state == CM_ESTABLISHED ||
+	       id->state == CM_CLOSE_SENT;
 }
 
 static void keep_ticking(const struct cm_id *id)
@@ -152,7 +153,7 @@ static void tick(struct timer *timer)
 	(void)timer;
 	pthread_mutex_lock(&cm_mutex);
 	ticking = false;
-	/* A process that was stopped must read its mail before it finds anybody late. */
+	/* A process that was stopped must read its messages before it finds anybody late. */
 	local_link_deliver();
 	for (struct cm_id *id = id_from(0); id; id = id_from(id->number + 1)) {
 		if (id->deadline && id->deadline <= now) {

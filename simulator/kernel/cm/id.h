@@ -19,19 +19,35 @@ enum cm_state {
 	CM_ADDRESS_RESOLVED,
 	CM_ROUTE_RESOLVED,
 	CM_LISTENING,
-	/* From here on the id has a peer. */
 	CM_REQUEST_SENT,
 	CM_REQUEST_RECEIVED,
 	CM_REPLY_SENT,
 	CM_REPLY_RECEIVED,
 	CM_ESTABLISHED,
 	CM_CLOSE_SENT,
-	/* From here on nothing more can come from the peer. */
 	CM_CLOSE_RECEIVED,
 	CM_TIMEWAIT,
 	CM_CLOSED,
 	CM_STATES
 };
+
+static inline bool state_is_connecting(enum cm_state state)
+{
+	return state == CM_REQUEST_SENT || state == CM_REQUEST_RECEIVED || state == CM_REPLY_SENT ||
+	       state == CM_REPLY_RECEIVED;
+}
+
+/* Nothing more can come from the peer. */
+static inline bool state_is_ended(enum cm_state state)
+{
+	return state == CM_CLOSE_RECEIVED || state == CM_TIMEWAIT || state == CM_CLOSED;
+}
+
+/* Either end has rejected, withdrawn or begun to close. */
+static inline bool state_is_past_established(enum cm_state state)
+{
+	return state == CM_CLOSE_SENT || state_is_ended(state);
+}
 
 TAILQ_HEAD(event_queue, cm_event);
 

@@ -10,12 +10,6 @@
 /* After <netinet/in.h>, whose structures Linux's headers would declare again. */
 #include <rdma/rdma_user_cm.h>
 
-/*
- * Some servers announce their port before they listen on it. On hardware they win the race, because
- * their client takes so much longer to resolve a route and make a QP.
- */
-#define LISTEN_GRACE (200 * MILLISECOND)
-
 enum cm_message_type {
 	/* InfiniBand and RoCE, connected */
 	MESSAGE_REQ,

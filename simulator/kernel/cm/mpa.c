@@ -8,11 +8,11 @@
 #include "simulator/hca/hca.h"
 #include "simulator/kernel/cm/connection.h"
 #include "simulator/kernel/cm/link/tcp_link.h"
+#include "simulator/runtime/grace.h"
 #include "simulator/wire/mpa.h"
 
 #define MPA_TIMEOUT (60 * SECOND)
 #define CATCH_UP_POLL MILLISECOND
-#define CATCH_UP_PATIENCE (400 * MILLISECOND)
 
 static void look_at_closing(struct timer *timer);
 
@@ -127,7 +127,7 @@ static void finish(struct cm_id *id, int status)
 
 static void reset(struct cm_id *id)
 {
-	if (id->state >= CM_ESTABLISHED)
+	if (!state_is_connecting(id->state))
 		finish(id, -ECONNRESET);
 	else
 		id_set_state(id, CM_CLOSED);
@@ -160,9 +160,15 @@ static void watch_closing(void)
  */
 static void receive_close(struct cm_id *id, bool by_reset)
 {
+	const uint64_t grace = grace_period(GRACE_IWARP_CLOSE);
+
 	id->was_reset = by_reset;
+	if (!grace) {
+		answer_close(id);
+		return;
+	}
 	id_set_state(id, CM_CLOSE_RECEIVED);
-	id_set_deadline(id, CATCH_UP_PATIENCE);
+	id_set_deadline(id, grace);
 	id->last_completion = iwarp_receive_progress(port_adapter(id->port), id->ours.qpn).written;
 	watch_closing();
 }
@@ -291,7 +297,7 @@ static void mpa_receive(struct cm_id *id, const struct cm_message *message)
 {
 	if (id->state == CM_REQUEST_SENT && message->type == MESSAGE_MPA_REPLY)
 		receive_reply(id, message);
-	else if (id->state < CM_ESTABLISHED)
+	else if (state_is_connecting(id->state))
 		receive_refusal(id, message);
 	else if (id->state != CM_CLOSED)
 		receive_when_connected(id, message->type);
@@ -327,7 +333,7 @@ void mpa_stream_ended(uint32_t name, bool orderly)
 
 	pthread_mutex_lock(&cm_mutex);
 	id = id_by_name(name);
-	if (id && id->peer.link == &tcp_link && id->state >= CM_ESTABLISHED &&
+	if (id && id->peer.link == &tcp_link && !state_is_connecting(id->state) &&
 	    id->state != CM_CLOSED)
 		receive_when_connected(id, orderly ? MESSAGE_CLOSE : MESSAGE_RESET);
 	pthread_mutex_unlock(&cm_mutex);

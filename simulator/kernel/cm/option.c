@@ -47,7 +47,7 @@ static int set_flag(struct cm_id *id, uint32_t name, bool value)
 					       "set it before binding");
 		id->reusable = value;
 	} else {
-		if (id->state > CM_BOUND)
+		if (id->state != CM_IDLE && id->state != CM_BOUND)
 			return id_refuse_state(id, "RDMA_OPTION_ID_AFONLY",
 					       "set it before listening or resolving");
 		id->one_family = value;

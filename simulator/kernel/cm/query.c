@@ -148,7 +148,7 @@ static void rts_attr(const struct cm_id *id, struct ib_uverbs_qp_attr *attr)
 
 static int connected_attr(const struct cm_id *id, struct ib_uverbs_qp_attr *attr)
 {
-	if (id->state > CM_ESTABLISHED) {
+	if (state_is_past_established(id->state)) {
 		diag_warn(
 			RULE_CONNECTION,
 			"the connection with %s has been rejected, withdrawn or closed, so its QP "

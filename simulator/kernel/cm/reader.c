@@ -11,9 +11,9 @@
 #include <unistd.h>
 
 #include "simulator/kernel/cm/channel.h"
+#include "simulator/runtime/grace.h"
 #include "simulator/runtime/service.h"
 
-#define PATIENCE (200 * MILLISECOND)
 #define NAP (100 * MICROSECOND)
 
 void readers_init(struct readers *readers)
@@ -106,9 +106,10 @@ static bool has_events(const struct channel *channel, uint32_t id_number)
 /* A thread that has seen poll() succeed blocks for ever if the event is withdrawn first. */
 void reader_await_fetch(struct channel *channel, int fd, uint32_t id_number)
 {
-	const uint64_t deadline = clock_now() + PATIENCE;
+	const uint64_t grace = grace_period(GRACE_EVENT_FETCH);
+	const uint64_t deadline = clock_now() + grace;
 
-	while (has_events(channel, id_number) && has_other_reader(channel, fd))
+	while (grace && has_events(channel, id_number) && has_other_reader(channel, fd))
 		nap(&channel->readers, deadline);
 }
 
@@ -118,11 +119,12 @@ void reader_await_fetch(struct channel *channel, int fd, uint32_t id_number)
  */
 void reader_await_sleep(struct channel *channel, int fd)
 {
-	const uint64_t deadline = clock_now() + PATIENCE;
+	const uint64_t grace = grace_period(GRACE_CHANNEL_CLOSE);
+	const uint64_t deadline = clock_now() + grace;
 	struct readers *readers = &channel->readers;
 
 	/* This is also the last look at the flag, for a reader that is just arriving. */
-	if (is_nonblocking(channel, fd))
+	if (is_nonblocking(channel, fd) || !grace)
 		return;
 	while (!readers->asleep && readers->last != readers->opener &&
 	       has_other_reader(channel, fd))

@@ -11,6 +11,7 @@
 #include "simulator/kernel/cm/link/tcp_link.h"
 #include "simulator/kernel/cm/shared.h"
 #include "simulator/kernel/kernel.h"
+#include "simulator/runtime/grace.h"
 
 enum {
 	/* Linux's default ip_local_port_range */
@@ -280,7 +281,8 @@ static union endpoint search(const struct cm_request *request, struct listener_a
 	for (int i = next_holder(wanted, 0); i >= 0; i = next_holder(wanted, i + 1)) {
 		const struct record *record = &cm_shared->records[i];
 
-		if (record->state != CM_LISTENING && record->state != CM_BOUND)
+		if (record->state != CM_LISTENING &&
+		    !(record->state == CM_BOUND && grace_period(GRACE_LISTEN)))
 			continue;
 		if (takes(record, request))
 			*listener = (struct listener_address){ key_owner(cm_shared->record_keys[i]),
@@ -324,13 +326,19 @@ enum reject_reason registry_find_listener(const struct cm_request *request,
 	return REJECT_NO_LISTENER;
 }
 
+static bool is_worth_listing(enum cm_state state)
+{
+	return state == CM_LISTENING || state == CM_ESTABLISHED || state_is_connecting(state) ||
+	       (state_is_past_established(state) && state != CM_CLOSED);
+}
+
 /* The record may change while it is read, so nothing in it is trusted. */
 static bool summarise(uint32_t index, struct cm_summary *summary)
 {
 	const uint64_t key = cm_shared->record_keys[index];
 	const struct record record = cm_shared->records[index];
 
-	if (!key_is_taken(key) || record.state < CM_LISTENING || record.state >= CM_CLOSED ||
+	if (!key_is_taken(key) || !is_worth_listing(record.state) ||
 	    !port_space_name(record.port_space))
 		return false;
 	*summary = (struct cm_summary){

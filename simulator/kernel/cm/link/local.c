@@ -6,6 +6,7 @@
 #include "simulator/kernel/cm/faults.h"
 #include "simulator/kernel/cm/registry.h"
 #include "simulator/kernel/cm/shared.h"
+#include "simulator/runtime/grace.h"
 #include "simulator/runtime/service.h"
 
 #define RETRY_DELAY (20 * MILLISECOND)
@@ -78,6 +79,7 @@ static void local_request(struct cm_peer *peer, const struct cm_message *message
 {
 	struct listener_address listener;
 	const enum reject_reason reason = registry_find_listener(&message->request, &listener);
+	const uint64_t grace = grace_period(GRACE_LISTEN);
 	struct cm_message addressed = *message;
 
 	/* With nobody to answer for the other host, this process does. */
@@ -91,7 +93,7 @@ static void local_request(struct cm_peer *peer, const struct cm_message *message
 	} else {
 		addressed.to = listener.name;
 	}
-	post(peer->process, &addressed, listener.only_bound ? clock_now() + LISTEN_GRACE : 0);
+	post(peer->process, &addressed, listener.only_bound ? clock_now() + grace : 0);
 }
 
 static void local_send(const struct cm_peer *peer, const struct cm_message *message)

@@ -6,6 +6,7 @@
 #include "simulator/kernel/cm/link/mad_early.h"
 
 #include "simulator/kernel/cm/registry.h"
+#include "simulator/runtime/grace.h"
 #include "simulator/runtime/service.h"
 
 enum {
@@ -32,9 +33,9 @@ bool early_hold(struct in_addr source, const struct mad *request)
 {
 	if (find(source, request->message.from))
 		return true;
-	if (count == MOST_HELD)
+	if (count == MOST_HELD || !grace_period(GRACE_LISTEN))
 		return false;
-	held[count++] = (struct held){ source, clock_now() + LISTEN_GRACE, *request };
+	held[count++] = (struct held){ source, clock_now() + grace_period(GRACE_LISTEN), *request };
 	return true;
 }
 

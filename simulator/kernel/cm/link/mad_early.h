@@ -4,7 +4,7 @@
 
 #include "simulator/kernel/cm/link/mad.h"
 
-/* Keeps the request for a moment. Returns false if there is no room. */
+/* Keeps the request for a moment. Returns false if there is no room, or no grace. */
 bool early_hold(struct in_addr source, const struct mad *request);
 
 /* The sender has withdrawn the request with this communication id. */

@@ -21,6 +21,7 @@
 #include "simulator/kernel/cm/shared.h"
 #include "simulator/kernel/kernel.h"
 #include "simulator/observe/report/memcheck.h"
+#include "simulator/runtime/grace.h"
 
 #define SWEEP_PERIOD (50 * MILLISECOND)
 #define EARLY_PERIOD (10 * MILLISECOND)
@@ -600,7 +601,7 @@ static void mad_bounced(struct in_addr destination, const uint8_t bytes[MAD_BYTE
 	if (exchange && exchange->peer.s_addr == destination.s_addr) {
 		if (exchange->received) {
 			lose_host(destination);
-		} else if (clock_now() >= exchange->made_at + LISTEN_GRACE) {
+		} else if (clock_now() >= exchange->made_at + grace_period(GRACE_LISTEN)) {
 			mad.message = (struct cm_message){ .type = MESSAGE_REJ,
 							   .reason = REJECT_NO_LISTENER };
 			receive(exchange, &mad);

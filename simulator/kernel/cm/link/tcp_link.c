@@ -16,6 +16,7 @@
 #include "simulator/kernel/cm/connection.h"
 #include "simulator/kernel/kernel.h"
 #include "simulator/observe/report/memcheck.h"
+#include "simulator/runtime/grace.h"
 #include "simulator/wire/crc.h"
 #include "simulator/wire/ddp.h"
 #include "simulator/wire/tcp.h"
@@ -230,7 +231,7 @@ static int link_prepare(struct cm_id *id)
 		return error ?: -ENOMEM;
 	call->flow.ends[TCP_THEIRS] = id->destination.ipv4;
 	call->type_of_service = id->type_of_service;
-	call->deadline = clock_now() + LISTEN_GRACE;
+	call->deadline = clock_now() + grace_period(GRACE_LISTEN);
 	error = dial(call);
 	if (!error) {
 		id->peer.connection = call->number;
@@ -486,7 +487,7 @@ static void serve(struct watch *watch, uint32_t events)
 	if (epoll_fd >= 0 && epoll_wait(epoll_fd, &event, 1, 0) == 1) {
 		struct call *call = event.data.ptr;
 
-		if (call->stage <= RESTING)
+		if (call->stage == LISTENING || call->stage == RESTING)
 			accept_call(call);
 		else if (call->stage == CONNECTING)
 			connected(call);
