@@ -185,6 +185,17 @@ int fabric_reserve(const void *start, size_t length);
 int fabric_add_host(unsigned int number, const struct adapter_spec *specs, unsigned int count,
 		    const struct wire_spec *wire, struct fabric_host **host);
 
+/* Makes sure that the process table has this slot, which is at most the first that it lacks. */
+int fabric_add_process_slot(unsigned int slot);
+
+static inline struct fabric_process *fabric_process_at(unsigned int slot)
+{
+	return &fabric->processes[slot];
+}
+
+/* The process of each member of the multicast group. Returns how many there are. */
+unsigned int group_processes(const union ibv_gid *gid, process_id processes[GROUP_MAX_MEMBERS]);
+
 static inline struct fabric_host *fabric_host(unsigned int number)
 {
 	if (number > FABRIC_MAX_HOSTS ||

@@ -104,3 +104,12 @@ struct fabric_port *fabric_port(unsigned int index)
 		return NULL;
 	return &host->adapters[adapter].ports[index % ADAPTER_PORTS];
 }
+
+int fabric_add_process_slot(unsigned int slot)
+{
+	const int error = fabric_reserve(&fabric->processes[slot], sizeof(fabric->processes[0]));
+
+	if (!error)
+		atomic_compare_exchange_strong(&fabric->process_count, &slot, slot + 1);
+	return error;
+}

@@ -195,6 +195,21 @@ unsigned int group_own_members(const struct fabric_port *port, const union ibv_g
 	return count;
 }
 
+unsigned int group_processes(const union ibv_gid *gid, process_id processes[GROUP_MAX_MEMBERS])
+{
+	unsigned int count = 0;
+
+	for (uint32_t i = 0; i < fabric->group_count; i++) {
+		const struct fabric_group *group = &fabric->groups[i];
+
+		for (unsigned int k = 0; k < GROUP_MAX_MEMBERS && count < GROUP_MAX_MEMBERS; k++) {
+			if (!memcmp(&group->gid, gid, sizeof(*gid)) && is_live(&group->members[k]))
+				processes[count++] = group->members[k].owner;
+		}
+	}
+	return count;
+}
+
 void multicast_deliver(const struct fabric_port *source, const struct ibv_ah_attr *path,
 		       const struct message *message, struct reply *reply)
 {
