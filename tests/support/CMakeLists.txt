@@ -10,6 +10,9 @@ target_compile_options(harness PUBLIC -Wno-override-init -fno-optimize-sibling-c
 target_link_options(harness INTERFACE -pie)
 target_link_libraries(harness PUBLIC PkgConfig::CMOCKA PkgConfig::HARNESS_RDMA Threads::Threads)
 
+add_library(endpoint STATIC endpoint.c)
+target_link_libraries(endpoint PUBLIC PkgConfig::HARNESS_RDMA Threads::Threads)
+
 # Each is MODEL/WAY, the way being our provider on the kick or trap bus, or the stock provider.
 set(SOFTHCA_MATRIX
   mlx4/kick mlx4/trap mlx4/stock
