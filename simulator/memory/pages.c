@@ -230,8 +230,7 @@ void pages_snapshot(void)
 		snapshots = snapshot;
 		complete = fill(own_space->fd, (uintptr_t)snapshot + getpagesize(), &vma, false);
 	}
-	if (reader.fd >= 0)
-		vma_close(&reader);
+	vma_close(&reader);
 	if (!complete)
 		diag_report(RULE_SETUP,
 			    "no memory to give a forked child its own copy of registered "

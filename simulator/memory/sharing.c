@@ -245,6 +245,7 @@ static bool may_borrow(const struct region *region)
 
 void sharing_begin(struct region *region)
 {
+	vma_start(false);
 	if (!sharing_enabled)
 		return;
 	share_whole_pages(region, SEGMENT_BUDGET);
@@ -330,6 +331,7 @@ void sharing_end(struct region *region)
 
 void sharing_finish(void)
 {
+	vma_finish();
 	memset(usages, 0, slots_used * sizeof(usages[0]));
 	free(links);
 	links = NULL;
