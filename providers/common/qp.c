@@ -78,6 +78,8 @@ int qp_prepare(struct provider_qp *qp, struct ibv_context *context,
 			      attr->qp_type, qp_type_name(attr->qp_type));
 	init_public_fields(ibv, context, attr->qp_type);
 	ibv->qp_context = attr->qp_context;
+	/* An XRC_RECV QP has no use for it, but librdmacm takes it from here for its SRQ. */
+	ibv->pd = attr->comp_mask & IBV_QP_INIT_ATTR_PD ? attr->pd : NULL;
 	if (attr->qp_type == IBV_QPT_XRC_RECV)
 		return 0;
 
@@ -85,7 +87,6 @@ int qp_prepare(struct provider_qp *qp, struct ibv_context *context,
 		return refuse(context, EINVAL, SOFTHCA_RULE_BAD_REQUEST,
 			      "a QP's %s is NULL; give it a CQ, even for an empty queue",
 			      attr->send_cq ? "recv_cq" : "send_cq");
-	ibv->pd = attr->pd;
 	ibv->send_cq = attr->send_cq;
 	ibv->recv_cq = receives ? attr->recv_cq : NULL;
 	ibv->srq = receives ? attr->srq : NULL;
@@ -108,7 +109,8 @@ int qp_create(struct provider_qp *qp, const struct ibv_qp_init_attr_ex *attr,
 	struct ibv_qp *ibv = &qp->library.ibv;
 	struct ib_uverbs_ex_create_qp extended = {
 		.user_handle = (uintptr_t)ibv,
-		.pd_handle = ibv->pd ? ibv->pd->handle : xrcd_handle(attr->xrcd),
+		.pd_handle = ibv->qp_type == IBV_QPT_XRC_RECV ? xrcd_handle(attr->xrcd)
+							      : ibv->pd->handle,
 		.send_cq_handle = ibv->send_cq ? ibv->send_cq->handle : 0,
 		.recv_cq_handle = ibv->recv_cq ? ibv->recv_cq->handle : 0,
 		.srq_handle = ibv->srq ? ibv->srq->handle : 0,
