@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "simulator/kernel/netdev/interface.h"
+#include "simulator/kernel/netlink/netlink.h"
 #include "simulator/preload/next.h"
 #include "simulator/preload/session.h"
 

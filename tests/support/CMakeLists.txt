@@ -16,7 +16,7 @@ target_link_libraries(endpoint PUBLIC PkgConfig::HARNESS_RDMA Threads::Threads)
 # Each is MODEL/WAY, the way being our provider on the kick or trap bus, or the stock provider.
 set(SOFTHCA_MATRIX
   mlx4/kick mlx4/trap mlx4/stock
-  mlx4-roce/kick mlx4-roce/trap
+  mlx4-roce/kick mlx4-roce/trap mlx4-roce/stock
   mthca/kick mthca/trap mthca/stock
   mthca-tavor/kick mthca-tavor/trap mthca-tavor/stock
   cxgb3/kick cxgb3/trap

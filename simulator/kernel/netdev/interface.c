@@ -19,7 +19,7 @@
 enum {
 	IPOIB_MTU = 2044,
 	IPOIB_GID_OFFSET = 4, /* after a QP number */
-	FAMILIES = 3,	      /* link, IPv4 and IPv6 */
+	MOST_ENTRIES = 4,     /* of an interface: link, IPv4, IPv6 and link-local */
 };
 
 #define IPV4_NETMASK htonl(UINT32_MAX << (32 - INTERFACE_IPV4_PREFIX))
@@ -72,6 +72,11 @@ struct interface interface_of(const struct fabric_port *port)
 		interface.address_length = sizeof(port->mac);
 		memcpy(interface.address, port->mac, sizeof(port->mac));
 		memset(interface.broadcast, 0xff, sizeof(port->mac));
+	}
+	if (port->link == LINK_ROCE) {
+		port_gid(port, 0, &gid);
+		memcpy(&interface.link_local, &gid, sizeof(gid));
+		interface.has_link_local = true;
 	}
 	return interface;
 }
@@ -143,11 +148,23 @@ static void copy_entry(struct list_entry *entry, const struct ifaddrs *real)
 	}
 }
 
-static void fill_entries(struct list_entry entries[FAMILIES], const struct fabric_port *port)
+static void fill_ipv6(struct list_entry *entry, const struct in6_addr *address, uint32_t scope)
+{
+	entry->address.ipv6 = (struct sockaddr_in6){ .sin6_family = AF_INET6,
+						     .sin6_addr = *address,
+						     .sin6_scope_id = scope };
+	entry->netmask.ipv6.sin6_family = AF_INET6;
+	memset(&entry->netmask.ipv6.sin6_addr, 0xff, INTERFACE_IPV6_PREFIX / 8);
+}
+
+/* Returns how many it has filled. */
+static unsigned int fill_entries(struct list_entry entries[MOST_ENTRIES],
+				 const struct fabric_port *port)
 {
 	const struct interface interface = interface_of(port);
+	const unsigned int count = MOST_ENTRIES - !interface.has_link_local;
 
-	for (unsigned int i = 0; i < FAMILIES; i++) {
+	for (unsigned int i = 0; i < count; i++) {
 		memcpy(entries[i].name, interface.name, sizeof(interface.name));
 		entries[i].head.ifa_flags = interface.flags;
 	}
@@ -157,10 +174,10 @@ static void fill_entries(struct list_entry entries[FAMILIES], const struct fabri
 	entries[1].address = ipv4_address(port->ipv4.s_addr);
 	entries[1].netmask = ipv4_address(IPV4_NETMASK);
 	entries[1].broadcast = ipv4_address(port->ipv4.s_addr | ~IPV4_NETMASK);
-	entries[2].address.ipv6 =
-		(struct sockaddr_in6){ .sin6_family = AF_INET6, .sin6_addr = port->ipv6 };
-	entries[2].netmask.ipv6.sin6_family = AF_INET6;
-	memset(&entries[2].netmask.ipv6.sin6_addr, 0xff, INTERFACE_IPV6_PREFIX / 8);
+	fill_ipv6(&entries[2], &port->ipv6, 0);
+	if (interface.has_link_local)
+		fill_ipv6(&entries[3], &interface.link_local, interface.index);
+	return count;
 }
 
 static struct sockaddr *if_set(union any_address *address)
@@ -170,7 +187,7 @@ static struct sockaddr *if_set(union any_address *address)
 
 int interface_extend_ifaddrs(const struct fabric_host *host, struct ifaddrs **list)
 {
-	size_t count = host->adapter_count * ADAPTER_PORTS * FAMILIES, filled = 0;
+	size_t count = host->adapter_count * ADAPTER_PORTS * MOST_ENTRIES, filled = 0;
 	const struct fabric_port *port;
 	struct list_entry *entries;
 
@@ -183,10 +200,10 @@ int interface_extend_ifaddrs(const struct fabric_host *host, struct ifaddrs **li
 	*list = entries ? &entries->head : NULL;
 	if (!entries)
 		return -ENOMEM;
-	for (unsigned int k = 0; (port = host_port(host, k)); k++, filled += FAMILIES)
-		fill_entries(&entries[filled], port);
-	for (struct list_entry *entry = entries; entry < entries + count; entry++) {
-		entry->head.ifa_next = entry + 1 < entries + count ? &entry[1].head : NULL;
+	for (unsigned int k = 0; (port = host_port(host, k)); k++)
+		filled += fill_entries(&entries[filled], port);
+	for (struct list_entry *entry = entries; entry < entries + filled; entry++) {
+		entry->head.ifa_next = entry + 1 < entries + filled ? &entry[1].head : NULL;
 		entry->head.ifa_name = entry->name;
 		entry->head.ifa_addr = if_set(&entry->address);
 		entry->head.ifa_netmask = if_set(&entry->netmask);

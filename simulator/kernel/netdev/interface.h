@@ -29,6 +29,8 @@ struct interface {
 	uint8_t address_length;
 	uint8_t address[INTERFACE_ADDRESS_MAX];
 	uint8_t broadcast[INTERFACE_ADDRESS_MAX];
+	bool has_link_local; /* on RoCE, whose first GIDs stand for that address */
+	struct in6_addr link_local;
 };
 
 struct interface interface_of(const struct fabric_port *port);
@@ -51,17 +53,3 @@ bool interface_knows_ioctl(unsigned long request);
  * Makes such a request, of the host's interfaces and of the machine's. Returns 0 or -errno.
  */
 int interface_ioctl(const struct fabric_host *host, int fd, unsigned long request, void *argument);
-
-/*
- * Route netlink, as `ip address` uses it. After a successful send(), sendto() or sendmsg(), give
- * the first buffer to netlink_is_interface_request(), which looks at nothing but those bytes, and
- * if it says yes to netlink_sent().
- */
-bool netlink_is_interface_request(const void *buffer, size_t length);
-void netlink_sent(const struct fabric_host *host, int fd, const void *buffer, size_t length);
-
-/*
- * Before recvmsg(): returns true, with a length or -errno in *result, if the next datagram is the
- * simulator's. Otherwise it costs one load of a thread's variable.
- */
-bool netlink_receive(int fd, struct msghdr *message, int flags, ssize_t *result);
