@@ -24,3 +24,22 @@ function(add_program_test name only)
 endfunction()
 
 add_program_test(tools "^(mlx4|mlx4-roce|mthca|cxgb3)/kick$")
+
+# These are no suites of the harness, so their names keep them from being run as such over a wire.
+add_executable(cm_mad mad.c)
+target_link_libraries(cm_mad PRIVATE PkgConfig::CMOCKA softhca-core)
+add_test(NAME cm/mad COMMAND cm_mad)
+set_tests_properties(cm/mad PROPERTIES LABELS cm)
+
+add_executable(cm_successive successive.c)
+target_link_libraries(cm_successive PRIVATE PkgConfig::HARNESS_RDMA)
+function(add_successive_test way count only)
+  softhca_add_matrix_test(cm/successive-${way}-${count}
+    COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/successive.sh $<TARGET_FILE:cm_successive> ${way} ${count}
+    ONLY ${only} LABELS cm ${ARGN} ENVIRONMENT SOFTHCA_COMMAND=${SOFTHCA_BIN_DIR}/softhca
+    PROPERTIES TIMEOUT 1800)
+endfunction()
+
+add_successive_test(wire 30 "^(mlx4-roce|cxgb3)/kick$" wire)
+add_successive_test(wire 1000 "^(mlx4-roce|cxgb3)/kick$" wire long)
+add_successive_test(fabric 20000 "^mlx4/kick$" long)

@@ -69,7 +69,8 @@ static void binding_each_address_finds_the_ports(struct end *e)
 	}
 	freeifaddrs(list);
 	assert_int_equal(ports, 1 << 1 | 1 << 2);
-	assert_int_equal(bound, 4);
+	/* A RoCE port also has a link-local address. */
+	assert_int_equal(bound, has(e, TRAIT_IB_TRANSPORT) && !has(e, TRAIT_LIDS) ? 6 : 4);
 }
 
 static void configuration_lists_the_ports(struct end *e)
@@ -85,6 +86,38 @@ static void configuration_lists_the_ports(struct end *e)
 	check_address(&end[-2].ifr_addr, "127.77.0.1");
 	check_address(&end[-1].ifr_addr, "127.78.0.1");
 	OK(close(fd));
+}
+
+static void check_resolved(struct end *e, int index, const union ibv_gid *gid,
+			   const uint8_t *expected)
+{
+	struct ibv_ah_attr attr = { .grh = { .dgid = *gid, .sgid_index = index },
+				    .is_global = 1,
+				    .port_num = END_PORT };
+	uint8_t mac[ETHERNET_LL_SIZE];
+	uint16_t vlan;
+
+	OK(ibv_resolve_eth_l2_from_gid(e->context, &attr, mac, &vlan));
+	assert_memory_equal(mac, expected, sizeof(mac));
+}
+
+/*
+ * As the stock providers do for an address handle, through netlink's links, routes and neighbours.
+ * With so many ports the neighbours take several datagrams, and the peer's come last.
+ */
+static void each_gid_resolves_to_its_mac(struct end *e)
+{
+	const uint8_t own_mac[] = { 0x02, 0x77, 0, 0, 1 + e->index, END_PORT };
+	const uint8_t peer_mac[] = { 0x02, 0x77, 0, 0, 1 + e->peer, END_PORT };
+
+	for (int index = 0; index < 6; index++) {
+		union ibv_gid own, peer;
+
+		OK(ibv_query_gid(e->context, END_PORT, index, &own));
+		end_swap(e, e->peer, &own, &peer, sizeof(peer));
+		check_resolved(e, index, &own, own_mac);
+		check_resolved(e, index, &peer, peer_mac);
+	}
 }
 
 static void ports_clash(struct end *e)
@@ -163,6 +196,17 @@ static void no_host_has_the_address(struct end *e)
 	OK(rdma_resolve_addr(p->id, NULL, &foreign.any, RESOLVE_MS));
 	expect_event(p, RDMA_CM_EVENT_ADDR_ERROR, -ENETUNREACH);
 	party_resolve(p, p->id);
+}
+
+static void mapped_addresses_are_not_ipv4(struct end *e)
+{
+	struct party *p = party_open(e);
+	union address mapped = address_of("::ffff:127.77.0.1", SERVICE_PORT);
+
+	FAILS(rdma_bind_addr(p->id = new_id(p), &mapped.any), EADDRNOTAVAIL);
+	expect_finding("connection", "IPv4-mapped");
+	OK(rdma_resolve_addr(p->id, NULL, &mapped.any, RESOLVE_MS));
+	expect_event(p, RDMA_CM_EVENT_ADDR_ERROR, -ENETUNREACH);
 }
 
 static const struct {
@@ -272,11 +316,13 @@ static void gids_are_addresses(struct end *e)
 static const struct scenario scenarios[] = {
 	SOLO(binding_each_address_finds_the_ports, .options = "--host 2"),
 	SOLO(configuration_lists_the_ports),
+	PAIR(each_gid_resolves_to_its_mac, HOSTS, .options = "--hca mlx4-roce,mlx4-roce,mlx4-roce"),
 	PAIR(ports_clash, HOSTS, ONE_HOST),
 	PAIR(hosts_have_their_own_ports, HOSTS),
 	SOLO(reusable_ports_are_shared_until_one_listens),
 	SOLO(ports_are_chosen_or_privileged),
 	SOLO(no_host_has_the_address),
+	SOLO(mapped_addresses_are_not_ipv4),
 	PAIR(route_connects, HOSTS, .arg = 0),
 	PAIR(route_connects, HOSTS, .arg = 1),
 	PAIR(route_connects, HOSTS, .arg = 2),

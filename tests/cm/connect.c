@@ -127,7 +127,7 @@ static void parameters_reach_the_qps(struct end *e)
 	assert_int_equal(attr.dest_qp_num, end_swap_number(e, p->id->qp->qp_num));
 	assert_int_equal(attr.retry_cnt, 5);
 	assert_int_equal(attr.rnr_retry, e->active ? 7 : 4);
-	assert_int_equal(attr.timeout, e->active ? timeout : 17);
+	assert_int_equal(attr.timeout, e->active || !has(e, TRAIT_LIDS) ? timeout : 17);
 	assert_int_equal(attr.path_mtu, e->port.active_mtu);
 	assert_int_equal(attr.ah_attr.is_global, !has(e, TRAIT_LIDS));
 	if (attr.ah_attr.is_global) {
@@ -345,14 +345,18 @@ static void qp_of_another_connection_is_stale(struct end *e)
 {
 	struct party *p = party_connected(e), *second = party_open(e);
 
-	if (!e->active)
-		return;
-	party_resolve(second, second->id = new_id(second));
-	rdma_destroy_qp(second->id);
-	second->param.qp_num = p->id->qp->qp_num;
-	party_request(second);
-	expect_rejected(second, REASON_STALE, 0);
-	expect_finding("connection", "another connection to this QP");
+	end_sync(e);
+	if (e->active) {
+		party_resolve(second, second->id = new_id(second));
+		rdma_destroy_qp(second->id);
+		second->param.qp_num = p->id->qp->qp_num;
+		party_request(second);
+		expect_rejected(second, REASON_STALE, 0);
+		expect_finding("connection", "another connection to this QP");
+	}
+	/* The server's CM ends the old connection by itself. */
+	expect_event(p, RDMA_CM_EVENT_DISCONNECTED, 0);
+	OK(rdma_disconnect(p->id));
 }
 
 static void calls_out_of_order_are_explained(struct end *e)

@@ -58,6 +58,11 @@ if [[ $model != cxgb3 ]]; then
 		datagrams 1 "$address"
 	done
 	measure 1 127.0.0.1 ib_write_bw
+	if [[ $model == mlx4* ]]; then
+		serve rdma_xserver -c x
+		call 2 rdma_xclient -s "$(address_of 1)" -c x
+		expect_printed client 'rdma_xclient: end 0'
+	fi
 	multicast
 fi
 expect_nothing_left

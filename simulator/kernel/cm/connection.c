@@ -51,11 +51,26 @@ struct cm_message cm_refusal(const struct cm_message *request, enum reject_reaso
 						 .theirs = request->offer } };
 }
 
+/* An XRC QP works in one direction, and Linux leaves out what concerns the other. */
+static struct qp_offer offer_to_send(const struct cm_id *id)
+{
+	struct qp_offer offer = id->ours;
+
+	if (id->qp_type == IBV_QPT_XRC_SEND) {
+		offer.responder_resources = offer.retry_count = offer.rnr_retry_count = 0;
+		offer.srq = false;
+	} else if (id->qp_type == IBV_QPT_XRC_RECV) {
+		offer.initiator_depth = offer.flow_control = 0;
+		offer.srq = true;
+	}
+	return offer;
+}
+
 void peer_send(const struct cm_id *id, struct cm_message *message)
 {
 	message->from = id->name;
 	message->to = id->peer_name;
-	message->offer = id->ours;
+	message->offer = offer_to_send(id);
 	message->request = describe(id);
 	id->peer.link->send(&id->peer, message);
 }
@@ -108,8 +123,9 @@ void explain_failure(const struct cm_id *id, const struct cm_message *message)
 	else if (message->reason == REJECT_NO_RESOURCES)
 		cause = "the peer had no room for it; see the peer's findings";
 	else if (message->reason == REJECT_STALE)
-		cause = "the peer has another connection to this QP; disconnect that, or use a new "
-			"QP";
+		cause = "the peer has another connection to this QP; it now ends that one, so try "
+			"again, "
+			"or use a new QP";
 	else if (message->type == MESSAGE_REJ && message->reason != REJECT_CONSUMER &&
 		 message->reason != REJECT_ECE && message->reason != REJECT_TIMEOUT)
 		cause = "the peer's CM refused it; the event's status is InfiniBand's reason";
@@ -198,7 +214,7 @@ static void send_request(struct cm_id *id, struct cm_message *message)
 {
 	message->type = id->protocol->request_type;
 	message->from = id->name;
-	message->offer = id->ours;
+	message->offer = offer_to_send(id);
 	message->request = describe(id);
 	id_set_state(id, CM_REQUEST_SENT);
 	id_set_deadline(id, id->protocol->request_timeout);

@@ -46,9 +46,6 @@ int connection_disconnect(struct cm_id *id);
 int ib_establish(struct cm_id *id);
 int ib_notify(struct cm_id *id, uint32_t event);
 
-/* The QP's timeout attribute, as an exponent. */
-uint8_t ib_ack_timeout(const struct cm_id *id);
-
 uint32_t datagram_qkey(const struct cm_id *id);
 
 /* The transport's iwarp_connection_ended and iwarp_stream_ended. */

@@ -86,6 +86,11 @@ bool endpoint_is_multicast(const union endpoint *endpoint)
 	return endpoint_address(endpoint).s6_addr[0] == 0xff;
 }
 
+bool endpoint_is_mapped(const union endpoint *endpoint)
+{
+	return endpoint->family == AF_INET6 && IN6_IS_ADDR_V4MAPPED(&endpoint->ipv6.sin6_addr);
+}
+
 bool endpoint_is_simulated(const union endpoint *endpoint)
 {
 	const struct in6_addr address = endpoint_address(endpoint);

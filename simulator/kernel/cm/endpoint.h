@@ -43,6 +43,9 @@ void endpoint_set_address(union endpoint *endpoint, const struct in6_addr *addre
 bool endpoint_is_wildcard(const union endpoint *endpoint);
 bool endpoint_is_multicast(const union endpoint *endpoint);
 
+/* An AF_INET6 address of the form ::ffff:a.b.c.d, which to the CM is no IPv4 address. */
+bool endpoint_is_mapped(const union endpoint *endpoint);
+
 /* ::1 and 127/8, but for the part of it that holds the hosts' addresses. */
 bool endpoint_is_loopback(const union endpoint *endpoint);
 

@@ -6,23 +6,13 @@
 #include <errno.h>
 
 #include "simulator/kernel/cm/connection.h"
+#include "simulator/kernel/cm/route.h"
 
 /* A message that waits this long for the program is acknowledged, and its sender then waits on. */
 #define ACKNOWLEDGE_DELAY SECOND
 #define ACKNOWLEDGED_TIMEOUT (16 * ANSWER_TIMEOUT)
 
 #define TIMEOUT_UNIT UINT64_C(4096) /* nanoseconds */
-
-enum {
-	MAX_TIMEOUT_EXPONENT = 31
-};
-
-uint8_t ib_ack_timeout(const struct cm_id *id)
-{
-	const unsigned int exponent = id->path.packet_life_time + 1;
-
-	return exponent < MAX_TIMEOUT_EXPONENT ? exponent : MAX_TIMEOUT_EXPONENT;
-}
 
 /* What the peer can start is what this end must be able to answer, and the reverse. */
 static void describe_peer(const struct cm_id *id, struct cm_event *event)
@@ -48,20 +38,33 @@ static bool have_one_peer(const struct cm_id *a, const struct cm_id *b)
 	       a->destination.ipv4.sin_addr.s_addr == b->destination.ipv4.sin_addr.s_addr;
 }
 
-static bool peer_qp_is_taken(const struct cm_id *id)
+/* The other connection that has the peer's QP, or NULL. */
+static struct cm_id *stale_connection(const struct cm_id *id)
 {
-	for (const struct cm_id *other = id_from(0); other; other = id_from(other->number + 1)) {
+	for (struct cm_id *other = id_from(0); other; other = id_from(other->number + 1)) {
 		if (other != id && other->theirs.qpn == id->theirs.qpn &&
 		    other->protocol == &ib_protocol && !state_is_past_established(other->state) &&
 		    have_one_peer(other, id))
-			return true;
+			return other;
 	}
-	return false;
+	return NULL;
+}
+
+static void send_dreq(struct cm_id *id)
+{
+	id_set_state(id, CM_CLOSE_SENT);
+	id_set_deadline(id, ANSWER_TIMEOUT);
+	peer_tell(id, MESSAGE_DREQ);
 }
 
 static enum reject_reason ib_requested(struct cm_id *id, struct cm_event *event)
 {
-	if (id->theirs.qpn && peer_qp_is_taken(id))
+	struct cm_id *stale = id->theirs.qpn ? stale_connection(id) : NULL;
+
+	/* The peer may have restarted. Ending its old connection lets its next request succeed. */
+	if (stale && stale->state == CM_ESTABLISHED)
+		send_dreq(stale);
+	if (stale)
 		return REJECT_STALE;
 	describe_peer(id, event);
 	id_set_deadline(id, ACKNOWLEDGE_DELAY);
@@ -122,15 +125,13 @@ int ib_notify(struct cm_id *id, uint32_t event)
 static void enter_timewait(struct cm_id *id)
 {
 	id_set_state(id, CM_TIMEWAIT);
-	id_set_deadline(id, TIMEOUT_UNIT << ib_ack_timeout(id));
+	id_set_deadline(id, TIMEOUT_UNIT << path_ack_timeout(&id->path));
 }
 
 static int ib_disconnect(struct cm_id *id)
 {
 	if (id->state == CM_ESTABLISHED) {
-		id_set_state(id, CM_CLOSE_SENT);
-		id_set_deadline(id, ANSWER_TIMEOUT);
-		peer_tell(id, MESSAGE_DREQ);
+		send_dreq(id);
 	} else if (id->state == CM_CLOSE_RECEIVED) {
 		enter_timewait(id);
 		peer_tell(id, MESSAGE_DREP);

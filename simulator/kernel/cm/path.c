@@ -85,6 +85,10 @@ struct ib_user_path_rec path_to(const struct cm_id *id, const union ibv_gid *gid
 		.packet_life_time_selector = SELECT_EXACTLY,
 		.packet_life_time = PACKET_LIFE,
 	};
+	/* With no subnet administrator to ask, Linux takes the option, and the REQ then carries it.
+	 */
+	if (roce && id->ack_timeout >= 0)
+		path.packet_life_time = id->ack_timeout ? id->ack_timeout - 1 : 0;
 	memcpy(path.dgid, gid, sizeof(path.dgid));
 	memcpy(path.sgid, &own, sizeof(path.sgid));
 	return path;

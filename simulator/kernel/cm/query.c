@@ -137,7 +137,7 @@ static void rts_attr(const struct cm_id *id, struct ib_uverbs_qp_attr *attr)
 	if (id->qp_type == IBV_QPT_UC)
 		return;
 	attr->qp_attr_mask |= IBV_QP_TIMEOUT;
-	attr->timeout = id->ack_timeout < 0 ? ib_ack_timeout(id) : id->ack_timeout;
+	attr->timeout = id->ack_timeout < 0 ? path_ack_timeout(&id->path) : id->ack_timeout;
 	if (id->qp_type == IBV_QPT_XRC_RECV)
 		return;
 	attr->qp_attr_mask |= IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY | IBV_QP_MAX_QP_RD_ATOMIC;

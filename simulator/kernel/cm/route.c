@@ -113,6 +113,16 @@ static bool shares_link(const struct fabric_port *port, const struct fabric_port
 	return port->link == peer->link;
 }
 
+static int warn_of_mapped(const union endpoint *address, int error)
+{
+	diag_warn(
+		RULE_CONNECTION,
+		"%s is an IPv4-mapped address, which the RDMA CM does not take as sockets do; use "
+		"AF_INET",
+		ENDPOINT_TEXT(address));
+	return -error;
+}
+
 /* Programs bind every address they find, to learn which have an adapter, so these are warnings. */
 static int port_to_bind(const union endpoint *address, const struct fabric_port **port)
 {
@@ -134,6 +144,8 @@ static int port_to_bind(const union endpoint *address, const struct fabric_port 
 			EINVAL, RULE_CONNECTION,
 			"cannot bind the link-local %s without a scope; set sin6_scope_id",
 			ENDPOINT_TEXT(address));
+	if (endpoint_is_mapped(address))
+		return warn_of_mapped(address, EADDRNOTAVAIL);
 	*port = port_with(address);
 	if (*port && (*port)->host == host)
 		return 0;
@@ -290,6 +302,8 @@ static int find_route(const union endpoint *destination, struct route *route)
 		if (!route->port)
 			route->port =
 				first_port(has_multicast, NULL) ?: host_port(kernel_host(), 0);
+	} else if (endpoint_is_mapped(destination)) {
+		error = warn_of_mapped(destination, ENETUNREACH);
 	} else {
 		error = find_peer(destination, route);
 	}

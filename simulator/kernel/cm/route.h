@@ -30,6 +30,14 @@ struct ib_user_path_rec path_reversed(const struct ib_user_path_rec *path);
 struct ib_uverbs_ah_attr path_address_vector(const struct fabric_port *port,
 					     const struct ib_user_path_rec *path);
 
+/* The timeout attribute of a QP on the path, as an exponent. */
+static inline uint8_t path_ack_timeout(const struct ib_user_path_rec *path)
+{
+	const unsigned int most = 31;
+
+	return path->packet_life_time < most ? path->packet_life_time + 1U : most;
+}
+
 /* To and from the form that the subnet administrator uses. */
 struct ib_path_rec_data path_pack(const struct ib_user_path_rec *path, __be64 service_id);
 struct ib_user_path_rec path_unpack(const struct ib_path_rec_data *record);

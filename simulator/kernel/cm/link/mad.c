@@ -9,6 +9,8 @@
 #include <limits.h>
 #include <string.h>
 
+#include "simulator/kernel/cm/route.h"
+
 enum {
 	HEADER_BYTES = 24,
 	/* Base version 1, the CM's class, class version 2, method Send */
@@ -114,7 +116,7 @@ static void addresses(struct codec codec, size_t service_byte, size_t data_byte,
 
 static void primary_path(struct codec codec, struct ib_user_path_rec *path)
 {
-	const uint8_t ack_timeout = field(codec, 95, 0, 5, path->packet_life_time + 1);
+	const uint8_t ack_timeout = field(codec, 95, 0, 5, path_ack_timeout(path));
 
 	field(codec, 48, 0, 16, DEFAULT_PKEY);
 	FIELD(codec, 50, 0, 4, path->mtu);
@@ -192,9 +194,11 @@ static void rep(struct codec codec, struct mad *mad)
 {
 	struct qp_offer *offer = &mad->message.offer;
 	const uint32_t vendor = offer->ece.vendor_id;
+	const bool xrc_target = mad->message.request.qp_type == IBV_QPT_XRC_RECV;
 
 	both_ids(codec, mad);
-	FIELD(codec, 12, 0, 24, offer->qpn);
+	mad->eecn = field(codec, 16, 0, 24, xrc_target ? offer->qpn : 0);
+	offer->qpn = field(codec, 12, 0, 24, xrc_target ? 0 : offer->qpn);
 	FIELD(codec, 20, 0, 24, offer->psn);
 	offer->ece.vendor_id = field(codec, 15, 0, 8, vendor >> 16) << 16 |
 			       field(codec, 19, 0, 8, vendor >> 8 & 0xff) << 8 |

@@ -22,6 +22,7 @@ struct mad {
 	__be64 guid;	     /* of the sender's adapter */
 	__be64 service;	     /* that a SIDR reply is about */
 	uint32_t remote_qpn; /* that a DREQ is about */
+	uint32_t eecn;	     /* of a REP that has come: where an XRC target has its QP number */
 	enum mad_subject subject;
 	bool datagram; /* a MESSAGE_REJ goes as a SIDR reply */
 };

@@ -11,6 +11,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "simulator/fabric/address.h"
 #include "simulator/fabric/process.h"
@@ -30,13 +31,15 @@
 #define SLOWEST_REPEAT (4 * SECOND)
 /* Two of Linux's intervals between repeats */
 #define LINGER (10 * SECOND)
+/* Serial numbers follow the clock, and come round after 33 s. */
+#define SERIAL_PERIOD (32 * MICROSECOND)
 
 enum {
-	/* A communication id is the process's slot, a serial number from 1, and the exchange. */
+	/* A communication id is the process's slot above a serial number. */
 	SLOT_SHIFT = 20,
-	SERIAL_SHIFT = 16,
-	SERIALS = 15,
-	HANDLE_MASK = 0xffff,
+	SERIAL_MASK = (1 << SLOT_SHIFT) - 1,
+	BUCKETS = 1024,
+	STALE_RETRIES = 3,
 	/* Nobody will be there to repeat a last word if the process exits. */
 	PARTING_COPIES = 2,
 	MOST_LINGERING = 1024,
@@ -45,6 +48,8 @@ enum {
 static_assert(FABRIC_MAX_PROCESSES == 1 << (32 - SLOT_SHIFT), "slots fill the top of an id");
 
 struct exchange {
+	LIST_ENTRY(exchange) link;
+	LIST_ENTRY(exchange) bucket_link;
 	uint32_t ours; /* communication ids; theirs is 0 until the peer has answered */
 	uint32_t theirs;
 	uint32_t name; /* of the id, or 0 until that has spoken */
@@ -53,7 +58,12 @@ struct exchange {
 	bool datagram;
 	uint64_t transaction;
 	__be64 service;
+	uint32_t qpn;
 	uint32_t peer_qpn;
+	bool xrc_initiator;
+	bool qp_is_shared; /* with an older connection of this process to the same peer */
+	unsigned int stale_retries;
+	uint64_t request_transaction;
 	unsigned int sent; /* a bit for each type of message */
 	unsigned int received;
 	bool peer_is_gone;
@@ -69,7 +79,7 @@ struct exchange {
 static void sweep(struct timer *timer);
 static void receive_early_requests(uint64_t now);
 
-static struct handles exchanges;
+static LIST_HEAD(, exchange) exchanges, buckets[BUCKETS];
 static struct timer sweeper = { .expired = sweep };
 static uint64_t sweep_due;
 /* The latest exchanges that began to linger. An older one is forgotten before its time. */
@@ -93,24 +103,43 @@ static const struct fabric_port *own_port(void)
 
 static struct exchange *exchange_named(uint32_t communication_id)
 {
-	struct exchange *exchange = handle_object(&exchanges, communication_id & HANDLE_MASK);
+	struct exchange *exchange = LIST_FIRST(&buckets[communication_id % BUCKETS]);
 
-	return exchange && exchange->ours == communication_id ? exchange : NULL;
+	while (exchange && exchange->ours != communication_id)
+		exchange = LIST_NEXT(exchange, bucket_link);
+	return exchange;
+}
+
+/*
+ * A peer remembers ids for a while. The next process in this slot, even in a new fabric, must not
+ * use the same ones, and the clock is all that the two have in common.
+ */
+static uint32_t new_communication_id(uint64_t now)
+{
+	static uint64_t serial;
+	uint32_t id;
+
+	do {
+		serial = MAX(serial + 1, now / SERIAL_PERIOD);
+		id = process_self << SLOT_SHIFT | (serial & SERIAL_MASK);
+	} while (!id || exchange_named(id));
+	return id;
 }
 
 static struct exchange *exchange_create(struct in_addr peer)
 {
+	const uint64_t now = clock_now();
 	struct exchange *exchange = malloc(sizeof(*exchange));
-	const int handle = exchange ? handle_add(&exchanges, exchange) : refuse_no_memory();
 
-	if (handle < 0) {
-		free(exchange);
+	if (!exchange) {
+		refuse_no_memory();
 		return NULL;
 	}
-	*exchange = (struct exchange){ .ours = process_self << SLOT_SHIFT |
-					       (1 + cm_random() % SERIALS) << SERIAL_SHIFT | handle,
+	*exchange = (struct exchange){ .ours = new_communication_id(now),
 				       .peer = peer,
-				       .made_at = clock_now() };
+				       .made_at = now };
+	LIST_INSERT_HEAD(&exchanges, exchange, link);
+	LIST_INSERT_HEAD(&buckets[exchange->ours % BUCKETS], exchange, bucket_link);
 	return exchange;
 }
 
@@ -125,7 +154,8 @@ static void want_sweep(uint64_t now, uint64_t delay)
 
 static void forget(struct exchange *exchange)
 {
-	handle_remove(&exchanges, exchange->ours & HANDLE_MASK);
+	LIST_REMOVE(exchange, link);
+	LIST_REMOVE(exchange, bucket_link);
 	free(exchange);
 }
 
@@ -174,11 +204,8 @@ static void sweep(struct timer *timer)
 	pthread_mutex_lock(&cm_mutex);
 	sweep_due = 0;
 	receive_early_requests(now);
-	for (uint32_t handle = 0; handle < exchanges.size; handle++) {
-		struct exchange *exchange = handle_object(&exchanges, handle);
-
-		if (!exchange)
-			continue;
+	for (struct exchange *exchange = LIST_FIRST(&exchanges), *next; exchange; exchange = next) {
+		next = LIST_NEXT(exchange, link);
 		if (exchange->forget_at && exchange->forget_at <= now) {
 			forget(exchange);
 		} else if (exchange->repeat_at) {
@@ -216,6 +243,11 @@ static enum mad_subject subject_of(const struct exchange *exchange)
 	return exchange->received & bit(MESSAGE_REP) ? MAD_ABOUT_REP : MAD_ABOUT_OTHER;
 }
 
+static uint64_t new_transaction(const struct exchange *exchange)
+{
+	return (uint64_t)cm_random() << 32 | exchange->ours;
+}
+
 static void transmit(struct exchange *exchange, const struct cm_message *message)
 {
 	const enum cm_message_type type = message->type;
@@ -228,7 +260,7 @@ static void transmit(struct exchange *exchange, const struct cm_message *message
 			   .datagram = exchange->datagram };
 
 	if (is_request(type) || type == MESSAGE_DREQ)
-		exchange->transaction = (uint64_t)cm_random() << 32 | exchange->ours;
+		exchange->transaction = new_transaction(exchange);
 	mad.transaction = exchange->transaction;
 	mad.message.from = exchange->ours;
 	mad.message.to = exchange->theirs;
@@ -256,12 +288,29 @@ static void link_send(const struct cm_peer *peer, const struct cm_message *messa
 	if (!exchange)
 		return;
 	exchange->name = message->from;
+	exchange->qpn = message->offer.qpn;
 	transmit(exchange, message);
+}
+
+static bool qp_has_another_connection(const struct exchange *exchange)
+{
+	const struct exchange *other;
+
+	LIST_FOREACH(other, &exchanges, link) {
+		if (other != exchange && other->qpn == exchange->qpn && waits_on_peer(other) &&
+		    other->peer.s_addr == exchange->peer.s_addr)
+			return true;
+	}
+	return false;
 }
 
 static void link_request(struct cm_peer *peer, const struct cm_message *message)
 {
+	struct exchange *exchange = exchange_named(peer->connection);
+
 	link_send(peer, message);
+	if (exchange)
+		exchange->qp_is_shared = qp_has_another_connection(exchange);
 }
 
 static int link_prepare(struct cm_id *id)
@@ -272,6 +321,7 @@ static int link_prepare(struct cm_id *id)
 	if (!exchange)
 		return error ?: -ENOMEM;
 	exchange->datagram = id->qp_type == IBV_QPT_UD;
+	exchange->xrc_initiator = id->qp_type == IBV_QPT_XRC_SEND;
 	id->peer.connection = exchange->ours;
 	return 0;
 }
@@ -357,7 +407,28 @@ static bool is_expected(const struct exchange *exchange, const struct mad *mad)
 	}
 }
 
-static void receive(struct exchange *exchange, const struct mad *mad)
+/*
+ * The connection that makes our request stale may be that of a process which was killed, and whose
+ * QP number we have inherited. Linux would have ended it at the kill. The peer does so now, so the
+ * request is made anew, and the program need not know.
+ */
+static bool retry_stale_request(struct exchange *exchange)
+{
+	struct mad request;
+
+	if (exchange->sent != bit(MESSAGE_REQ) || exchange->received ||
+	    exchange->stale_retries == STALE_RETRIES || exchange->qp_is_shared ||
+	    !mad_decode(exchange->last, &request))
+		return false;
+	exchange->stale_retries++;
+	request.transaction = exchange->transaction = new_transaction(exchange);
+	mad_encode(exchange->last, &request);
+	exchange->interval = FIRST_REPEAT;
+	exchange->repeat_at = clock_now() + FIRST_REPEAT;
+	return true;
+}
+
+static void receive(struct exchange *exchange, struct mad *mad)
 {
 	const enum cm_message_type type = mad->message.type;
 	const unsigned int before = exchange->received;
@@ -368,6 +439,11 @@ static void receive(struct exchange *exchange, const struct mad *mad)
 		lose_peer(exchange);
 		return;
 	}
+	/* One with an older transaction is about a request that has been made anew since. */
+	if (type == MESSAGE_REJ && mad->message.reason == REJECT_STALE &&
+	    ((exchange->stale_retries && mad->transaction != exchange->transaction) ||
+	     retry_stale_request(exchange)))
+		return;
 	if (type != MESSAGE_MRA && before & bit(type)) {
 		answer_again(exchange, type);
 		return;
@@ -379,6 +455,8 @@ static void receive(struct exchange *exchange, const struct mad *mad)
 		exchange->give_up_at = clock_now() + ANSWER_TIMEOUT;
 	else if (type != MESSAGE_RTU || !(exchange->sent & bit(MESSAGE_DREQ)))
 		exchange->repeat_at = 0;
+	if (type == MESSAGE_REP && exchange->xrc_initiator)
+		mad->message.offer.qpn = mad->eecn;
 	if (type == MESSAGE_REP)
 		exchange->peer_qpn = mad->message.offer.qpn;
 	if (type == MESSAGE_DREQ) {
@@ -447,7 +525,7 @@ static void admit(struct in_addr source, const struct mad *mad, uint32_t listene
 	exchange->theirs = mad->message.from;
 	exchange->passive = true;
 	exchange->datagram = mad->datagram;
-	exchange->transaction = mad->transaction;
+	exchange->transaction = exchange->request_transaction = mad->transaction;
 	exchange->service = mad->service;
 	exchange->peer_qpn = mad->message.offer.qpn;
 	exchange->received = bit(mad->message.type);
@@ -481,10 +559,10 @@ static process_id receive_new_request(struct in_addr source, struct mad *mad, bo
 
 static struct exchange *exchange_opened_by(struct in_addr source, uint32_t theirs)
 {
-	for (uint32_t handle = 0; handle < exchanges.size; handle++) {
-		struct exchange *exchange = handle_object(&exchanges, handle);
+	struct exchange *exchange;
 
-		if (exchange && exchange->passive && exchange->theirs == theirs &&
+	LIST_FOREACH(exchange, &exchanges, link) {
+		if (exchange->passive && exchange->theirs == theirs &&
 		    exchange->peer.s_addr == source.s_addr)
 			return exchange;
 	}
@@ -498,7 +576,12 @@ static process_id receive_unaddressed(struct in_addr source, struct mad *mad, bo
 	struct exchange *exchange = exchange_opened_by(source, mad->message.from);
 	process_id owner;
 
-	if (exchange) {
+	/* A repeat keeps its transaction. With another, the peer is using the id for a new request.
+	 */
+	if (exchange && is_request(mad->message.type) && exchange->forget_at &&
+	    mad->transaction != exchange->request_transaction) {
+		forget(exchange);
+	} else if (exchange) {
 		receive(exchange, mad);
 		return 0;
 	}
@@ -542,7 +625,7 @@ static process_id process_named_in(uint32_t communication_id)
 		       : 0;
 }
 
-static process_id receive_addressed(struct in_addr source, const struct mad *mad)
+static process_id receive_addressed(struct in_addr source, struct mad *mad)
 {
 	const struct cm_message *message = &mad->message;
 	const process_id owner = process_named_in(message->to);
@@ -580,10 +663,10 @@ static void mad_received(struct in_addr source, const uint8_t bytes[MAD_BYTES])
 /* Linux limits its ICMP errors to one a second, so one must do for all connections. */
 static void lose_host(struct in_addr peer)
 {
-	for (uint32_t handle = 0; handle < exchanges.size; handle++) {
-		struct exchange *exchange = handle_object(&exchanges, handle);
+	struct exchange *exchange;
 
-		if (exchange && exchange->received && exchange->peer.s_addr == peer.s_addr)
+	LIST_FOREACH(exchange, &exchanges, link) {
+		if (exchange->received && exchange->peer.s_addr == peer.s_addr)
 			lose_peer(exchange);
 	}
 }
@@ -625,7 +708,7 @@ static __attribute__((destructor)) void say_goodbye(void)
 	/* This very thread may hold the mutex, if it exits from a signal handler. */
 	clock_gettime(CLOCK_REALTIME, &deadline);
 	deadline.tv_sec++;
-	if (!exchanges.used || pthread_mutex_timedlock(&cm_mutex, &deadline))
+	if (LIST_EMPTY(&exchanges) || pthread_mutex_timedlock(&cm_mutex, &deadline))
 		return;
 	for (struct cm_id *id = id_from(0); id; id = id_from(id->number + 1)) {
 		if (id->protocol && id->peer.link == &mad_link) {
@@ -639,8 +722,9 @@ static __attribute__((destructor)) void say_goodbye(void)
 void mad_link_after_fork(void)
 {
 	early_after_fork();
-	abandon(exchanges.objects);
-	exchanges = (struct handles){ 0 };
+	abandon(LIST_FIRST(&exchanges));
+	LIST_INIT(&exchanges);
+	memset(buckets, 0, sizeof(buckets));
 	sweeper = (struct timer){ .expired = sweep };
 	sweep_due = 0;
 }

@@ -168,6 +168,14 @@ static void transmit(struct call *call, const uint8_t *bytes, size_t length)
 		capture_tcp_data(&own_capture, &call->flow, TCP_OURS, bytes, length);
 }
 
+static void show_handshake(struct call *call, enum tcp_side caller)
+{
+	if (!capture_is_on())
+		return;
+	tcp_flow_measure(&call->flow, call->socket);
+	capture_tcp_handshake(&own_capture, &call->flow, caller);
+}
+
 static void send_start(struct call *call)
 {
 	uint8_t frame[MPA_MAX_START];
@@ -282,8 +290,7 @@ static void connected(struct call *call)
 	} else if (error) {
 		give_up(call, error);
 	} else {
-		if (capture_is_on())
-			capture_tcp_handshake(&own_capture, &call->flow, TCP_OURS);
+		show_handshake(call, TCP_OURS);
 		send_start(call);
 		enter(call, AWAITING_REPLY);
 	}
@@ -377,8 +384,7 @@ static void accept_call(struct call *listener)
 	call->socket = fd;
 	call->flow.ends[TCP_THEIRS] = peer;
 	call->deadline = clock_now() + REQUEST_PATIENCE;
-	if (capture_is_on())
-		capture_tcp_handshake(&own_capture, &call->flow, TCP_THEIRS);
+	show_handshake(call, TCP_THEIRS);
 	enter(call, AWAITING_REQUEST);
 }
 
@@ -543,12 +549,10 @@ static void send_acceptance(struct call *call, const struct cm_message *reply,
 
 static int refuse_depth(struct call *call)
 {
+	const struct ddp_segment terminate = terminate_segment(TERMINATE_SMALL_IRD, NULL);
 	uint8_t fpdu[DDP_MAX_OVERHEAD];
 
-	ddp_encode(fpdu, &(struct ddp_segment){ .opcode = RDMAP_TERMINATE,
-						.last = true,
-						.msn = 1,
-						.cause = TERMINATE_SMALL_IRD });
+	ddp_encode(fpdu, &terminate);
 	transmit(call, fpdu, mpa_seal(fpdu));
 	tcp_reset_on_close(call->socket, false);
 	return diag_refuse(ENOMEM, RULE_LIMIT,
