@@ -11,6 +11,7 @@
 #include <net/ethernet.h>
 #include <netinet/ip.h>
 #include <netinet/ip6.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/file.h>
 #include <sys/param.h>
@@ -34,6 +35,11 @@ enum {
 	LINKTYPE_ERF = 197,
 	ERF_INFINIBAND = 21,
 	ERF_VARYING_LENGTH = 4,
+	ETHERTYPE_ROCE = 0x8915,
+	VCRC_BYTES = 2,
+	MAX_PARTS = 3,
+	MAX_PEERS = GROUP_MAX_MEMBERS,
+	PENDING_BYTES = 96 << 10, /* more than any one record */
 };
 
 enum interface {
@@ -80,7 +86,22 @@ struct file_header {
 };
 static_assert(sizeof(struct file_header) == 28 + 2 * 32, "pcapng's blocks have no holes");
 
-struct audience own_capture;
+/*
+ * A process keeps no descriptor of another's file, since its table may be full. Reaching one
+ * therefore takes a thread, so records are gathered, and written together.
+ */
+struct capture_peers {
+	unsigned int count;
+	struct {
+		process_id owner;
+		struct remote_file file;
+	} files[MAX_PEERS];
+	size_t used;
+	uint8_t pending[PENDING_BYTES];
+};
+
+struct descriptor capture_file;
+const struct capture_set own_capture;
 
 static struct interface_block describe_interface(uint16_t link_type)
 {
@@ -122,64 +143,92 @@ static int start_file(int fd)
 
 static int open_file(const char *path, int flags)
 {
-	const int fd = open(path, O_RDWR | O_CREAT | O_APPEND | O_CLOEXEC | O_NOCTTY | flags, 0666);
-	const int error = fd < 0 ? -errno : start_file(fd);
+	int error = descriptor_adopt(
+		&capture_file,
+		open(path, O_RDWR | O_CREAT | O_APPEND | O_CLOEXEC | O_NOCTTY | flags, 0666));
+	const int fd = error ?: descriptor_get(&capture_file);
 
-	if (error && fd >= 0)
-		close(fd);
-	return error ?: fd;
+	error = fd < 0 ? fd : start_file(fd);
+	if (fd >= 0)
+		descriptor_put(&capture_file);
+	if (error)
+		descriptor_close(&capture_file);
+	return error;
 }
 
 int capture_open(const char *path, bool afresh)
 {
-	const int error = crc_load();
-	const int fd = error ?: open_file(path, afresh ? O_TRUNC : 0);
+	int error = crc_load();
 
 	if (error)
 		return error;
-	if (fd < 0)
-		return diag_refuse(-fd, RULE_SETUP,
-				   "cannot capture to %s: %s; give --pcap a regular file", path,
-				   strerror(-fd));
-	own_capture.fds[0] = descriptor_set_aside(fd);
-	own_capture.inodes[0] = remote_file_of(own_capture.fds[0]).inode;
-	own_capture.count = 1;
-	return 0;
+	error = open_file(path, afresh ? O_TRUNC : 0);
+	if (!error)
+		return 0;
+	return diag_refuse(-error, RULE_SETUP,
+			   "cannot capture to %s: %s; give --pcap a regular file", path,
+			   strerror(-error));
 }
 
 void capture_announce(void)
 {
-	process_slot(process_self)->capture =
-		(struct remote_file){ own_capture.fds[0], own_capture.inodes[0] };
-	if (capture_is_on())
-		fabric->has_captures = true;
+	struct fabric_process *process = process_slot(process_self);
+
+	process->capture = (struct remote_file){ 0 };
+	if (!capture_is_on())
+		return;
+	process->capture = process_offer_file(&capture_file);
+	fabric->has_captures = true;
 }
 
-void audience_add(struct audience *audience, process_id process)
+static void report_loss(int error)
+{
+	static atomic_bool reported;
+
+	if (!atomic_exchange(&reported, true))
+		diag_warn(RULE_SETUP, "the capture loses packets: %s; %s", strerror(error),
+			  error == ENOSPC || error == EDQUOT || error == EFBIG
+				  ? "give --pcap more room"
+				  : "see `softhca doctor`");
+}
+
+static bool is_same_file(const struct remote_file *a, const struct remote_file *b)
+{
+	return a->inode == b->inode;
+}
+
+static bool set_has(const struct capture_set *set, const struct remote_file *file)
+{
+	if (capture_is_on() && file->inode == capture_file.inode)
+		return true;
+	for (unsigned int i = 0; set->peers && i < set->peers->count; i++) {
+		if (is_same_file(&set->peers->files[i].file, file))
+			return true;
+	}
+	return false;
+}
+
+void capture_set_add(struct capture_set *set, process_id process)
 {
 	const struct remote_file file = process_slot(process)->capture;
 	const int saved_errno = errno;
-	int fd;
+	struct capture_peers *peers = set->peers;
 
-	if (!process || !file.inode || audience->count == MAX_AUDIENCE)
+	if (!process || !file.inode || set_has(set, &file))
 		return;
-	for (unsigned int i = 0; i < audience->count; i++) {
-		if (audience->inodes[i] == file.inode)
-			return;
+	/* A doorbell may be running on a small signal stack. */
+	if (!peers && !crc_load()) {
+		peers = set->peers = malloc(sizeof(*peers));
+		if (peers)
+			peers->count = peers->used = 0;
+		else
+			report_loss(ENOMEM);
 	}
-	fd = crc_load() ?: process_open_file(process, &file);
-	if (fd >= 0) {
-		fcntl(fd, F_SETFL, O_APPEND);
-		audience->inodes[audience->count] = file.inode;
-		audience->fds[audience->count++] = fd;
+	if (peers && peers->count < MAX_PEERS) {
+		peers->files[peers->count].owner = process;
+		peers->files[peers->count++].file = file;
 	}
 	errno = saved_errno;
-}
-
-void audience_close(const struct audience *audience)
-{
-	for (unsigned int i = own_capture.count; i < audience->count; i++)
-		syscall(SYS_close, audience->fds[i]);
 }
 
 static size_t total_length(const struct iovec *parts, unsigned int count)
@@ -191,17 +240,75 @@ static size_t total_length(const struct iovec *parts, unsigned int count)
 	return length;
 }
 
-static void append(int fd, const struct iovec *record, unsigned int count)
+static int append(int fd, const struct iovec *parts, unsigned int count)
 {
-	static atomic_bool reported;
-	const long written = syscall(SYS_writev, fd, record, count);
+	const long written = syscall(SYS_writev, fd, parts, count);
 
-	if (written != (long)total_length(record, count) && !atomic_exchange(&reported, true))
-		diag_warn(RULE_SETUP, "the capture loses packets: %s; give --pcap more room",
-			  strerror(written < 0 ? errno : ENOSPC));
+	if (written < 0)
+		return -errno;
+	return (size_t)written == total_length(parts, count) ? 0 : -ENOSPC;
 }
 
-static void record_packet(const struct audience *audience, enum interface interface,
+static int append_pending(int fd, void *argument)
+{
+	struct capture_peers *peers = argument;
+
+	if (syscall(SYS_fcntl, fd, F_SETFL, O_APPEND))
+		return -errno;
+	return append(fd, &(struct iovec){ peers->pending, peers->used }, 1);
+}
+
+/* A peer that has gone, or has lost its file, wants no more. */
+static void flush_peers(struct capture_peers *peers)
+{
+	for (unsigned int i = 0; i < peers->count && peers->used; i++) {
+		const process_id owner = peers->files[i].owner;
+		const int error =
+			process_use_file(owner, &peers->files[i].file, append_pending, peers);
+
+		if (error && error != -ESTALE && error != -ENOENT && process_is_alive(owner))
+			report_loss(-error);
+	}
+	peers->used = 0;
+}
+
+void capture_set_close(struct capture_set *set)
+{
+	const int saved_errno = errno;
+
+	if (set->peers)
+		flush_peers(set->peers);
+	free(set->peers);
+	set->peers = NULL;
+	errno = saved_errno;
+}
+
+static void append_for_peers(struct capture_peers *peers, const struct iovec *parts,
+			     unsigned int count)
+{
+	if (peers->used + total_length(parts, count) > sizeof(peers->pending))
+		flush_peers(peers);
+	for (unsigned int i = 0; i < count; i++) {
+		if (parts[i].iov_len)
+			memcpy(peers->pending + peers->used, parts[i].iov_base, parts[i].iov_len);
+		peers->used += parts[i].iov_len;
+	}
+}
+
+static void append_own(const struct iovec *parts, unsigned int count)
+{
+	const int fd = descriptor_get(&capture_file);
+	int error;
+
+	if (fd < 0)
+		return;
+	error = append(fd, parts, count);
+	descriptor_put(&capture_file);
+	if (error)
+		report_loss(-error);
+}
+
+static void record_packet(const struct capture_set *set, enum interface interface,
 			  struct iovec link_header, const struct iovec *parts, unsigned int count)
 {
 	const uint32_t length = link_header.iov_len + total_length(parts, count);
@@ -213,7 +320,7 @@ static void record_packet(const struct audience *audience, enum interface interf
 				      .captured = length,
 				      .length = length };
 	uint32_t tail[2] = { 0, block.size };
-	struct iovec record[CAPTURE_MAX_PARTS + 3] = { { &block, sizeof(block) }, link_header };
+	struct iovec record[MAX_PARTS + 3] = { { &block, sizeof(block) }, link_header };
 	struct timespec now;
 	uint64_t time;
 
@@ -223,13 +330,15 @@ static void record_packet(const struct audience *audience, enum interface interf
 	block.time_low = time;
 	memcpy(&record[2], parts, count * sizeof(*parts));
 	record[2 + count] = (struct iovec){ (uint8_t *)tail + 4 - padding, padding + 4 };
-	for (unsigned int i = 0; i < audience->count; i++)
-		append(audience->fds[i], record, count + 3);
+	if (capture_is_on())
+		append_own(record, count + 3);
+	if (set->peers)
+		append_for_peers(set->peers, record, count + 3);
 	errno = saved_errno;
 }
 
-void capture_infiniband(const struct audience *audience, const struct iovec *parts,
-			unsigned int count)
+static void record_infiniband(const struct capture_set *set, const struct iovec *parts,
+			      unsigned int count)
 {
 	const size_t length = total_length(parts, count);
 	struct erf_header header = { .type = ERF_INFINIBAND,
@@ -240,13 +349,13 @@ void capture_infiniband(const struct audience *audience, const struct iovec *par
 
 	clock_gettime(CLOCK_REALTIME, &now);
 	header.time = htole64((uint64_t)now.tv_sec << 32 | ((uint64_t)now.tv_nsec << 32) / SECOND);
-	record_packet(audience, INTERFACE_INFINIBAND, (struct iovec){ &header, sizeof(header) },
-		      parts, count);
+	record_packet(set, INTERFACE_INFINIBAND, (struct iovec){ &header, sizeof(header) }, parts,
+		      count);
 }
 
 /* A socket does not show MAC addresses, so each is made of the end of the IP address. */
-void capture_ethernet(const struct audience *audience, uint16_t type, const struct iovec *parts,
-		      unsigned int count)
+static void record_ethernet(const struct capture_set *set, uint16_t type, const struct iovec *parts,
+			    unsigned int count)
 {
 	const bool is_ipv4 = type == ETHERTYPE_IP;
 	const size_t address_size = is_ipv4 ? sizeof(struct in_addr) : sizeof(struct in6_addr);
@@ -258,6 +367,28 @@ void capture_ethernet(const struct audience *audience, uint16_t type, const stru
 
 	memcpy(header.ether_dhost + 2, end - 4, 4);
 	memcpy(header.ether_shost + 2, end - address_size - 4, 4);
-	record_packet(audience, INTERFACE_ETHERNET, (struct iovec){ &header, sizeof(header) },
-		      parts, count);
+	record_packet(set, INTERFACE_ETHERNET, (struct iovec){ &header, sizeof(header) }, parts,
+		      count);
+}
+
+void capture_ipv4(const struct capture_set *set, const struct iovec *parts, unsigned int count)
+{
+	record_ethernet(set, ETHERTYPE_IP, parts, count);
+}
+
+void capture_packet(const struct capture_set *set, const struct network_path *path, uint8_t *packet,
+		    size_t size)
+{
+	static const uint16_t ether_types[] = { [NETWORK_ROCE_V1] = ETHERTYPE_ROCE,
+						[NETWORK_ROCE_IPV4] = ETHERTYPE_IP,
+						[NETWORK_ROCE_IPV6] = ETHERTYPE_IPV6 };
+	uint8_t headers[NETWORK_MAX_HEADERS], vcrc[VCRC_BYTES] = { 0 };
+	const struct iovec parts[] = { { headers, network_encode(headers, path, packet, size) },
+				       { packet, size },
+				       { vcrc, sizeof(vcrc) } };
+
+	if (ether_types[path->kind])
+		record_ethernet(set, ether_types[path->kind], parts, 2);
+	else
+		record_infiniband(set, parts, ARRAY_SIZE(parts));
 }

@@ -1,78 +1,59 @@
 // SPDX-License-Identifier: MIT
 /*
- * Capture files. Each packet is one append, so any thread of any process may add one with any lock
- * held. All of these keep errno, and none is a cancellation point.
+ * Capture files. Whole packets are appended, so any thread of any process may add some with any
+ * lock held. All of these keep errno, and none is a cancellation point.
  */
 #pragma once
 
-#include <net/ethernet.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <sys/uio.h>
 
-#include "simulator/fabric/fabric.h"
-
-enum {
-	CAPTURE_MAX_PARTS = 6,
-	MAX_AUDIENCE = 1 + GROUP_MAX_MEMBERS,
-};
-
-/* The files that are to show a packet. */
-struct audience {
-	unsigned int count;
-	int fds[MAX_AUDIENCE];
-	uint64_t inodes[MAX_AUDIENCE];
-};
-
-/* This process's file, if it has one. */
-extern struct audience own_capture;
+#include "simulator/runtime/descriptor.h"
+#include "simulator/wire/network.h"
 
 /* Makes the file this process's own, before it has a device. Failures have been reported. */
 int capture_open(const char *path, bool afresh);
 
+extern struct descriptor capture_file;
+
 static inline bool capture_is_on(void)
 {
-	return own_capture.count;
+	return descriptor_is_open(&capture_file);
 }
 
 /* Tells the fabric of this process's file, or that it has none, before it has any QP or id. */
 void capture_announce(void);
 
 /*
- * Local traffic is written by the process that carries it, to the files of all who take part.
- * An audience starts as a copy of own_capture.
+ * The files that are to show some packets. Zeroed, it is this process's alone. Local traffic is
+ * written by the process that carries it, to the files of all who take part.
  */
-void audience_add(struct audience *audience, process_id process);
-void audience_close(const struct audience *audience);
-
-/* A packet from its LRH to its VCRC. */
-void capture_infiniband(const struct audience *audience, const struct iovec *parts,
-			unsigned int count);
-
-/* What follows an Ethernet header of that type. The first part is an IP header, or a GRH. */
-void capture_ethernet(const struct audience *audience, uint16_t type, const struct iovec *parts,
-		      unsigned int count);
-
-static inline void capture_ip_packet(const struct iovec *parts, unsigned int count)
-{
-	capture_ethernet(&own_capture, ETHERTYPE_IP, parts, count);
-}
-
-/* Where a packet with InfiniBand's transport headers goes. */
-struct capture_path {
-	const struct fabric_port *port; /* at either end */
-	bool is_global;
-	bool over_udp;
-	uint16_t slid, dlid;
-	uint8_t sl;
-	uint32_t source_qpn;
-	union ibv_gid sgid;
-	struct ibv_global_route route;
+struct capture_set {
+	struct capture_peers *peers;
 };
 
-/* Adds the ICRC to a packet from roce_encode(), and the headers that its link puts before it. */
-void capture_transport(const struct audience *audience, const struct capture_path *path,
-		       uint8_t *packet, size_t size);
+/* For what passes a socket. Nothing is added to it, so all threads may share it. */
+extern const struct capture_set own_capture;
+
+/* Adds the process's file, if it has one that is not in the set. */
+void capture_set_add(struct capture_set *set, process_id process);
+/* The peers' files may lack their packets until this has been called. */
+void capture_set_close(struct capture_set *set);
+
+static inline bool capture_set_is_empty(const struct capture_set *set)
+{
+	return !set->peers && !capture_is_on();
+}
+
+/* Seals a packet from roce_encode(), and shows it with the headers that its path puts before it. */
+void capture_packet(const struct capture_set *set, const struct network_path *path, uint8_t *packet,
+		    size_t size);
+
+/* The first of at most three parts starts with the IPv4 header. */
+void capture_ipv4(const struct capture_set *set, const struct iovec *parts, unsigned int count);
+
+/* capture_tcp.c */
 
 enum tcp_side {
 	TCP_OURS,
@@ -91,12 +72,12 @@ void tcp_flow_measure(struct tcp_flow *flow, int socket);
 /* The most data in one segment. Unless it has been measured, that of a simulated Ethernet. */
 uint32_t tcp_flow_mss(const struct tcp_flow *flow);
 
-void capture_tcp_handshake(const struct audience *audience, struct tcp_flow *flow,
+void capture_tcp_handshake(const struct capture_set *set, struct tcp_flow *flow,
 			   enum tcp_side caller);
-void capture_tcp_refusal(const struct audience *audience, struct tcp_flow *flow,
+void capture_tcp_refusal(const struct capture_set *set, struct tcp_flow *flow,
 			 enum tcp_side caller);
-void capture_tcp_data(const struct audience *audience, struct tcp_flow *flow, enum tcp_side from,
+void capture_tcp_data(const struct capture_set *set, struct tcp_flow *flow, enum tcp_side from,
 		      const uint8_t *bytes, size_t length);
 /* The flag is TH_FIN or TH_RST. */
-void capture_tcp_end(const struct audience *audience, struct tcp_flow *flow, enum tcp_side from,
+void capture_tcp_end(const struct capture_set *set, struct tcp_flow *flow, enum tcp_side from,
 		     uint8_t flag);

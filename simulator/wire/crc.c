@@ -6,6 +6,7 @@
 #include <errno.h>
 #include <isa-l/crc.h>
 #include <pthread.h>
+#include <string.h>
 
 #include "simulator/observe/report/diag.h"
 
@@ -43,4 +44,16 @@ uint32_t crc_32(uint32_t crc, const void *bytes, size_t length)
 uint32_t crc_32c(uint32_t crc, const void *bytes, size_t length)
 {
 	return ~castagnoli((unsigned char *)bytes, (int)length, ~crc);
+}
+
+uint16_t internet_sum(uint32_t sum, const void *bytes, size_t length)
+{
+	for (size_t i = 0; i < length; i += sizeof(uint16_t)) {
+		uint16_t word;
+
+		memcpy(&word, (const uint8_t *)bytes + i, sizeof(word));
+		sum += word;
+	}
+	sum = (sum & 0xffff) + (sum >> 16);
+	return sum + (sum >> 16);
 }

@@ -1,11 +1,11 @@
 // SPDX-License-Identifier: MIT
-/* The two CRCs of the wire, from ISA-L, which only a process that handles packets loads. */
+/* The wire's checksums. The CRCs are ISA-L's, which only a process that handles packets loads. */
 #pragma once
 
 #include <stddef.h>
 #include <stdint.h>
 
-/* Must have succeeded before the others are called. Any thread may call it, more than once. */
+/* Must have succeeded before a CRC is taken. Any thread may call it, more than once. */
 int crc_load(void);
 
 /*
@@ -14,3 +14,6 @@ int crc_load(void);
  */
 uint32_t crc_32(uint32_t crc, const void *bytes, size_t length);
 uint32_t crc_32c(uint32_t crc, const void *bytes, size_t length);
+
+/* Adds whole 16-bit words to a one's complement sum, whose complement is IP's checksum. */
+uint16_t internet_sum(uint32_t sum, const void *bytes, size_t length);

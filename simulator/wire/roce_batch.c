@@ -31,7 +31,7 @@ void roce_capture(const uint8_t *bytes, size_t size, const struct roce_envelope 
 	if (likely(!capture_is_on()))
 		return;
 	roce_encode_envelope(headers, envelope, size);
-	capture_ip_packet(parts, ARRAY_SIZE(parts));
+	capture_ipv4(&own_capture, parts, ARRAY_SIZE(parts));
 }
 
 void roce_batch_begin(struct roce_batch *batch, struct in_addr destination, uint8_t tos,
@@ -40,7 +40,7 @@ void roce_batch_begin(struct roce_batch *batch, struct in_addr destination, uint
 	batch->envelope = roce_socket_envelope();
 	batch->envelope.destination = destination;
 	batch->envelope.tos = tos;
-	batch->envelope.ttl = ttl ?: IPDEFTTL;
+	batch->envelope.ttl = roce_ttl(ttl);
 	batch->error = 0;
 }
 

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* RoCEv2's invariant CRC, and the IPv4 and UDP headers that go into it. */
+/* The invariant CRC, and the IPv4 and UDP headers that go into it. */
 #include <assert.h>
 #include <netinet/ip.h>
 #include <netinet/udp.h>
@@ -24,13 +24,11 @@ struct headers {
 };
 static_assert(sizeof(struct headers) == ROCE_ENVELOPE_BYTES, "IPv4 and UDP");
 
-/* What the CRC starts with. The fields that routers change are all ones. */
-struct invariant_start {
+struct invariant_headers {
 	uint8_t lrh[8];
 	struct headers headers;
-	uint8_t bth[ROCE_BTH_BYTES];
 };
-static_assert(sizeof(struct invariant_start) == 48, "no padding");
+static_assert(sizeof(struct invariant_headers) == 36, "no padding");
 
 static struct headers headers_for(const struct roce_envelope *envelope, size_t size)
 {
@@ -55,35 +53,46 @@ void roce_encode_envelope(uint8_t bytes[ROCE_ENVELOPE_BYTES], const struct roce_
 			  size_t size)
 {
 	struct headers headers = headers_for(envelope, size);
-	uint16_t words[sizeof(headers.ip) / 2];
-	uint32_t sum = 0;
 
-	memcpy(words, &headers.ip, sizeof(words));
-	for (size_t i = 0; i < sizeof(words) / sizeof(words[0]); i++)
-		sum += words[i];
-	sum = (sum & 0xffff) + (sum >> 16);
-	headers.ip.check = ~(sum + (sum >> 16));
+	headers.ip.check = ~internet_sum(0, &headers.ip, sizeof(headers.ip));
 	memcpy(bytes, &headers, sizeof(headers));
 }
 
-static uint32_t icrc(const uint8_t *bytes, size_t size, const struct roce_envelope *envelope)
+/* The fields that routers change are all ones. */
+static struct invariant_headers invariant_of(const struct roce_envelope *envelope, size_t size)
 {
-	struct invariant_start start = { .headers = headers_for(envelope, size) };
+	struct invariant_headers start = { .headers = headers_for(envelope, size) };
 
 	memset(start.lrh, 0xff, sizeof(start.lrh));
 	start.headers.ip.tos = start.headers.ip.ttl = 0xff;
 	start.headers.ip.check = start.headers.udp.check = 0xffff;
-	memcpy(start.bth, bytes, sizeof(start.bth));
-	start.bth[BTH_CONGESTION_BYTE] = 0xff;
-	return crc_32(crc_32(0, &start, sizeof(start)), bytes + ROCE_BTH_BYTES,
+	return start;
+}
+
+static inline uint32_t icrc(const uint8_t *bytes, size_t size, const void *invariant,
+			    size_t invariant_size)
+{
+	uint8_t start[NETWORK_MAX_HEADERS + ROCE_BTH_BYTES];
+
+	memcpy(start, invariant, invariant_size);
+	memcpy(start + invariant_size, bytes, ROCE_BTH_BYTES);
+	start[invariant_size + BTH_CONGESTION_BYTE] = 0xff;
+	return crc_32(crc_32(0, start, invariant_size + ROCE_BTH_BYTES), bytes + ROCE_BTH_BYTES,
 		      size - ROCE_BTH_BYTES - ROCE_ICRC_BYTES);
+}
+
+void icrc_seal(uint8_t *bytes, size_t size, const void *invariant, size_t invariant_size)
+{
+	const __le32 crc = htole32(icrc(bytes, size, invariant, invariant_size));
+
+	memcpy(bytes + size - sizeof(crc), &crc, sizeof(crc));
 }
 
 void roce_seal(uint8_t *bytes, size_t size, const struct roce_envelope *envelope)
 {
-	const __le32 crc = htole32(icrc(bytes, size, envelope));
+	const struct invariant_headers invariant = invariant_of(envelope, size);
 
-	memcpy(bytes + size - sizeof(crc), &crc, sizeof(crc));
+	icrc_seal(bytes, size, &invariant, sizeof(invariant));
 }
 
 static uint32_t multiply(uint32_t a, uint32_t b)
@@ -122,11 +131,12 @@ static uint32_t rewinder(size_t size)
  */
 bool roce_verify(const uint8_t *bytes, size_t size, struct roce_envelope *envelope)
 {
+	const struct invariant_headers invariant = invariant_of(envelope, size);
 	uint32_t error;
 	__le32 crc;
 
 	memcpy(&crc, bytes + size - sizeof(crc), sizeof(crc));
-	error = le32toh(crc) ^ icrc(bytes, size, envelope);
+	error = le32toh(crc) ^ icrc(bytes, size, &invariant, sizeof(invariant));
 	if (!error)
 		return true;
 	error = multiply(error, rewinder(size));

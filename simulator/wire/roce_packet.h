@@ -8,6 +8,7 @@
 #include <infiniband/verbs.h>
 #include <linux/types.h>
 #include <netinet/in.h>
+#include <netinet/ip.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -19,6 +20,7 @@ enum {
 	MAD_PAYLOAD = 256,
 	ROCE_UDP_PORT = 4791,
 	ROCE_ENVELOPE_BYTES = 28, /* IPv4 and UDP */
+	NETWORK_MAX_HEADERS = 56, /* an LRH, a GRH and UDP, as the ICRC sees them */
 	ROCE_BTH_BYTES = 12,
 	ROCE_ICRC_BYTES = 4,
 	ROCE_MAX_HEADERS = 44,
@@ -128,6 +130,12 @@ struct roce_envelope {
 	uint8_t tos, ttl;
 };
 
+/* A hop limit of 0 stands for the usual one. */
+static inline uint8_t roce_ttl(uint8_t hop_limit)
+{
+	return hop_limit ?: IPDEFTTL;
+}
+
 /* Returns a set of enum roce_trait, or 0 if there is no such opcode. */
 unsigned int roce_traits(uint8_t opcode);
 
@@ -144,7 +152,12 @@ size_t roce_packet_size(const struct roce_packet *packet);
 /* Writes the headers and the padding. Returns where the caller puts the payload before sealing. */
 uint8_t *roce_encode(uint8_t *bytes, const struct roce_packet *packet);
 
-/* Writes the ICRC into the last bytes of an encoded packet. */
+/*
+ * Writes the ICRC into the last bytes of an encoded packet. It covers the headers from the LRH on,
+ * with ones in the fields that may change on the way.
+ */
+void icrc_seal(uint8_t *bytes, size_t size, const void *invariant, size_t invariant_size);
+/* The same over IPv4. */
 void roce_seal(uint8_t *bytes, size_t size, const struct roce_envelope *envelope);
 
 /* The headers before a packet of that size, with the IP checksum and without a UDP one. */

@@ -13,7 +13,7 @@ enum {
 };
 
 /* The close of a connection is the transport's to show, since it knows the sequence numbers. */
-static void show_frame(const struct audience *audience, const struct cm_message *message)
+static void show_frame(const struct capture_set *set, const struct cm_message *message)
 {
 	const struct cm_request *request = &message->request;
 	struct tcp_flow flow = { .ends = { request->source.ipv4, request->destination.ipv4 } };
@@ -27,23 +27,22 @@ static void show_frame(const struct audience *audience, const struct cm_message 
 	if (message->type == MESSAGE_CLOSE || message->type == MESSAGE_RESET)
 		return;
 	if (start.rejects && !message->from) {
-		capture_tcp_refusal(audience, &flow, TCP_THEIRS);
+		capture_tcp_refusal(set, &flow, TCP_THEIRS);
 		return;
 	}
 	if (start.is_reply) {
 		flow.sent[TCP_OURS] = 1;
 		flow.sent[TCP_THEIRS] = mpa_sequence_after(&request->theirs);
 	} else {
-		capture_tcp_handshake(audience, &flow, TCP_OURS);
+		capture_tcp_handshake(set, &flow, TCP_OURS);
 	}
-	capture_tcp_data(audience, &flow, TCP_OURS, frame, mpa_start_encode(frame, &start));
+	capture_tcp_data(set, &flow, TCP_OURS, frame, mpa_start_encode(frame, &start));
 }
 
-static void show_mad(const struct audience *audience, const struct fabric_port *port,
+static void show_mad(const struct capture_set *set, const struct fabric_port *port,
 		     const struct cm_message *message)
 {
 	const struct cm_request *request = &message->request;
-	const bool is_roce = port->link == LINK_ROCE;
 	const struct roce_packet packet = gsi_packet();
 	const struct mad mad = {
 		.message = *message,
@@ -57,9 +56,7 @@ static void show_mad(const struct audience *audience, const struct fabric_port *
 							  : MAD_ABOUT_OTHER,
 		.datagram = request->qp_type == IBV_QPT_UD,
 	};
-	struct capture_path path = { .port = port,
-				     .is_global = is_roce,
-				     .over_udp = is_roce,
+	struct network_path path = { .kind = NETWORK_IB_LOCAL,
 				     .slid = port->lid,
 				     .dlid = fabric_port(request->destination_port)->lid,
 				     .source_qpn = GSI_QPN,
@@ -68,22 +65,25 @@ static void show_mad(const struct audience *audience, const struct fabric_port *
 
 	memcpy(&path.sgid, request->path.sgid, sizeof(path.sgid));
 	memcpy(&path.route.dgid, request->path.dgid, sizeof(path.route.dgid));
+	if (port->link == LINK_ROCE)
+		path.kind = network_roce_v2(&path.sgid);
 	mad_encode(roce_encode(bytes, &packet), &mad);
-	capture_transport(audience, &path, bytes, roce_packet_size(&packet));
+	capture_packet(set, &path, bytes, roce_packet_size(&packet));
 }
 
 void cm_capture(process_id addressee, const struct cm_message *message)
 {
 	const struct fabric_port *port = fabric_port(message->request.source_port);
-	struct audience audience;
+	struct capture_set set = { 0 };
 
 	if (!fabric->has_captures || !port || !fabric_port(message->request.destination_port))
 		return;
-	audience = own_capture;
-	audience_add(&audience, addressee);
-	if (audience.count && port->link == LINK_IWARP)
-		show_frame(&audience, message);
-	else if (audience.count)
-		show_mad(&audience, port, message);
-	audience_close(&audience);
+	capture_set_add(&set, addressee);
+	if (capture_set_is_empty(&set))
+		return;
+	if (port->link == LINK_IWARP)
+		show_frame(&set, message);
+	else
+		show_mad(&set, port, message);
+	capture_set_close(&set);
 }

@@ -22,7 +22,7 @@ struct recording {
 	uint32_t peer_qpn;
 	/* No lane of it is held, so what it shows may be a moment old. Its qp is NULL if gone. */
 	struct target peer;
-	struct audience audience;
+	struct capture_set files;
 	uint8_t *packet;
 };
 
@@ -32,7 +32,7 @@ static void find_peer(struct recording *recording, const struct fabric_port *por
 	const process_id owner = qp_number_owner(port_adapter(port), recording->peer_qpn, &index);
 	struct space *space = space_of(owner);
 
-	audience_add(&recording->audience, owner);
+	capture_set_add(&recording->files, owner);
 	if (space && tables_of(space)->qps[index].number == recording->peer_qpn)
 		recording->peer = (struct target){ space, &tables_of(space)->qps[index], 0 };
 }
@@ -45,7 +45,7 @@ static void find_members(struct recording *recording)
 		if (memcmp(&group->gid, &recording->path->grh.dgid, sizeof(group->gid)) != 0)
 			continue;
 		for (unsigned int k = 0; k < GROUP_MAX_MEMBERS; k++)
-			audience_add(&recording->audience, group->members[k].owner);
+			capture_set_add(&recording->files, group->members[k].owner);
 	}
 }
 
@@ -62,7 +62,6 @@ static bool recording_open(struct recording *recording, struct qp *qp,
 		.port = &qp->context->adapter->ports[state->attr.port_num - 1],
 		.path = datagram ? &request->datagram.path : &state->attr.ah_attr,
 		.peer_qpn = datagram ? request->datagram.qpn : state->attr.dest_qp_num,
-		.audience = own_capture,
 	};
 	destination = is_iwarp(qp) ? fabric_port(state->iwarp_peer_port)
 				   : path_destination(recording->port, recording->path);
@@ -73,67 +72,47 @@ static bool recording_open(struct recording *recording, struct qp *qp,
 	else if (recording->port->on_wire)
 		return false;
 	/* A doorbell may be running on a small signal stack. */
-	recording->packet =
-		recording->audience.count && recording->port->up ? malloc(PACKET_ROOM) : NULL;
+	recording->packet = !capture_set_is_empty(&recording->files) && recording->port->up
+				    ? malloc(PACKET_ROOM)
+				    : NULL;
 	if (!recording->packet)
-		audience_close(&recording->audience);
+		capture_set_close(&recording->files);
 	return recording->packet;
 }
 
 static void recording_close(struct recording *recording)
 {
 	free(recording->packet);
-	audience_close(&recording->audience);
+	capture_set_close(&recording->files);
 }
 
 /* InfiniBand and RoCE */
 
-static struct capture_path path_out(const struct recording *recording)
+static struct network_path path_out(const struct recording *recording)
 {
-	const struct ibv_ah_attr *path = recording->path;
-	struct capture_path out = {
-		.port = recording->port,
-		.is_global = path->is_global,
-		.over_udp = recording->port->link == LINK_ROCE &&
-			    port_gid_type(recording->port, path->grh.sgid_index) ==
-				    IBV_GID_TYPE_ROCE_V2,
-		.slid = recording->port->lid,
-		.dlid = path->dlid,
-		.sl = path->sl,
-		.source_qpn = recording->qp->state->number,
-		.route = path->grh,
-	};
-
-	port_gid(recording->port, path->grh.sgid_index, &out.sgid);
-	return out;
+	return network_path_of(recording->port, recording->qp->state->number, recording->path);
 }
 
-static struct capture_path path_back(const struct recording *recording)
+static struct network_path path_back(const struct recording *recording)
 {
-	const struct capture_path out = path_out(recording);
-	struct capture_path back = out;
+	const struct network_path out = path_out(recording);
 
-	back.slid = out.dlid;
-	back.dlid = out.slid;
-	back.source_qpn = recording->peer_qpn;
-	back.sgid = out.route.dgid;
-	back.route.dgid = out.sgid;
-	return back;
+	return network_path_back(&out, recording->peer_qpn);
 }
 
-static void show_packet(const struct recording *recording, const struct capture_path *path,
+static void show_packet(const struct recording *recording, const struct network_path *path,
 			const struct roce_packet *packet, const struct dma_list *data,
 			uint64_t offset)
 {
 	if (dma_read(roce_encode(recording->packet, packet), data, offset, packet->length) ==
 	    DMA_DONE)
-		capture_transport(&recording->audience, path, recording->packet,
-				  roce_packet_size(packet));
+		capture_packet(&recording->files, path, recording->packet,
+			       roce_packet_size(packet));
 }
 
 static void show_request_packets(const struct recording *recording, const struct message *message)
 {
-	const struct capture_path path = path_out(recording);
+	const struct network_path path = path_out(recording);
 	const uint32_t packets = is_fetch(message->header) ? 1 : message->packets;
 	struct packet_sender sender = packet_sender_of(recording->qp->state);
 
@@ -178,7 +157,7 @@ static void show_answer_packets(const struct recording *recording, const struct 
 				const struct reply *reply)
 {
 	const struct packet_sender sender = responder_of(recording);
-	const struct capture_path path = path_back(recording);
+	const struct network_path path = path_back(recording);
 	struct roce_packet packet;
 
 	if (reply->verdict != ACCEPTED || message->header->operation != OP_READ) {
@@ -214,9 +193,9 @@ static void show_tcp(const struct recording *recording, enum tcp_side from, uint
 	if (!sender)
 		return;
 	if (flag)
-		capture_tcp_end(&recording->audience, sender, TCP_OURS, flag);
+		capture_tcp_end(&recording->files, sender, TCP_OURS, flag);
 	else
-		capture_tcp_data(&recording->audience, sender, TCP_OURS, recording->packet,
+		capture_tcp_data(&recording->files, sender, TCP_OURS, recording->packet,
 				 mpa_seal(recording->packet));
 	if (receiver)
 		receiver->sent[TCP_THEIRS] = sender->sent[TCP_OURS];
