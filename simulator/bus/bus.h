@@ -3,7 +3,15 @@
 #pragma once
 
 #include "doorbell/kick.h"
-#include "simulator/kernel/kernel.h"
+#include "simulator/hca/hca.h"
+
+/* What the kernel tells the bus that delivers a context's doorbells. */
+struct bus_ops {
+	/* Before each command: the provider may have mapped a register page since the last one. */
+	void (*before_command)(struct hca_context *context, ino_t inode);
+	/* The context is going away, and no store may reach it from now on. */
+	void (*context_closed)(struct hca_context *context);
+};
 
 #if defined(__x86_64__) || defined(__aarch64__)
 #define TRAP_BUS_SUPPORTED 1

@@ -10,73 +10,96 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "simulator/fabric/process_files.h"
 #include "simulator/observe/report/memcheck.h"
+#include "simulator/runtime/service.h"
 
 process_id process_self;
 
-static void add_traffic(struct traffic *sum, const struct fabric_process *process,
-			unsigned int port)
+static void add_traffic(struct traffic *sum, const struct traffic *part)
 {
-	for (unsigned int lane = 0; lane < 2 * LANES; lane++) {
-		const struct traffic *part = &process->traffic[lane][port];
+	__atomic_add_fetch(&sum->xmit_bytes, __atomic_load_n(&part->xmit_bytes, __ATOMIC_RELAXED),
+			   __ATOMIC_RELAXED);
+	__atomic_add_fetch(&sum->xmit_packets,
+			   __atomic_load_n(&part->xmit_packets, __ATOMIC_RELAXED),
+			   __ATOMIC_RELAXED);
+	__atomic_add_fetch(&sum->rcv_bytes, __atomic_load_n(&part->rcv_bytes, __ATOMIC_RELAXED),
+			   __ATOMIC_RELAXED);
+	__atomic_add_fetch(&sum->rcv_packets, __atomic_load_n(&part->rcv_packets, __ATOMIC_RELAXED),
+			   __ATOMIC_RELAXED);
+}
 
-		sum->xmit_bytes += __atomic_load_n(&part->xmit_bytes, __ATOMIC_RELAXED);
-		sum->xmit_packets += __atomic_load_n(&part->xmit_packets, __ATOMIC_RELAXED);
-		sum->rcv_bytes += __atomic_load_n(&part->rcv_bytes, __ATOMIC_RELAXED);
-		sum->rcv_packets += __atomic_load_n(&part->rcv_packets, __ATOMIC_RELAXED);
-	}
+static void add_rows(struct traffic *sum, const struct fabric_process *process, unsigned int port)
+{
+	for (size_t row = 0; row < ARRAY_SIZE(process->traffic); row++)
+		add_traffic(sum, &process->traffic[row][port]);
 }
 
 struct traffic port_traffic(const struct fabric_port *port)
 {
-	struct traffic sum;
+	struct traffic sum = { 0 };
 
-	fabric_lock_mutex();
-	sum = port->departed;
+	add_traffic(&sum, &port->departed);
 	for (unsigned int slot = 0; slot < fabric->process_count; slot++) {
-		if (fabric->processes[slot].host == port->host)
-			add_traffic(&sum, &fabric->processes[slot], port_index_in_host(port));
+		if (process_slot(slot)->host == port->host)
+			add_rows(&sum, process_slot(slot), port_index_in_host(port));
 	}
-	fabric_unlock_mutex();
 	return sum;
 }
 
-/* Hands a departed process's counts to its ports. */
-static void clear_slot(struct fabric_process *process)
+/* A reader can miss the counts on their way to the ports, so only a full table comes to this. */
+static void change_host(struct fabric_process *process, unsigned int host)
 {
-	const unsigned int host = process->host;
+	const unsigned int old = atomic_exchange(&process->host, 0);
 
-	process->host = 0;
-	process->subject = (struct fault_subject){ 0 };
-	process->wire_place = 0;
-	for (unsigned int k = 0; host && k < HOST_MAX_PORTS; k++) {
-		struct fabric_port *port = fabric_port(host * HOST_MAX_PORTS + k);
+	for (unsigned int k = 0; old && k < HOST_MAX_PORTS; k++) {
+		struct fabric_port *port = fabric_port(old * HOST_MAX_PORTS + k);
 
 		if (port)
-			add_traffic(&port->departed, process, k);
+			add_rows(&port->departed, process, k);
 	}
 	memset(process->traffic, 0, sizeof(process->traffic));
+	process->host = host;
 }
 
-static int find_slot(void)
+static bool claim(struct fabric_process *process)
 {
-	const unsigned int count = fabric->process_count;
+	pthread_mutex_t model;
 	int error;
 
-	for (unsigned int slot = 0; slot < count; slot++) {
-		if (!process_is_running(&fabric->processes[slot]))
+	/* A zeroed mutex lacks only its kind, which any number of processes may store at once. */
+	robust_mutex_init(&model);
+	__atomic_store_n(&process->claim.__data.__kind, model.__data.__kind, __ATOMIC_SEQ_CST);
+	error = pthread_mutex_trylock(&process->claim);
+	if (error == EOWNERDEAD)
+		error = pthread_mutex_consistent(&process->claim);
+	return !error;
+}
+
+static bool suits(const struct fabric_process *process, unsigned int host)
+{
+	return !process->host || process->host == host;
+}
+
+static int claim_slot(unsigned int host)
+{
+	for (unsigned int slot = 0; slot < FABRIC_MAX_PROCESSES; slot++) {
+		const int error = slot < fabric->process_count ? 0 : fabric_add_process_slot(slot);
+
+		if (error)
+			return error;
+		if (!process_is_running(process_slot(slot)) && suits(process_slot(slot), host) &&
+		    claim(process_slot(slot)))
 			return slot;
 	}
-	if (count == FABRIC_MAX_PROCESSES)
-		return diag_refuse(ENOMEM, RULE_LIMIT,
-				   "%d processes have a device open, which is all that a fabric "
-				   "holds; spread them over several with --fabric",
-				   FABRIC_MAX_PROCESSES);
-	error = fabric_reserve(&fabric->processes[count], sizeof(fabric->processes[0]));
-	if (error)
-		return error;
-	fabric->process_count = count + 1;
-	return count;
+	for (unsigned int slot = 0; slot < FABRIC_MAX_PROCESSES; slot++) {
+		if (claim(process_slot(slot)))
+			return slot;
+	}
+	return diag_refuse(ENOMEM, RULE_LIMIT,
+			   "%d processes have a device open, which is all that a fabric holds; "
+			   "spread them over several with --fabric",
+			   FABRIC_MAX_PROCESSES);
 }
 
 struct remote_file remote_file_of(int fd)
@@ -106,43 +129,84 @@ pid_t process_task(process_id id)
 	return id == process_self || (ours && process->pid_namespace == ours) ? process->task : 0;
 }
 
-int process_enter(unsigned int host, int space_fd, int wake_fd)
-{
-	struct fabric_process *process;
-	int slot;
+/* What process_start() was given. */
+static struct {
+	unsigned int host;
+	struct remote_file space;
+} entry;
 
-	fabric_lock_mutex();
-	slot = find_slot();
-	if (slot < 0) {
-		fabric_unlock_mutex();
+static int enter(_Atomic uint32_t **futex)
+{
+	const int slot = claim_slot(entry.host);
+	struct fabric_process *process;
+
+	if (slot < 0)
 		return slot;
-	}
-	process = &fabric->processes[slot];
-	clear_slot(process);
+	process = process_slot(slot);
+	if (process->host != entry.host)
+		change_host(process, entry.host);
+	process->subject = (struct fault_subject){ 0 };
+	process->wire_place = 0;
 	process->generation = process->generation % (UINT32_MAX / FABRIC_MAX_PROCESSES) + 1;
 	process->id = process_self = process->generation * FABRIC_MAX_PROCESSES + slot;
 	process->pid = getpid();
 	process->task = gettid();
 	process->pid_namespace = own_pid_namespace();
-	process->host = host;
 	process->under_valgrind = under_valgrind();
 	snprintf(process->name, sizeof(process->name), "%s", program_invocation_short_name);
-	process->space = remote_file_of(space_fd);
-	process->wake = remote_file_of(wake_fd);
+	process->space = entry.space;
+	process->futex = 0;
+	*futex = &process->futex;
 	robust_mutex_init(&process->life);
 	/*
 	 * Publishes the slot. It cannot fail, and unlike a lock it shows ThreadSanitizer no order
-	 * that the thread would seem to break when it next takes the fabric's mutex.
+	 * that the thread would seem to break later.
 	 */
 	(void)!pthread_mutex_trylock(&process->life);
-	fabric_unlock_mutex();
 	return 0;
 }
 
-void process_leave(void)
+static void leave(void)
 {
-	pthread_mutex_unlock(&process_slot(process_self)->life);
+	struct fabric_process *process = process_slot(process_self);
+
+	pthread_mutex_unlock(&process->life);
+	pthread_mutex_unlock(&process->claim);
 	process_self = 0;
+	process_files_close();
+}
+
+static void forked(void)
+{
+	process_self = 0;
+}
+
+static int start(unsigned int host, struct remote_file space, void (*woken)(void))
+{
+	static struct service_ops ops = { .enter = enter,
+					  .leave = leave,
+					  .forked = forked,
+					  .woken_first = process_answer_requests };
+	int error;
+
+	entry.host = host;
+	entry.space = space;
+	ops.woken = woken;
+	process_files_open();
+	error = service_begin(&ops);
+	if (error)
+		process_files_close();
+	return error;
+}
+
+int process_start(unsigned int host, struct descriptor *space, void (*woken)(void))
+{
+	return start(host, process_offer_file(space), woken);
+}
+
+int service_start(unsigned int host, int space_fd, void (*woken)(void))
+{
+	return start(host, remote_file_of(space_fd), woken);
 }
 
 /* These run under lanes, so they make their own system calls, which cannot be cancelled. */
@@ -196,6 +260,5 @@ int process_write_pipe(process_id owner, const struct remote_file *pipe, const v
 
 void process_wake(process_id id)
 {
-	/* A full pipe wakes the thread as well as one more byte would. */
-	process_write_pipe(id, &process_slot(id)->wake, "", 1);
+	service_wake(&process_slot(id)->futex);
 }

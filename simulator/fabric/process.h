@@ -9,7 +9,7 @@
 
 static inline struct fabric_process *process_slot(process_id id)
 {
-	return &fabric->processes[id % FABRIC_MAX_PROCESSES];
+	return fabric_process_at(id % FABRIC_MAX_PROCESSES);
 }
 
 /* Linux clears the holder's thread id from a robust mutex's futex when that thread dies. */
@@ -28,11 +28,10 @@ static inline bool process_is_alive(process_id id)
 }
 
 /*
- * Enters the calling thread's process in the table and sets process_self. The process counts as
- * alive for as long as that thread runs.
+ * Starts the service thread, enters the process in the table with its space on offer, and sets
+ * process_self. It is alive until service_stop(). woken runs after each process_wake().
  */
-int process_enter(unsigned int host, int space_fd, int wake_fd);
-void process_leave(void);
+int process_start(unsigned int host, struct descriptor *space, void (*woken)(void));
 
 /*
  * A thread of the process, by its number in our PID namespace, for process_vm_writev() and
@@ -56,6 +55,19 @@ int process_use_file(process_id owner, const struct remote_file *file,
 uint8_t *process_map_file(process_id owner, const struct remote_file *file, uint64_t offset,
 			  uint64_t length);
 
+/*
+ * The two above wait for the owner's service thread if /proc does not show its descriptors, and say
+ * so after a second. This one gives up with EAGAIN after some milliseconds, without a finding.
+ */
+uint8_t *process_try_map_file(process_id owner, const struct remote_file *file, uint64_t offset,
+			      uint64_t length);
+
+/*
+ * Hands out the files that others are asking for. The service thread does so, and so should a
+ * thread that it may be waiting for, while that waits for another process. Any lock may be held.
+ */
+void process_answer_requests(void);
+
 /* Keeps an offered file open for reading and writing, with status flags such as O_APPEND. */
 int process_fetch_file(process_id owner, const struct remote_file *file, int flags,
 		       struct descriptor *descriptor);
@@ -69,5 +81,5 @@ int process_open_file(process_id owner, const struct remote_file *file);
 int process_write_pipe(process_id owner, const struct remote_file *pipe, const void *bytes,
 		       size_t length);
 
-/* Makes the process's service thread run its wake handlers. */
+/* Makes the process's service thread run its wake handlers. Keeps errno. */
 void process_wake(process_id id);

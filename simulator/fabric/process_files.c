@@ -1,18 +1,74 @@
 // SPDX-License-Identifier: MIT
-/* Gets at the files that processes offer to each other. */
+/*
+ * Gets at the files that processes offer to each other.
+ *
+ * /proc is the quick way, and serves a stopped owner too. Across namespaces and changes of user it
+ * is closed, and the owner has to be asked. The request is a socket in the fabric's directory,
+ * whose name says who is to send which file to it.
+ */
+#include "simulator/fabric/process_files.h"
+
+#include <dirent.h>
 #include <fcntl.h>
+#include <inttypes.h>
+#include <limits.h>
+#include <poll.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
+#include <sys/un.h>
 
 #include "simulator/fabric/process.h"
+#include "simulator/runtime/service.h"
 #include "simulator/runtime/system.h"
+
+/* How often an asker looks whether the owner has died, or whether it is being asked itself. */
+#define LOOK_PERIOD (2 * MILLISECOND)
+#define SHORT_PATIENCE (50 * MILLISECOND)
+
+/*
+ * Anybody may write to it, but only the fabric's user can get to it. So a process that keeps it
+ * open can still ask and answer after it has become another user.
+ */
+static struct descriptor requests;
+
+static int open_requests_by_path(void)
+{
+	char path[PATH_MAX];
+	int fd;
+
+	snprintf(path, sizeof(path), "%s/requests", fabric_directory());
+	syscall(SYS_mkdirat, AT_FDCWD, path, 0777);
+	syscall(SYS_fchmodat, AT_FDCWD, path, 0777);
+	fd = syscall(SYS_openat, AT_FDCWD, path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	return fd < 0 ? -errno : fd;
+}
+
+static int open_requests(void)
+{
+	const int fd = descriptor_open_apart(&requests, O_RDONLY | O_DIRECTORY);
+
+	return fd < 0 ? open_requests_by_path() : fd;
+}
+
+/* A failure matters only if it comes to a request, and is reported then. */
+void process_files_open(void)
+{
+	if (!descriptor_is_open(&requests))
+		descriptor_adopt(&requests, open_requests_by_path());
+}
+
+void process_files_close(void)
+{
+	descriptor_close(&requests);
+}
 
 struct remote_file process_offer_file(struct descriptor *descriptor)
 {
 	descriptor->offered = true;
-	return (struct remote_file){ .fd = descriptor->number - 1,
-				     .inode = descriptor->inode };
+	return (struct remote_file){ .fd = descriptor->number - 1, .inode = descriptor->inode };
 }
 
 void process_withdraw_file(struct descriptor *descriptor)
@@ -20,41 +76,273 @@ void process_withdraw_file(struct descriptor *descriptor)
 	descriptor->offered = false;
 }
 
+static struct sockaddr_un address_in(int directory, const char *name)
+{
+	struct sockaddr_un address = { .sun_family = AF_UNIX };
+
+	snprintf(address.sun_path, sizeof(address.sun_path), "/proc/thread-self/fd/%d/%.70s",
+		 directory, name);
+	return address;
+}
+
+/* An answer is 0 with a descriptor, or a negative errno. */
+struct answer {
+	int32_t error;
+	struct iovec vector;
+	struct msghdr message;
+	alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(int))];
+};
+
+static void answer_init(struct answer *answer)
+{
+	*answer = (struct answer){ .vector = { &answer->error, sizeof(answer->error) },
+				   .message = { .msg_iov = &answer->vector,
+						.msg_iovlen = 1,
+						.msg_control = answer->control,
+						.msg_controllen = sizeof(answer->control) } };
+}
+
+static void send_answer(int socket, struct sockaddr_un address, int fd)
+{
+	struct answer answer;
+	struct cmsghdr *item;
+
+	answer_init(&answer);
+	item = CMSG_FIRSTHDR(&answer.message);
+	*item = (struct cmsghdr){ CMSG_LEN(sizeof(fd)), SOL_SOCKET, SCM_RIGHTS };
+	memcpy(CMSG_DATA(item), &fd, sizeof(fd));
+	answer.message.msg_name = &address;
+	answer.message.msg_namelen = sizeof(address);
+	if (fd >= 0 && syscall(SYS_sendmsg, socket, &answer.message, MSG_DONTWAIT) >= 0)
+		return;
+	answer.error = fd < 0 ? fd : -errno;
+	answer.message.msg_controllen = 0;
+	syscall(SYS_sendmsg, socket, &answer.message, MSG_DONTWAIT);
+}
+
+/* Returns the descriptor, or -errno. */
+static int receive_answer(int socket)
+{
+	const struct cmsghdr *item;
+	struct answer answer;
+	int fd;
+
+	answer_init(&answer);
+	if (syscall(SYS_recvmsg, socket, &answer.message, MSG_DONTWAIT | MSG_CMSG_CLOEXEC) < 0)
+		return -errno;
+	item = CMSG_FIRSTHDR(&answer.message);
+	if (!item)
+		return answer.error < 0 ? answer.error : -EMFILE;
+	memcpy(&fd, CMSG_DATA(item), sizeof(fd));
+	return fd;
+}
+
+static void answer_request(int directory, int socket, const char *name)
+{
+	char *rest;
+	int fd;
+
+	if (strtoul(name, &rest, 10) != process_self || *rest != '-')
+		return;
+	fd = descriptors_open_offered(strtoull(rest + 1, NULL, 10), O_RDWR);
+	send_answer(socket, address_in(directory, name), fd);
+	if (fd >= 0)
+		sys_close(fd);
+	/* The asker may have been killed. */
+	syscall(SYS_unlinkat, directory, name, 0);
+}
+
+static int answer_all(void *unused)
+{
+	const int directory = open_requests();
+	const int socket = syscall(SYS_socket, AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+	alignas(struct dirent64) char entries[4096];
+	long size;
+
+	(void)unused;
+	/* Not readdir(), whose malloc() would give this thread an arena. */
+	while ((size = syscall(SYS_getdents64, directory, entries, sizeof(entries))) > 0) {
+		for (long at = 0; at < size;) {
+			const struct dirent64 *entry = (const struct dirent64 *)(entries + at);
+
+			answer_request(directory, socket, entry->d_name);
+			at += entry->d_reclen;
+		}
+	}
+	sys_close(socket);
+	sys_close(directory);
+	return directory < 0 ? directory : 0;
+}
+
+void process_answer_requests(void)
+{
+	struct fabric_process *self = process_self ? process_slot(process_self) : NULL;
+	int error;
+
+	if (!self || !self->asked || !atomic_exchange(&self->asked, false))
+		return;
+	error = descriptors_run_apart(answer_all, NULL);
+	if (error && !descriptors_are_apart())
+		diag_report(RULE_SETUP,
+			    "cannot hand this process's memory to a peer that asks for it: %s; see "
+			    "`softhca doctor`",
+			    strerror(-error));
+}
+
 struct use {
 	process_id owner;
 	struct remote_file file;
 	int (*run)(int fd, void *argument);
 	void *argument;
+	uint64_t patience;
 };
+
+/* Returns the socket. It gets its name only when it is ready for the answer. */
+static int post_request(int directory, const char *name)
+{
+	const int socket = syscall(SYS_socket, AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+	struct sockaddr_un address;
+	char draft[NAME_MAX];
+	int error;
+
+	if (socket < 0)
+		return -errno;
+	snprintf(draft, sizeof(draft), "new-%.66s", name);
+	address = address_in(directory, draft);
+	if (!syscall(SYS_bind, socket, &address, sizeof(address)) &&
+	    !syscall(SYS_fchmodat, directory, draft, 0666) &&
+	    !syscall(SYS_renameat2, directory, draft, directory, name, 0))
+		return socket;
+	error = -errno;
+	sys_close(socket);
+	return error;
+}
+
+static int await_answer(const struct use *use, int socket)
+{
+	const uint64_t deadline = clock_now() + use->patience;
+	int fd;
+
+	process_slot(use->owner)->asked = true;
+	process_wake(use->owner);
+	while ((fd = receive_answer(socket)) == -EAGAIN && clock_now() < deadline) {
+		if (!process_is_alive(use->owner))
+			return -ESRCH;
+		/* The owner's service thread may be asking too, and ours may be the caller. */
+		process_answer_requests();
+		syscall(SYS_ppoll, &(struct pollfd){ .fd = socket, .events = POLLIN }, 1UL,
+			&(struct timespec){ .tv_nsec = LOOK_PERIOD }, NULL, 0UL);
+	}
+	return fd;
+}
+
+static int ask_owner(const struct use *use)
+{
+	const int directory = open_requests();
+	char name[66];
+	int socket, fd;
+
+	if (directory < 0)
+		return directory;
+	/* Thread ids repeat across namespaces, but not within one nanosecond. */
+	snprintf(name, sizeof(name), "%" PRIu32 "-%" PRIu64 "-%x-%" PRIx64, use->owner,
+		 use->file.inode, gettid(), clock_now());
+	fd = socket = post_request(directory, name);
+	if (socket >= 0) {
+		fd = await_answer(use, socket);
+		syscall(SYS_unlinkat, directory, name, 0);
+		sys_close(socket);
+	}
+	sys_close(directory);
+	return fd;
+}
+
+/* The number may be another file's by now, which O_PATH leaves alone. Returns fd or -1. */
+static int open_through_proc(const struct use *use)
+{
+	const pid_t task = process_task(use->owner);
+	struct stat status;
+	char path[48];
+	int handle, fd = -1;
+
+	snprintf(path, sizeof(path), "/proc/%d/fd/%d", task, use->file.fd);
+	handle = task ? syscall(SYS_openat, AT_FDCWD, path, O_PATH | O_CLOEXEC) : -1;
+	if (handle < 0)
+		return -1;
+	snprintf(path, sizeof(path), "/proc/thread-self/fd/%d", handle);
+	if (!syscall(SYS_fstat, handle, &status) && status.st_ino == use->file.inode)
+		fd = syscall(SYS_openat, AT_FDCWD, path, O_RDWR | O_CLOEXEC | O_NOCTTY);
+	sys_close(handle);
+	return fd;
+}
+
+static int open_file(const struct use *use)
+{
+	int fd;
+
+	if (use->owner == process_self)
+		return descriptors_open_offered(use->file.inode, O_RDWR);
+	if (!process_is_alive(use->owner))
+		return -ESRCH;
+	fd = open_through_proc(use);
+	return fd < 0 ? ask_owner(use) : fd;
+}
 
 static int use_apart(void *argument)
 {
 	const struct use *use = argument;
-	const int fd = process_open_file(use->owner, &use->file);
+	const int fd = open_file(use);
 	int result;
 
 	if (fd < 0)
-		return fd;
+		return fd == -EAGAIN ? -ETIME : fd;
 	result = use->run(fd, use->argument);
 	sys_close(fd);
+	return result;
+}
+
+/* Without patience of its own, the use waits for as long as the owner lives. */
+static int run_apart(struct use use)
+{
+	const struct fabric_process *owner = process_slot(use.owner);
+	int result;
+
+	if (use.patience) {
+		result = descriptors_run_apart(use_apart, &use);
+		return result == -ETIME ? -EAGAIN : result;
+	}
+	use.patience = SECOND;
+	for (bool told = false; (result = descriptors_run_apart(use_apart, &use)) == -ETIME;
+	     told = true) {
+		if (!told)
+			diag_report(
+				RULE_STOPPED_PEER,
+				"process %d (%.16s) has not handed over its memory for a second, "
+				"and /proc does not show it; continue it if it is stopped",
+				owner->pid, owner->name);
+	}
+	return result;
+}
+
+static int use_file(struct use use)
+{
+	struct descriptor *descriptor;
+	int result;
+
+	if (use.owner != process_self || descriptors_are_apart())
+		return run_apart(use);
+	result = descriptor_find(use.file.fd, use.file.inode, &descriptor);
+	if (result < 0)
+		return result;
+	result = use.run(result, use.argument);
+	descriptor_put(descriptor);
 	return result;
 }
 
 int process_use_file(process_id owner, const struct remote_file *file,
 		     int (*run)(int fd, void *argument), void *argument)
 {
-	struct descriptor *descriptor;
-	int result;
-
-	if (owner != process_self)
-		return descriptors_run_apart(use_apart,
-					     &(struct use){ owner, *file, run, argument });
-	result = descriptor_find(file->fd, file->inode, &descriptor);
-	if (result < 0)
-		return result;
-	result = run(result, argument);
-	descriptor_put(descriptor);
-	return result;
+	return use_file((struct use){ owner, *file, run, argument, 0 });
 }
 
 struct mapping {
@@ -70,17 +358,14 @@ static int map(int fd, void *argument)
 	return mapping->start ? 0 : -errno;
 }
 
-uint8_t *process_map_file(process_id owner, const struct remote_file *file, uint64_t offset,
-			  uint64_t length)
+static uint8_t *map_file(process_id owner, const struct remote_file *file, struct mapping mapping,
+			 uint64_t patience)
 {
-	struct mapping mapping = { .offset = offset, .length = length };
-	int error = process_use_file(owner, file, map, &mapping);
+	const int error = use_file((struct use){ owner, *file, map, &mapping, patience });
 
 	if (!error)
 		return mapping.start;
-	if (owner != process_self && !process_is_alive(owner))
-		error = -ESRCH;
-	else if (error != -ENOENT && error != -ESTALE)
+	if (error != -ESRCH && error != -ESTALE && !(patience && error == -EAGAIN))
 		diag_report(RULE_SETUP,
 			    "cannot map the memory of process %d: %s; see `softhca doctor`",
 			    process_slot(owner)->pid, strerror(-error));
@@ -88,21 +373,34 @@ uint8_t *process_map_file(process_id owner, const struct remote_file *file, uint
 	return NULL;
 }
 
-static int adopt_copy(int fd, void *descriptor)
+uint8_t *process_map_file(process_id owner, const struct remote_file *file, uint64_t offset,
+			  uint64_t length)
 {
-	return descriptor_adopt(descriptor, syscall(SYS_fcntl, fd, F_DUPFD_CLOEXEC, 0));
+	return map_file(owner, file, (struct mapping){ .offset = offset, .length = length }, 0);
+}
+
+uint8_t *process_try_map_file(process_id owner, const struct remote_file *file, uint64_t offset,
+			      uint64_t length)
+{
+	return map_file(owner, file, (struct mapping){ .offset = offset, .length = length },
+			SHORT_PATIENCE);
+}
+
+struct fetch {
+	struct descriptor *descriptor;
+	int flags;
+};
+
+static int keep(int fd, void *argument)
+{
+	const struct fetch *fetch = argument;
+
+	return descriptor_adopt_apart(fetch->descriptor, fd, O_RDWR | fetch->flags);
 }
 
 int process_fetch_file(process_id owner, const struct remote_file *file, int flags,
 		       struct descriptor *descriptor)
 {
-	const int fd = process_open_file(owner, file);
-	int error = fd;
-
-	if (fd >= 0) {
-		syscall(SYS_fcntl, fd, F_SETFL, flags);
-		error = adopt_copy(fd, descriptor);
-		sys_close(fd);
-	}
-	return error;
+	return run_apart(
+		(struct use){ owner, *file, keep, &(struct fetch){ descriptor, flags }, 0 });
 }

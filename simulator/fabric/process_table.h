@@ -26,21 +26,24 @@ struct traffic {
 };
 
 struct fabric_process {
-	pthread_mutex_t life; /* robust, and held by the service thread for as long as it runs */
+	/* Both are robust and held by the service thread: life only once the rest is filled in. */
+	pthread_mutex_t claim, life;
 	_Atomic process_id id;
 	uint32_t generation;
 	pid_t pid;  /* as the process itself knows it */
 	pid_t task; /* the service thread, which outlives main() */
 	uint64_t pid_namespace;
-	uint16_t host;
+	_Atomic uint16_t host;
 	bool under_valgrind;
 	_Atomic uint16_t wire_place; /* among the sockets of its host's RoCE port, from 1 */
 	__be16 wire_port;	     /* the UDP port where it takes packets that others pass on */
 	char name[16];
 	struct fault_subject subject;
 	struct remote_file space;
-	struct remote_file wake;
-	struct remote_file capture; /* with inode 0 unless it has --pcap */
-	/* Each row is guarded by its lane: first the outbound lanes, then the inbound ones. */
+	struct remote_file capture;		    /* with inode 0 unless it has --pcap */
+	alignas(CACHE_LINE) _Atomic uint32_t futex; /* of the service thread */
+	_Atomic bool asked;			    /* for a file; see process_files.c */
+	/* The counts of all who have had the slot on this host. Each row is guarded by its lane:
+	 * first the outbound lanes, then the inbound ones. */
 	alignas(CACHE_LINE) struct traffic traffic[2 * LANES][HOST_MAX_PORTS];
 };

@@ -10,28 +10,24 @@
 #include "simulator/observe/check/check.h"
 #include "simulator/observe/report/memcheck.h"
 #include "simulator/runtime/descriptor.h"
+#include "simulator/runtime/last_thread.h"
+#include "simulator/runtime/thread.h"
 
 static struct kernel_options options;
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
-static int holder_cancel_state;
 static unsigned int references;
 
 void kernel_lock(void)
 {
-	int state;
-
-	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &state);
+	signals_hold();
 	pthread_mutex_lock(&mutex);
-	holder_cancel_state = state;
 }
 
 void kernel_unlock(void)
 {
-	const int state = holder_cancel_state;
-
 	pthread_mutex_unlock(&mutex);
-	pthread_setcancelstate(state, NULL);
+	signals_release();
 }
 
 void kernel_configure(const struct kernel_options *wanted)
@@ -54,11 +50,12 @@ static void share_hot_region(void)
 {
 	const int saved_errno = errno;
 
-	if (pthread_mutex_trylock(&mutex))
-		return;
-	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &holder_cancel_state);
-	region_share_hot();
-	kernel_unlock();
+	signals_hold();
+	if (!pthread_mutex_trylock(&mutex)) {
+		region_share_hot();
+		pthread_mutex_unlock(&mutex);
+	}
+	signals_release();
 	errno = saved_errno;
 }
 
@@ -113,6 +110,7 @@ static void in_child(void)
 	/* Before anything else is written: the heap may lie in pages that the parent shares. */
 	sharing_after_fork(true);
 	descriptors_after_fork();
+	last_thread_mark_main();
 	file_after_fork();
 	if (references)
 		transport_after_fork(true);
@@ -124,6 +122,7 @@ static void in_child(void)
 /* The earliest handler is the last to run before a fork(), and the first in the child. */
 static __attribute__((constructor)) void watch_forks(void)
 {
+	last_thread_mark_main();
 	pthread_atfork(before_fork, in_parent, in_child);
 }
 

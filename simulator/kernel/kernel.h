@@ -2,6 +2,7 @@
 /* The simulated kernel's devices, as the preloaded wrappers and the buses see them. */
 #pragma once
 
+#include "simulator/bus/bus.h"
 #include "simulator/fabric/fabric.h"
 #include "simulator/hca/hca.h"
 
@@ -10,14 +11,6 @@ enum {
 	UVERBS_FIRST_MINOR = 192,
 	RDMA_CM_MAJOR = 10,
 	RDMA_CM_MINOR = 260
-};
-
-/* How the kernel reaches up to the bus that delivers a context's doorbells. */
-struct bus_ops {
-	/* Before each command: the provider may have mapped a register page since the last one. */
-	void (*before_command)(struct hca_context *context, ino_t inode);
-	/* The context is going away, and no store may reach it from now on. */
-	void (*context_closed)(struct hca_context *context);
 };
 
 struct kernel_options {

@@ -153,19 +153,27 @@ EXPORT int dup(int fd)
 	return duplicated(fd, NEXT(dup)(fd));
 }
 
-static int make_way(int fd, int copy)
+static int duplicate_onto(int fd, int copy, const int *dup3_flags)
 {
-	return libc_result(descriptors_hold_number(fd) ? -EBADF : descriptors_vacate(copy));
+	const int vacated = descriptors_hold_number(fd) ? -EBADF : descriptors_vacate(copy);
+	int result;
+
+	if (vacated < 0)
+		return libc_result(vacated);
+	result = dup3_flags ? NEXT(dup3)(fd, copy, *dup3_flags) : NEXT(dup2)(fd, copy);
+	if (result < 0 && vacated)
+		syscall(SYS_close, copy);
+	return duplicated(fd, result);
 }
 
 EXPORT int dup2(int fd, int copy)
 {
-	return make_way(fd, copy) ?: duplicated(fd, NEXT(dup2)(fd, copy));
+	return duplicate_onto(fd, copy, NULL);
 }
 
 EXPORT int dup3(int fd, int copy, int flags)
 {
-	return make_way(fd, copy) ?: duplicated(fd, NEXT(dup3)(fd, copy, flags));
+	return duplicate_onto(fd, copy, &flags);
 }
 
 EXPORT int fcntl(int fd, int command, ...)

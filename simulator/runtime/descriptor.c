@@ -28,20 +28,40 @@ struct table_page {
 	struct descriptor *_Atomic entries[PAGE_ENTRIES];
 };
 
-/* Guards changes to the table, and following its pointers. Holders take no signal. */
-static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+/*
+ * Guards changes to the table, and following its pointers. Holders take no signal, but a finding
+ * can lead them back into the wrappers.
+ */
+static pthread_mutex_t mutex = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
 static struct table_page *_Atomic table[MAX_NUMBERS / PAGE_ENTRIES];
 static atomic_uint table_end;
 static _Atomic pid_t table_pid;
+
+enum job_state {
+	JOB_RUNNING,
+	JOB_HANDING_OVER,
+	JOB_DONE
+};
+
+/* "PID/task/TID", as the mounted /proc counts them. */
+struct task_name {
+	char text[32];
+};
 
 struct job {
 	int (*run)(void *argument);
 	void *argument;
 	int result;
-	char caller[32]; /* "PID/task/TID", as the mounted /proc counts them */
+	struct task_name caller;
+	_Atomic uint32_t state; /* enum job_state: a futex, which says whose turn it is */
+	struct {
+		struct task_name task;
+		struct descriptor *descriptor;
+		int fd, flags;
+	} handover;
 };
 
-static _Thread_local const struct job *current_job __attribute__((tls_model("initial-exec")));
+static _Thread_local struct job *current_job __attribute__((tls_model("initial-exec")));
 
 static void lock_table(void)
 {
@@ -139,6 +159,7 @@ static int identify(struct descriptor *descriptor, int fd)
 	descriptor->anonymous = !(status.st_mode & S_IFMT);
 	descriptor->lost = descriptor->told = descriptor->offered = false;
 	descriptor->moving = NULL;
+	descriptor->watch = NULL;
 	if (descriptor->anonymous)
 		syscall(SYS_fcntl, fd, F_SETSIG, ANONYMOUS_TAG);
 	return 0;
@@ -165,7 +186,7 @@ int descriptor_adopt(struct descriptor *descriptor, int fd)
 }
 
 /* The count rises before the number is read, and a mover changes that before it reads the count. */
-static int get_quietly(struct descriptor *descriptor)
+int descriptor_get(struct descriptor *descriptor)
 {
 	int fd;
 
@@ -173,24 +194,17 @@ static int get_quietly(struct descriptor *descriptor)
 	fd = descriptor->number - 1;
 	if (likely(fd >= 0 && has_file(descriptor, fd)))
 		return fd;
-	if (fd >= 0)
-		descriptor->lost = true;
 	descriptor->users--;
-	return -EBADF;
-}
-
-int descriptor_get(struct descriptor *descriptor)
-{
-	const int fd = get_quietly(descriptor);
-
-	if (unlikely(fd < 0) && descriptor_is_open(descriptor) &&
-	    !atomic_exchange(&descriptor->told, true))
+	if (fd < 0)
+		return -EBADF;
+	descriptor->lost = true;
+	if (!atomic_exchange(&descriptor->told, true))
 		diag_report(RULE_SETUP,
 			    "the program has closed or replaced descriptor %d, which was the "
 			    "simulator's, so what needed it now fails; close the device first, or "
 			    "use libc's close(), close_range() and dup2(), which spare it",
-			    descriptor->number - 1);
-	return fd;
+			    fd);
+	return -EBADF;
 }
 
 void descriptor_put(struct descriptor *descriptor)
@@ -230,19 +244,23 @@ static bool is_offer_of(const struct descriptor *descriptor, uint64_t inode)
 	return descriptor && descriptor->offered && descriptor->inode == inode;
 }
 
+static struct descriptor *find_offer(int likely_fd, uint64_t inode)
+{
+	struct descriptor *descriptor = listed_at(likely_fd);
+
+	for (unsigned int fd = 0; fd < table_end && !is_offer_of(descriptor, inode); fd++)
+		descriptor = listed_at(fd);
+	return is_offer_of(descriptor, inode) ? descriptor : NULL;
+}
+
 int descriptor_find(int likely_fd, uint64_t inode, struct descriptor **found)
 {
-	struct descriptor *descriptor;
-	int fd = -ESTALE;
+	int fd;
 
 	lock_table();
-	descriptor = listed_at(likely_fd);
-	for (unsigned int i = 0; i < table_end && !is_offer_of(descriptor, inode); i++)
-		descriptor = listed_at(i);
-	if (is_offer_of(descriptor, inode))
-		fd = get_quietly(descriptor);
+	*found = find_offer(likely_fd, inode);
+	fd = *found ? descriptor_get(*found) : -ESTALE;
 	unlock_table();
-	*found = descriptor;
 	return fd;
 }
 
@@ -272,14 +290,40 @@ int descriptors_first_held(unsigned int first, unsigned int last)
 	return -1;
 }
 
-static void renumber(struct descriptor *descriptor, int from, int to)
+void descriptor_follow(struct descriptor *descriptor, descriptor_mover mover)
 {
-	void (*const moving)(struct descriptor *, int, int) = descriptor->moving;
+	if (descriptor->moving == mover)
+		return;
+	lock_table();
+	descriptor->moving = mover;
+	unlock_table();
+}
 
-	if (moving)
-		moving(descriptor, from, to);
-	else
-		descriptor->number = to + 1;
+void descriptor_transfer(struct descriptor *to, struct descriptor *from)
+{
+	int fd;
+
+	lock_table();
+	fd = atomic_exchange(&from->number, 0) - 1;
+	*to = (struct descriptor){ .number = fd + 1,
+				   .lost = from->lost,
+				   .told = from->told,
+				   .anonymous = from->anonymous,
+				   .device = from->device,
+				   .inode = from->inode };
+	if (listed_at(fd) == from)
+		table[fd / PAGE_ENTRIES]->entries[fd % PAGE_ENTRIES] = to;
+	unlock_table();
+}
+
+static bool renumber(struct descriptor *descriptor, int from, int to)
+{
+	const descriptor_mover mover = descriptor->moving;
+
+	if (mover)
+		return mover(descriptor, from, to);
+	descriptor_renumber(descriptor, to);
+	return true;
 }
 
 static int move_away(struct descriptor *descriptor, int fd)
@@ -292,16 +336,17 @@ static int move_away(struct descriptor *descriptor, int fd)
 		sys_close(copy);
 		copy = -1;
 	}
-	/* In a full table the program's need comes first. */
-	if (copy < 0)
+	if (copy < 0) {
+		/* In a full table the program's need comes first. */
 		descriptor->lost = true;
-	else
-		renumber(descriptor, fd, copy);
-	if (!await_users(descriptor))
+	} else if (!renumber(descriptor, fd, copy)) {
+		unlist(descriptor, copy);
+		sys_close(copy);
 		return -EBUSY;
-	sys_close(fd);
+	}
+	/* The old number stays open, so that no other thread gets it before the dup2() does. */
 	unlist(descriptor, fd);
-	return 0;
+	return await_users(descriptor) ? 1 : -EBUSY;
 }
 
 int descriptors_vacate(int fd)
@@ -323,7 +368,7 @@ int descriptors_vacate(int fd)
 
 void descriptors_after_fork(void)
 {
-	pthread_mutex_init(&mutex, NULL);
+	mutex = (pthread_mutex_t)PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
 	table_pid = getpid();
 	for (unsigned int fd = 0; fd < table_end; fd++) {
 		struct descriptor *descriptor = listed_at(fd);
@@ -332,8 +377,32 @@ void descriptors_after_fork(void)
 		if (descriptor) {
 			descriptor->users = 0;
 			descriptor->moving = NULL;
+			descriptor->watch = NULL;
 		}
 	}
+}
+
+static struct task_name own_task_name(void)
+{
+	struct task_name name = { "" };
+
+	syscall(SYS_readlinkat, AT_FDCWD, "/proc/thread-self", name.text, sizeof(name.text) - 1);
+	return name;
+}
+
+/* Like open(), it sets errno. */
+static int open_in_task(const char *task, int fd, int flags)
+{
+	char path[64];
+
+	snprintf(path, sizeof(path), "/proc/%s/fd/%d", task, fd);
+	return syscall(SYS_openat, AT_FDCWD, path, flags | O_CLOEXEC | O_NOCTTY);
+}
+
+static void set_state(struct job *job, enum job_state state)
+{
+	job->state = state;
+	futex_wake(&job->state);
 }
 
 static void *run_job(void *argument)
@@ -343,7 +412,36 @@ static void *run_job(void *argument)
 	current_job = job;
 	syscall(SYS_close_range, FIRST_FREE_NUMBER, ~0U, CLOSE_RANGE_UNSHARE);
 	job->result = job->run(job->argument);
+	set_state(job, JOB_DONE);
 	return NULL;
+}
+
+static void attend_job(struct job *job)
+{
+	for (uint32_t state; (state = job->state) != JOB_DONE;) {
+		if (state == JOB_RUNNING) {
+			futex_wait(&job->state, state, 0);
+			continue;
+		}
+		job->result = descriptor_adopt(job->handover.descriptor,
+					       open_in_task(job->handover.task.text,
+							    job->handover.fd, job->handover.flags));
+		set_state(job, JOB_RUNNING);
+	}
+}
+
+int descriptor_adopt_apart(struct descriptor *descriptor, int fd, int flags)
+{
+	struct job *job = current_job;
+
+	job->handover.task = own_task_name();
+	job->handover.descriptor = descriptor;
+	job->handover.fd = fd;
+	job->handover.flags = flags;
+	set_state(job, JOB_HANDING_OVER);
+	while (job->state == JOB_HANDING_OVER)
+		futex_wait(&job->state, JOB_HANDING_OVER, 0);
+	return job->result;
 }
 
 int descriptors_run_apart(int (*run)(void *argument), void *argument)
@@ -355,12 +453,14 @@ int descriptors_run_apart(int (*run)(void *argument), void *argument)
 
 	if (current_job)
 		return run(argument);
-	syscall(SYS_readlinkat, AT_FDCWD, "/proc/thread-self", job.caller, sizeof(job.caller) - 1);
 	/* The child of a handler's fork() would wait for a thread that it does not have. */
 	signals_hold();
+	job.caller = own_task_name();
 	error = thread_start(&thread, JOB_STACK_SIZE, run_job, &job);
-	if (!error)
+	if (!error) {
+		attend_job(&job);
 		thread_join(thread);
+	}
 	signals_release();
 	errno = saved_errno;
 	return error ?: job.result;
@@ -368,17 +468,25 @@ int descriptors_run_apart(int (*run)(void *argument), void *argument)
 
 int descriptors_open_callers(int fd, int flags)
 {
-	char path[64];
-	int opened;
+	const int opened = open_in_task(current_job->caller.text, fd, flags);
 
-	snprintf(path, sizeof(path), "/proc/%s/fd/%d", current_job->caller, fd);
-	opened = syscall(SYS_openat, AT_FDCWD, path, flags | O_CLOEXEC | O_NOCTTY);
 	return opened < 0 ? -errno : opened;
+}
+
+int descriptors_open_offered(uint64_t inode, int flags)
+{
+	struct descriptor *descriptor;
+	int fd;
+
+	lock_table();
+	descriptor = find_offer(-1, inode);
+	fd = descriptor ? descriptor_open_apart(descriptor, flags) : -ESTALE;
+	unlock_table();
+	return fd;
 }
 
 int descriptor_open_apart(struct descriptor *descriptor, int flags)
 {
-	char path[48];
 	int handle, fd;
 
 	/* O_PATH has no effect on the file, which may turn out to be the program's. */
@@ -387,10 +495,9 @@ int descriptor_open_apart(struct descriptor *descriptor, int flags)
 	descriptor->users--;
 	if (handle < 0)
 		return handle == -ENOENT ? -EBADF : handle;
-	snprintf(path, sizeof(path), "/proc/thread-self/fd/%d", handle);
 	if (!has_file(descriptor, handle))
 		fd = -EBADF;
-	else if ((fd = syscall(SYS_openat, AT_FDCWD, path, flags | O_CLOEXEC | O_NOCTTY)) < 0)
+	else if ((fd = open_in_task("thread-self", handle, flags)) < 0)
 		fd = -errno;
 	sys_close(handle);
 	return fd;

@@ -10,6 +10,11 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+struct descriptor;
+
+/* Runs while both numbers are open. It calls descriptor_renumber(), or refuses with false. */
+typedef bool (*descriptor_mover)(struct descriptor *descriptor, int from, int to);
+
 /* Zeroed, it is closed. While it is open it must stay at one address. */
 struct descriptor {
 	_Atomic int number; /* plus 1 */
@@ -20,9 +25,8 @@ struct descriptor {
 	bool anonymous;	     /* like epoll's, its inode is that of many files */
 	uint32_t device;
 	uint64_t inode;
-	/* Set by watch.c, since epoll knows a file by its number. Both numbers are open. */
-	void (*_Atomic moving)(struct descriptor *descriptor, int from, int to);
-	struct watch *watch;
+	_Atomic descriptor_mover moving;
+	struct watch *watch; /* guarded by the mutex of polling.c */
 };
 
 /*
@@ -49,6 +53,17 @@ static inline bool descriptor_is_open(const struct descriptor *descriptor)
 /* Closes the file if the number is still its own. Does nothing to a closed one, and keeps errno. */
 void descriptor_close(struct descriptor *descriptor);
 
+/* Hands an open descriptor that nobody is using or watching to a closed one. */
+void descriptor_transfer(struct descriptor *to, struct descriptor *from);
+
+/* For epoll, which knows a file by its number: has the mover called whenever that changes. */
+void descriptor_follow(struct descriptor *descriptor, descriptor_mover mover);
+
+static inline void descriptor_renumber(struct descriptor *descriptor, int fd)
+{
+	descriptor->number = fd + 1;
+}
+
 /* descriptor_get() of the offered descriptor that has this file, and probably this number. */
 int descriptor_find(int likely_fd, uint64_t inode, struct descriptor **found);
 
@@ -69,6 +84,12 @@ int descriptors_run_apart(int (*job)(void *argument), void *argument);
 int descriptor_open_apart(struct descriptor *descriptor, int flags);
 int descriptors_open_callers(int fd, int flags);
 
+/* For a job: the same for the offered descriptor with that inode. -ESTALE if there is none. */
+int descriptors_open_offered(uint64_t inode, int flags);
+
+/* For a job: has its caller open the file behind the job's fd anew, and adopt that. */
+int descriptor_adopt_apart(struct descriptor *descriptor, int fd, int flags);
+
 /* Whether this thread runs a job, so that its numbers are not the program's. */
 bool descriptors_are_apart(void);
 
@@ -82,8 +103,8 @@ bool descriptors_hold_number(int fd);
 int descriptors_first_held(unsigned int first, unsigned int last);
 
 /*
- * The program is about to dup2() onto this number. Returns 0, or -EBUSY from a signal handler that
- * has interrupted its use.
+ * The program is about to dup2() onto this number. Returns 0 if it was not ours, and 1 if it was
+ * and now holds a spare copy. -EBUSY is for a signal handler that has interrupted its use.
  */
 int descriptors_vacate(int fd);
 

@@ -18,6 +18,7 @@
 #include <unistd.h>
 
 #include "simulator/observe/report/diag.h"
+#include "simulator/runtime/service_internal.h"
 
 #define REVIEW_PERIOD (500 * MICROSECOND)
 #define DISTRUST (20 * REVIEW_PERIOD)
@@ -50,23 +51,104 @@ static uint64_t last_input, last_poll, trusted_from;
 static unsigned int polls, credit;
 static struct timer reviewer = { .expired = review };
 
-static int apply_events(struct watch *watch)
+static int watch_get(struct watch *watch)
 {
-	return watch_modify(watch, watch == offered && lent ? 0 : watch->events);
+	return watch->descriptor ? descriptor_get(watch->descriptor) : watch->fd;
 }
 
-int polling_set_events(struct watch *watch, int fd, uint32_t epoll_events)
+static void watch_put(struct watch *watch)
 {
+	if (watch->descriptor)
+		descriptor_put(watch->descriptor);
+}
+
+static uint32_t listened_events(const struct watch *watch)
+{
+	return watch == offered && lent ? 0 : watch->events;
+}
+
+static int control(int operation, struct watch *watch)
+{
+	const int fd = watch_get(watch);
 	int error;
 
+	if (fd < 0)
+		return fd;
+	error = watches_control(operation, watch, fd, listened_events(watch));
+	watch_put(watch);
+	return error;
+}
+
+static int apply_events(struct watch *watch)
+{
+	return control(EPOLL_CTL_MOD, watch);
+}
+
+/* The mutex may be held by the code that the caller's signal handler has interrupted. */
+static bool follow_move(struct descriptor *descriptor, int from, int to)
+{
+	const uint64_t deadline = clock_now() + SECOND;
+	struct watch *watch;
+
+	while (pthread_mutex_trylock(&mutex)) {
+		if (clock_now() > deadline)
+			return false;
+		sched_yield();
+	}
+	watch = descriptor->watch;
+	if (watch && !watches_control(EPOLL_CTL_DEL, NULL, from, 0))
+		watches_control(EPOLL_CTL_ADD, watch, to, listened_events(watch));
+	descriptor_renumber(descriptor, to);
+	pthread_mutex_unlock(&mutex);
+	return true;
+}
+
+static int set_events(struct watch *watch, struct descriptor *descriptor, int fd,
+		      uint32_t epoll_events)
+{
+	int error = watches_prepare();
+
+	if (error)
+		return error;
+	if (descriptor)
+		descriptor_follow(descriptor, follow_move);
 	pthread_mutex_lock(&mutex);
-	watch->fd = fd;
+	if (watch->descriptor != descriptor)
+		watch->descriptor = descriptor;
+	if (descriptor)
+		descriptor->watch = watch;
+	else
+		watch->fd = fd;
 	watch->events = epoll_events;
 	error = apply_events(watch);
 	if (error == -ENOENT)
-		error = watch_add(watch, epoll_events);
+		error = control(EPOLL_CTL_ADD, watch);
 	pthread_mutex_unlock(&mutex);
 	return error;
+}
+
+int watch_descriptor(struct watch *watch, struct descriptor *descriptor, uint32_t epoll_events)
+{
+	return set_events(watch, descriptor, -1, epoll_events);
+}
+
+int watch_start(struct watch *watch, int fd, uint32_t epoll_events)
+{
+	return set_events(watch, NULL, fd, epoll_events);
+}
+
+void watch_cancel(struct watch *watch)
+{
+	pthread_mutex_lock(&mutex);
+	if (watch->descriptor && watch->descriptor->watch == watch) {
+		control(EPOLL_CTL_DEL, watch);
+		watch->descriptor->watch = NULL;
+	}
+	if (offered == watch) {
+		offered = NULL;
+		lent = false;
+	}
+	pthread_mutex_unlock(&mutex);
 }
 
 static void set_lent(bool value)
@@ -85,10 +167,11 @@ void polling_end(void)
 		set_lent(false);
 }
 
-void polling_withdraw(int fd)
+void watch_stop(int fd)
 {
 	pthread_mutex_lock(&mutex);
-	if (offered && offered->fd == fd) {
+	watches_control(EPOLL_CTL_DEL, NULL, fd, 0);
+	if (offered && !offered->descriptor && offered->fd == fd) {
 		offered = NULL;
 		lent = false;
 	}
@@ -99,7 +182,7 @@ static void replace_offer(struct watch *watch)
 {
 	pthread_mutex_lock(&mutex);
 	/* This fails for a watch that has been stopped meanwhile, and may soon be freed. */
-	if (!lent && (!watch || !watch_modify(watch, watch->events)))
+	if (!lent && (!watch || !apply_events(watch)))
 		offered = watch;
 	pthread_mutex_unlock(&mutex);
 }
@@ -157,6 +240,18 @@ static uint32_t events_of(int fd, uint32_t wanted)
 	return entry.revents;
 }
 
+static uint32_t events_of_watch(struct watch *watch, uint32_t wanted)
+{
+	const int fd = watch_get(watch);
+	uint32_t events;
+
+	if (fd < 0)
+		return 0;
+	events = events_of(fd, wanted);
+	watch_put(watch);
+	return events;
+}
+
 bool polling_poll(void)
 {
 	const int saved_errno = errno;
@@ -171,7 +266,8 @@ bool polling_poll(void)
 	if (watch) {
 		const uint32_t wanted = watch->events;
 		/* A read is its own test, but a write would fill each little gap as it opens. */
-		const uint32_t events = wanted & EPOLLOUT ? events_of(watch->fd, wanted) : EPOLLIN;
+		const uint32_t events =
+			wanted & EPOLLOUT ? events_of_watch(watch, wanted) : EPOLLIN;
 
 		pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
 		if (events)

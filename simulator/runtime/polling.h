@@ -28,8 +28,3 @@ void polling_linger(int channel_fd);
 
 /* The program is about to sleep, so the service thread listens again. Any lock may be held. */
 void polling_end(void);
-
-/* For service.c. The first changes a watch's events, and the second follows its removal. */
-int polling_set_events(struct watch *watch, int fd, uint32_t epoll_events);
-void polling_withdraw(int fd);
-void polling_finish(void);

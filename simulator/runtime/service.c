@@ -1,48 +1,48 @@
 // SPDX-License-Identifier: MIT
-/* The service thread's loop: an epoll set, and a heap of timers behind one timerfd. */
+/* The service thread's loop: a heap of timers, and a futex that others wake it by. */
 #include "simulator/runtime/service.h"
 
 #include <assert.h>
 #include <errno.h>
-#include <fcntl.h>
+#include <linux/futex.h>
 #include <semaphore.h>
-#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/epoll.h>
+#include <sys/prctl.h>
 #include <sys/syscall.h>
-#include <sys/timerfd.h>
 #include <unistd.h>
 
-#include "simulator/fabric/process.h"
-#include "simulator/runtime/polling.h"
+#include "simulator/observe/report/diag.h"
+#include "simulator/observe/report/memcheck.h"
+#include "simulator/runtime/last_thread.h"
+#include "simulator/runtime/service_internal.h"
+#include "simulator/runtime/thread.h"
+
+/* The bits of the futex. */
+enum {
+	ASLEEP = 1 << 0,
+	WOKEN = 1 << 1,	    /* by service_wake() */
+	LOOK_AGAIN = 1 << 2 /* at the timers, and at whether to stop */
+};
 
 static struct service {
+	const struct service_ops *ops;
 	pthread_t thread;
-	void (*woken)(void);
 	atomic_bool stopping;
-	int epoll_fd, timer_fd, wake_fd[2];
 
 	pthread_mutex_t running; /* held during each callback */
 	atomic_uint waiting;	 /* for that, which a polling thread would otherwise always win */
-	_Atomic pthread_t stand_in;
-	/* Orders what precedes a watch's start before its callback, in a way that TSan can see. */
-	atomic_uint registrations;
 
 	pthread_mutex_t mutex; /* guards the rest */
-	pthread_cond_t round_done;
-	uint64_t rounds;
-	struct timer **heap; /* from index 1 */
+	struct timer **heap;   /* from index 1 */
 	uint32_t timer_count, heap_size;
-	uint64_t alarm; /* when timer_fd fires, or 0 */
+	uint64_t alarm; /* when the thread looks at the timers next, or 0 */
 } service;
 
-struct start {
-	unsigned int host;
-	int space_fd;
-	int error;
-	sem_t done;
-};
+static _Atomic uint32_t *_Atomic futex;
+/* Counts the thread's ends. A timer of an earlier one is stopped, whatever its position says. */
+static uint32_t epoch;
+static _Thread_local bool runs_callbacks __attribute__((tls_model("initial-exec")));
 
 uint64_t clock_now(void)
 {
@@ -50,6 +50,42 @@ uint64_t clock_now(void)
 
 	clock_gettime(CLOCK_MONOTONIC, &now);
 	return now.tv_sec * SECOND + now.tv_nsec;
+}
+
+/*
+ * Linux sets the bit for a sleeper, in one step with the waking. A caller that was stopped or
+ * killed between the two would make all later ones think that the thread was on its way.
+ */
+static void raise_bit(_Atomic uint32_t *word, uint32_t bit)
+{
+	/* A write, so that the thread's next exchange sees all that the caller has done. */
+	uint32_t seen = atomic_fetch_or(word, 0);
+
+	while (!(seen & bit)) {
+		if (seen == ASLEEP) {
+			const int saved_errno = errno;
+
+			syscall(SYS_futex, word, FUTEX_WAKE_OP, 1, 0L, word,
+				FUTEX_OP(FUTEX_OP_OR, bit, FUTEX_OP_CMP_EQ, 0));
+			errno = saved_errno;
+			return;
+		}
+		if (atomic_compare_exchange_weak(word, &seen, seen | bit))
+			return;
+	}
+}
+
+void service_wake(_Atomic uint32_t *word)
+{
+	raise_bit(word, WOKEN);
+}
+
+void service_look_again(void)
+{
+	_Atomic uint32_t *const word = futex;
+
+	if (word)
+		raise_bit(word, LOOK_AGAIN);
 }
 
 static void heap_put(struct timer *timer, uint32_t position)
@@ -92,7 +128,10 @@ static bool heap_make_room(void)
 
 	if (service.timer_count + 1 < service.heap_size)
 		return true;
+	/* A handler that forks would wait for the lock of malloc(). */
+	signals_hold();
 	heap = reallocarray(service.heap, size, sizeof(struct timer *));
+	signals_release();
 	if (!heap) {
 		diag_report(RULE_SETUP, "no memory for a timer, so a request may never complete; "
 					"raise the process's memory limit");
@@ -103,44 +142,50 @@ static bool heap_make_room(void)
 	return true;
 }
 
-static void set_alarm(void)
+static bool is_started(const struct timer *timer)
+{
+	return timer->position && timer->epoch == epoch;
+}
+
+/* An alarm outlasts its timer, so that starting and stopping one for each packet wakes nobody. */
+static bool advance_alarm(void)
 {
 	const uint64_t due = service.timer_count ? service.heap[1]->deadline : 0;
-	const struct itimerspec setting = { .it_value = { due / SECOND, due % SECOND } };
 
 	if (!due || (service.alarm && service.alarm <= due))
-		return;
+		return false;
 	service.alarm = due;
-	timerfd_settime(service.timer_fd, TFD_TIMER_ABSTIME, &setting, NULL);
+	return true;
 }
 
 void timer_start(struct timer *timer, uint64_t delay)
 {
+	bool sooner;
+
 	pthread_mutex_lock(&service.mutex);
 	timer->deadline = clock_now() + delay;
-	if (timer->position)
+	if (is_started(timer)) {
 		heap_settle(timer, timer->position);
-	else if (heap_make_room())
+	} else if (heap_make_room()) {
+		timer->epoch = epoch;
 		heap_settle(timer, ++service.timer_count);
-	set_alarm();
+	}
+	sooner = advance_alarm();
 	pthread_mutex_unlock(&service.mutex);
+	if (sooner)
+		service_look_again();
 }
 
 void timer_stop(struct timer *timer)
 {
 	pthread_mutex_lock(&service.mutex);
-	if (timer->position)
+	if (is_started(timer))
 		heap_remove(timer);
 	pthread_mutex_unlock(&service.mutex);
 }
 
-static void run_timers(struct watch *watch, uint32_t events)
+static void run_timers(uint64_t now)
 {
-	const uint64_t now = clock_now();
-	uint64_t expirations;
-
-	(void)watch, (void)events;
-	(void)!read(service.timer_fd, &expirations, sizeof(expirations));
 	pthread_mutex_lock(&service.mutex);
 	while (service.timer_count && service.heap[1]->deadline <= now) {
 		struct timer *timer = service.heap[1];
@@ -151,59 +196,31 @@ static void run_timers(struct watch *watch, uint32_t events)
 		pthread_mutex_lock(&service.mutex);
 	}
 	service.alarm = 0;
-	set_alarm();
+	advance_alarm();
 	pthread_mutex_unlock(&service.mutex);
 }
 
-static void run_woken(struct watch *watch, uint32_t events)
+static uint64_t next_alarm(void)
 {
-	char wakes[256];
+	uint64_t alarm;
 
-	(void)watch, (void)events;
-	(void)!read(service.wake_fd[0], wakes, sizeof(wakes));
-	service.woken();
-}
-
-static int control(int operation, struct watch *watch, int fd, uint32_t epoll_events)
-{
-	struct epoll_event event = { .events = epoll_events, .data.ptr = watch };
-
-	atomic_fetch_add_explicit(&service.registrations, 1, memory_order_release);
-	return epoll_ctl(service.epoll_fd, operation, fd, &event) ? -errno : 0;
-}
-
-int watch_add(struct watch *watch, uint32_t epoll_events)
-{
-	return control(EPOLL_CTL_ADD, watch, watch->fd, epoll_events);
-}
-
-int watch_modify(struct watch *watch, uint32_t epoll_events)
-{
-	return control(EPOLL_CTL_MOD, watch, watch->fd, epoll_events);
-}
-
-int watch_start(struct watch *watch, int fd, uint32_t epoll_events)
-{
-	return polling_set_events(watch, fd, epoll_events);
-}
-
-void watch_stop(int fd)
-{
-	control(EPOLL_CTL_DEL, NULL, fd, 0);
-	polling_withdraw(fd);
+	pthread_mutex_lock(&service.mutex);
+	alarm = service.alarm;
+	pthread_mutex_unlock(&service.mutex);
+	return alarm;
 }
 
 bool service_stand_in(void)
 {
 	if (service.waiting || pthread_mutex_trylock(&service.running))
 		return false;
-	atomic_store_explicit(&service.stand_in, pthread_self(), memory_order_relaxed);
+	runs_callbacks = true;
 	return true;
 }
 
 void service_stand_down(void)
 {
-	atomic_store_explicit(&service.stand_in, 0, memory_order_relaxed);
+	runs_callbacks = false;
 	service_resume();
 }
 
@@ -217,6 +234,19 @@ void service_pause(void)
 void service_resume(void)
 {
 	pthread_mutex_unlock(&service.running);
+}
+
+bool service_is_caller(void)
+{
+	return runs_callbacks;
+}
+
+void service_sync(void)
+{
+	if (service_is_caller())
+		return;
+	service_pause();
+	service_resume();
 }
 
 /* Linux's struct sched_attr, whose header clashes with libc's. */
@@ -245,125 +275,81 @@ static void shorten_time_slice(void)
 	syscall(SYS_sched_setattr, 0, &scheduling, 0);
 }
 
+void service_enrol_thread(const char *name)
+{
+	runs_callbacks = true;
+	prctl(PR_SET_NAME, name);
+	/* Otherwise Linux ends each sleep up to 50 us late. */
+	prctl(PR_SET_TIMERSLACK, 1UL);
+	shorten_time_slice();
+}
+
+static void serve_once(_Atomic uint32_t *word)
+{
+	uint64_t alarm, now;
+	uint32_t idle = 0;
+
+	if (atomic_exchange(word, 0) & WOKEN) {
+		service.ops->woken_first();
+		service_pause();
+		service.ops->woken();
+		service_resume();
+	}
+	last_thread_review();
+	alarm = next_alarm();
+	now = clock_now();
+	if (alarm && alarm <= now) {
+		service_pause();
+		run_timers(now);
+		service_resume();
+	} else if (!service.stopping && atomic_compare_exchange_strong(word, &idle, ASLEEP)) {
+		futex_wait(word, ASLEEP, alarm);
+	}
+}
+
+struct start {
+	int error;
+	sem_t done;
+};
+
 static void *serve(void *argument)
 {
 	struct start *start = argument;
-	const int error = start->error =
-		process_enter(start->host, start->space_fd, service.wake_fd[1]);
+	_Atomic uint32_t *word = NULL;
+	const int error = start->error = service.ops->enter(&word);
 
+	service_enrol_thread("softhca");
+	futex = word;
 	sem_post(&start->done);
 	if (error)
 		return NULL;
-	shorten_time_slice();
-	while (!service.stopping) {
-		/* One event a round, since its callback may free the watch of another. */
-		struct epoll_event event;
-
-		if (epoll_wait(service.epoll_fd, &event, 1, -1) == 1) {
-			struct watch *watch = event.data.ptr;
-
-			(void)atomic_load_explicit(&service.registrations, memory_order_acquire);
-			service_pause();
-			watch->ready(watch, event.events);
-			service_resume();
-		} else if (errno != EINTR) {
-			diag_report(RULE_SETUP,
-				    "the program closed the simulator's descriptors, so "
-				    "the device has stopped; close it first");
-			break;
-		}
-		pthread_mutex_lock(&service.mutex);
-		service.rounds++;
-		pthread_cond_broadcast(&service.round_done);
-		pthread_mutex_unlock(&service.mutex);
-	}
-	process_leave();
+	while (!service.stopping)
+		serve_once(word);
+	watches_stop();
+	futex = NULL;
+	service.ops->leave();
 	return NULL;
 }
 
-bool service_is_caller(void)
+static void forget(void)
 {
-	return pthread_equal(pthread_self(), service.thread) ||
-	       pthread_equal(pthread_self(), service.stand_in);
-}
-
-void service_sync(void)
-{
-	uint64_t round;
-
-	if (service_is_caller())
-		return;
-	pthread_mutex_lock(&service.mutex);
-	round = service.rounds;
-	process_wake(process_self);
-	while (service.rounds == round && process_self)
-		pthread_cond_wait(&service.round_done, &service.mutex);
-	pthread_mutex_unlock(&service.mutex);
-	/* A stand-in makes no rounds. */
-	service_pause();
-	service_resume();
-}
-
-static int open_descriptors(void)
-{
-	static struct watch timers = { .ready = run_timers }, wakes = { .ready = run_woken };
-	int error;
-
-	service.epoll_fd = descriptor_set_aside(epoll_create1(EPOLL_CLOEXEC));
-	service.timer_fd =
-		descriptor_set_aside(timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK));
-	if (service.epoll_fd < 0 || service.timer_fd < 0 ||
-	    pipe2(service.wake_fd, O_CLOEXEC | O_NONBLOCK))
-		return -errno;
-	service.wake_fd[0] = descriptor_set_aside(service.wake_fd[0]);
-	service.wake_fd[1] = descriptor_set_aside(service.wake_fd[1]);
-	error = watch_start(&timers, service.timer_fd, EPOLLIN);
-	return error ? error : watch_start(&wakes, service.wake_fd[0], EPOLLIN);
-}
-
-static void release(void)
-{
-	const int fds[] = { service.epoll_fd, service.timer_fd, service.wake_fd[0],
-			    service.wake_fd[1] };
-
-	for (size_t i = 0; i < ARRAY_SIZE(fds); i++) {
-		if (fds[i] >= 0)
-			close(fds[i]);
-	}
-	for (uint32_t i = 1; i <= service.timer_count; i++)
-		service.heap[i]->position = 0;
-	free(service.heap);
-	polling_finish();
+	watches_forget();
+	last_thread_forget();
+	futex = NULL;
+	epoch++;
 	service = (struct service){ 0 };
 }
 
-/* The program's signals are for the program's threads. */
-static int spawn(struct start *start)
+int service_begin(const struct service_ops *ops)
 {
-	sigset_t all, saved;
+	struct start start = { 0 };
 	int error;
 
-	sigfillset(&all);
-	pthread_sigmask(SIG_SETMASK, &all, &saved);
-	error = pthread_create(&service.thread, NULL, serve, start);
-	pthread_sigmask(SIG_SETMASK, &saved, NULL);
-	return -error;
-}
-
-int service_start(unsigned int host, int space_fd, void (*woken)(void))
-{
-	struct start start = { .host = host, .space_fd = space_fd };
-	int error;
-
-	service = (struct service){ .woken = woken,
-				    .wake_fd = { -1, -1 },
+	service = (struct service){ .ops = ops,
 				    .running = PTHREAD_MUTEX_INITIALIZER,
-				    .mutex = PTHREAD_MUTEX_INITIALIZER,
-				    .round_done = PTHREAD_COND_INITIALIZER };
+				    .mutex = PTHREAD_MUTEX_INITIALIZER };
 	sem_init(&start.done, 0, 0);
-	error = open_descriptors();
-	if (!error)
-		error = spawn(&start);
+	error = thread_start(&service.thread, SERVICE_STACK_SIZE, serve, &start);
 	if (error) {
 		diag_report(RULE_SETUP, "cannot start the device's thread: %s; see `ulimit -a`",
 			    strerror(-error));
@@ -372,37 +358,37 @@ int service_start(unsigned int host, int space_fd, void (*woken)(void))
 			continue;
 		error = start.error;
 		if (error)
-			pthread_join(service.thread, NULL);
-		else
-			pthread_setname_np(service.thread, "softhca");
+			thread_join(service.thread);
 	}
 	sem_destroy(&start.done);
 	if (error)
-		release();
+		forget();
 	return error;
 }
 
 void service_stop(void)
 {
 	service.stopping = true;
-	(void)!write(service.wake_fd[1], "", 1);
-	pthread_join(service.thread, NULL);
-	release();
+	service_look_again();
+	thread_join(service.thread);
+	free(service.heap);
+	forget();
 }
 
 void service_after_fork(void)
 {
-	if (service.woken)
-		release();
-	process_self = 0;
+	if (!service.ops)
+		return;
+	service.ops->forked();
+	/* Another thread may have been in the middle of moving it. */
+	abandon(service.heap);
+	forget();
 }
 
 void service_before_fork(void)
 {
-	pthread_mutex_lock(&service.mutex);
 }
 
 void service_forked_parent(void)
 {
-	pthread_mutex_unlock(&service.mutex);
 }

@@ -1,13 +1,15 @@
 // SPDX-License-Identifier: MIT
 /*
- * The service thread: the one thread that the simulator adds to a process. It sleeps until a timer
- * is due, a descriptor is ready or another process wakes it. All callbacks run on it, one at a
- * time, with no lock held and all signals blocked. polling.h has the one exception.
+ * The service thread sleeps until a timer is due or another process wakes it. The first watch adds
+ * a thread that waits for sockets. Callbacks run on these two, one at a time, with no lock held and
+ * all signals blocked. polling.h has the one exception.
  */
 #pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
+
+#include "simulator/runtime/descriptor.h"
 
 #define MICROSECOND UINT64_C(1000)
 #define MILLISECOND UINT64_C(1000000)
@@ -18,16 +20,30 @@ struct timer {
 	void (*expired)(struct timer *timer);
 	uint64_t deadline;
 	uint32_t position; /* in the heap, from 1; 0 while stopped */
+	uint32_t epoch;
 };
 
 struct watch {
 	void (*ready)(struct watch *watch, uint32_t epoll_events);
 	/* Set by watch_start(). */
+	struct descriptor *descriptor;
 	int fd;
 	_Atomic uint32_t events; /* a polling thread reads them with no lock */
 };
 
-/* Starts the thread and enters the process in the fabric. woken runs after each process_wake(). */
+struct service_ops {
+	/* The thread's first act, which gives it its futex, and its last. */
+	int (*enter)(_Atomic uint32_t **futex);
+	void (*leave)(void);
+	/* In place of leave(), in a forked child. */
+	void (*forked)(void);
+	/* After each service_wake(). The first is no callback: it runs even during a pause. */
+	void (*woken_first)(void);
+	void (*woken)(void);
+};
+
+/* Starts the thread. A failure has been reported. */
+int service_begin(const struct service_ops *ops);
 int service_start(unsigned int host, int space_fd, void (*woken)(void));
 void service_stop(void);
 
@@ -35,6 +51,9 @@ void service_stop(void);
 void service_before_fork(void);
 void service_forked_parent(void);
 void service_after_fork(void);
+
+/* Wakes the thread of any process by its futex. Only a sleeping one costs a system call. */
+void service_wake(_Atomic uint32_t *futex);
 
 /* CLOCK_MONOTONIC in nanoseconds. */
 uint64_t clock_now(void);
@@ -46,18 +65,16 @@ void timer_start(struct timer *timer, uint64_t delay);
 void timer_stop(struct timer *timer);
 
 /* Adds the descriptor, or changes its events. */
+int watch_descriptor(struct watch *watch, struct descriptor *descriptor, uint32_t epoll_events);
+/* Comes before the descriptor is closed, while the service runs. The callback may be running. */
+void watch_cancel(struct watch *watch);
+
 int watch_start(struct watch *watch, int fd, uint32_t epoll_events);
 void watch_stop(int fd);
 
 /* Keeps the thread from touching any memory but its own. The same rule on locks holds as below. */
 void service_pause(void);
 void service_resume(void);
-
-/* For polling.c: runs callbacks in the thread's place, unless somebody else is or wants to. */
-bool service_stand_in(void);
-void service_stand_down(void);
-int watch_add(struct watch *watch, uint32_t epoll_events);
-int watch_modify(struct watch *watch, uint32_t epoll_events);
 
 bool service_is_caller(void);
 

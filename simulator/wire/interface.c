@@ -10,6 +10,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "simulator/runtime/descriptor.h"
 #include "simulator/wire/roce_packet.h"
 
 enum {
@@ -41,13 +42,26 @@ static int ask(int fd, const char *name, struct wire_spec *wire)
 	return 0;
 }
 
-int wire_describe(const char *name, struct wire_spec *wire)
+struct question {
+	const char *name;
+	struct wire_spec *wire;
+};
+
+static int ask_apart(void *argument)
 {
+	const struct question *question = argument;
 	const int fd = syscall(SYS_socket, AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
-	const int error = fd < 0 ? -errno : ask(fd, name, wire);
+	const int error = fd < 0 ? -errno : ask(fd, question->name, question->wire);
 
 	if (fd >= 0)
 		syscall(SYS_close, fd);
+	return error;
+}
+
+int wire_describe(const char *name, struct wire_spec *wire)
+{
+	const int error = descriptors_run_apart(ask_apart, &(struct question){ name, wire });
+
 	if (error == -EADDRNOTAVAIL)
 		return diag_refuse(EADDRNOTAVAIL, RULE_SETUP,
 				   "--wire: %s has no IPv4 address; give it one", name);

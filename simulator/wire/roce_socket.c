@@ -41,11 +41,13 @@ struct datagram {
 	alignas(CACHE_LINE) uint8_t bytes[DATAGRAM_BYTES];
 };
 
-/* Set under the fabric's mutex, and published by `port`. */
+static pthread_mutex_t open_mutex = PTHREAD_MUTEX_INITIALIZER;
+
+/* Set under that mutex, and published by `port`. */
 static struct {
 	struct fabric_port *_Atomic port;
 	const struct roce_receiver *receiver;
-	int shared_fd, own_fd;
+	struct descriptor shared, own;
 	__be16 own_port;
 } sockets;
 
@@ -66,8 +68,12 @@ static void tell(__be16 port, struct iovec *parts, size_t count)
 					.msg_namelen = sizeof(address),
 					.msg_iov = parts,
 					.msg_iovlen = count };
+	const int fd = descriptor_get(&sockets.shared);
 
-	syscall(SYS_sendmsg, sockets.shared_fd, &message, MSG_DONTWAIT);
+	if (fd < 0)
+		return;
+	syscall(SYS_sendmsg, fd, &message, MSG_DONTWAIT);
+	descriptor_put(&sockets.shared);
 }
 
 static bool is_from_sibling(const struct datagram *datagram)
@@ -101,9 +107,12 @@ void roce_socket_misled(void)
 
 void roce_socket_steer(void)
 {
-	fabric_lock_mutex();
-	steering_install(sockets.shared_fd, sockets.port);
-	fabric_unlock_mutex();
+	const int fd = descriptor_get(&sockets.shared);
+
+	if (fd < 0)
+		return;
+	steering_install(fd, sockets.port);
+	descriptor_put(&sockets.shared);
 }
 
 static void answer_roll_call(const struct datagram *datagram)
@@ -115,8 +124,13 @@ static void answer_roll_call(const struct datagram *datagram)
 	roce_socket_steer();
 }
 
-static int receive(int fd, int flags, struct mmsghdr messages[DATAGRAMS_AT_ONCE])
+static int receive(struct descriptor *socket, int flags, struct mmsghdr messages[DATAGRAMS_AT_ONCE])
 {
+	const int fd = descriptor_get(socket);
+	int count;
+
+	if (fd < 0)
+		return 0;
 	for (unsigned int i = 0; i < DATAGRAMS_AT_ONCE; i++) {
 		struct datagram *datagram = &datagrams[i];
 
@@ -130,7 +144,9 @@ static int receive(int fd, int flags, struct mmsghdr messages[DATAGRAMS_AT_ONCE]
 						       .msg_controllen =
 							       sizeof(datagram->control) } };
 	}
-	return syscall(SYS_recvmmsg, fd, messages, DATAGRAMS_AT_ONCE, flags | MSG_DONTWAIT, NULL);
+	count = syscall(SYS_recvmmsg, fd, messages, DATAGRAMS_AT_ONCE, flags | MSG_DONTWAIT, NULL);
+	descriptor_put(socket);
+	return count;
 }
 
 /* Leaves the value alone if the message has no such item. */
@@ -170,7 +186,7 @@ static void split(const struct datagram *datagram, struct mmsghdr *message,
 static void shared_ready(struct watch *watch, uint32_t events)
 {
 	struct mmsghdr messages[DATAGRAMS_AT_ONCE];
-	const int count = receive(sockets.shared_fd, 0, messages);
+	const int count = receive(&sockets.shared, 0, messages);
 
 	(void)events;
 	if (count > 0)
@@ -189,9 +205,9 @@ static void shared_ready(struct watch *watch, uint32_t events)
 
 static void group_ready(struct watch *watch, uint32_t events)
 {
-	const struct roce_group *group = container_of(watch, struct roce_group, watch);
+	struct roce_group *group = container_of(watch, struct roce_group, watch);
 	struct mmsghdr messages[DATAGRAMS_AT_ONCE];
-	const int count = receive(group->fd, 0, messages);
+	const int count = receive(&group->descriptor, 0, messages);
 
 	(void)events;
 	for (int i = 0; i < count; i++)
@@ -202,7 +218,7 @@ static void group_ready(struct watch *watch, uint32_t events)
 static void read_bounces(void)
 {
 	struct mmsghdr messages[DATAGRAMS_AT_ONCE];
-	const int count = receive(sockets.own_fd, MSG_ERRQUEUE, messages);
+	const int count = receive(&sockets.own, MSG_ERRQUEUE, messages);
 
 	for (int i = 0; i < count; i++) {
 		struct sock_extended_err error = { 0 };
@@ -223,7 +239,7 @@ static void own_ready(struct watch *watch, uint32_t events)
 	(void)watch;
 	if (events & EPOLLERR)
 		read_bounces();
-	count = receive(sockets.own_fd, 0, messages);
+	count = receive(&sockets.own, 0, messages);
 	for (int i = 0; i < count; i++) {
 		if (!is_from_sibling(&datagrams[i]) ||
 		    messages[i].msg_len < sizeof(arrival.envelope)) {
@@ -247,13 +263,18 @@ struct roce_envelope roce_socket_envelope(void)
 int roce_socket_send(struct mmsghdr *messages, unsigned int count)
 {
 	const int saved_errno = errno;
-	int sent = syscall(SYS_sendmmsg, sockets.own_fd, messages, count, 0);
+	const int fd = descriptor_get(&sockets.own);
+	int sent;
 
+	if (fd < 0)
+		return fd;
+	sent = syscall(SYS_sendmmsg, fd, messages, count, 0);
 	/* The error may be that of an earlier packet, to which ICMP has answered. */
 	if (sent < 0 && errno != EAGAIN)
-		sent = syscall(SYS_sendmmsg, sockets.own_fd, messages, count, 0);
+		sent = syscall(SYS_sendmmsg, fd, messages, count, 0);
 	if (sent < 0)
 		sent = -errno;
+	descriptor_put(&sockets.own);
 	errno = saved_errno;
 	return sent;
 }
@@ -267,8 +288,7 @@ static void set_option(int fd, int level, int name, int value)
 static int bound_socket(struct in_addr ipv4, uint16_t number, bool shared)
 {
 	const struct sockaddr_in address = endpoint(ipv4, htons(number));
-	const int fd =
-		descriptor_set_aside(syscall(SYS_socket, AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0));
+	const int fd = syscall(SYS_socket, AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
 	int error;
 
 	if (fd < 0)
@@ -287,19 +307,23 @@ static int bound_socket(struct in_addr ipv4, uint16_t number, bool shared)
 }
 
 /* Linux would let another fabric of the same user share the port, and take half of the packets. */
-static int check_port_is_free(const struct fabric_port *port)
+static int check_port_is_ours(void *argument)
 {
-	int fd;
+	const struct fabric_port *port = argument;
+	const int fd = bound_socket(port->ipv4, ROCE_UDP_PORT, false);
 
-	for (int try = 1; (fd = bound_socket(port->ipv4, ROCE_UDP_PORT, false)) == -EADDRINUSE &&
-			  try < BIND_TRIES;
-	     try++)
-		syscall(SYS_nanosleep, &(struct timespec){ .tv_nsec = BIND_PAUSE_US * 1000L },
-			NULL);
 	if (fd < 0)
-		return fd;
+		return steering_count(port->host) ? 0 : fd;
 	syscall(SYS_close, fd);
 	return 0;
+}
+
+static bool should_try_again(int error, int *tries)
+{
+	if (error != -EADDRINUSE || ++*tries == BIND_TRIES)
+		return false;
+	syscall(SYS_nanosleep, &(struct timespec){ .tv_nsec = BIND_PAUSE_US * 1000L }, NULL);
+	return true;
 }
 
 static int open_own(const struct fabric_port *port)
@@ -321,43 +345,58 @@ static int open_own(const struct fabric_port *port)
 	setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof(patience));
 	getsockname(fd, (struct sockaddr *)&address, &(socklen_t){ sizeof(address) });
 	sockets.own_port = address.sin_port;
-	return fd;
+	return descriptor_adopt(&sockets.own, fd);
 }
 
-static int open_shared(const struct fabric_port *port, unsigned int others)
+/* Another process of the host may be doing the same, and hold the port alone for its check. */
+static int open_shared(struct fabric_port *port)
 {
-	const int error = others ? 0 : check_port_is_free(port);
-	return error ?: bound_socket(port->ipv4, ROCE_UDP_PORT, true);
+	struct fabric_process *self = process_slot(process_self);
+	int result, tries = 0;
+
+	do
+		result = steering_count(port->host)
+				 ? 0
+				 : descriptors_run_apart(check_port_is_ours, port);
+	while (should_try_again(result, &tries));
+	if (result)
+		return result;
+	/* Before the bind, so that the others know whose it is. A roll call mends a wrong place. */
+	self->wire_port = sockets.own_port;
+	self->wire_place = steering_count(port->host) + 1;
+	do
+		result = bound_socket(port->ipv4, ROCE_UDP_PORT, true);
+	while (should_try_again(result, &tries));
+	return result < 0 ? result : descriptor_adopt(&sockets.shared, result);
+}
+
+static void close_sockets(void)
+{
+	sockets.port = NULL;
+	descriptor_close(&sockets.shared);
+	descriptor_close(&sockets.own);
 }
 
 static int join(struct fabric_port *port, const struct roce_receiver *receiver)
 {
 	static struct watch shared = { .ready = shared_ready }, own = { .ready = own_ready };
-	struct fabric_process *self = process_slot(process_self);
-	const unsigned int others = steering_count(port->host);
-	int error;
+	int error = open_own(port) ?: open_shared(port);
 
-	sockets.own_fd = open_own(port);
-	if (sockets.own_fd < 0)
-		return sockets.own_fd;
-	sockets.shared_fd = open_shared(port, others);
-	if (sockets.shared_fd < 0) {
-		syscall(SYS_close, sockets.own_fd);
-		return sockets.shared_fd;
+	if (!error) {
+		sockets.receiver = receiver;
+		sockets.port = port;
+		error = watch_descriptor(&own, &sockets.own, EPOLLIN)
+				?: watch_descriptor(&shared, &sockets.shared, EPOLLIN);
 	}
-	sockets.receiver = receiver;
-	sockets.port = port;
-	error = watch_start(&own, sockets.own_fd, EPOLLIN)
-			?: watch_start(&shared, sockets.shared_fd, EPOLLIN);
 	if (error) {
-		roce_socket_close();
+		process_slot(process_self)->wire_place = 0;
+		watch_cancel(&own);
+		close_sockets();
 		return error;
 	}
-	self->wire_port = sockets.own_port;
-	self->wire_place = others + 1;
 	/* The others may all have left since they were counted, and the program with them. */
 	fabric_host(port->host)->wire_program = 0;
-	steering_install(sockets.shared_fd, port);
+	roce_socket_steer();
 	return 0;
 }
 
@@ -368,9 +407,9 @@ int roce_socket_open(struct fabric_port *port, const struct roce_receiver *recei
 
 	if (error || sockets.port)
 		return error;
-	fabric_lock_mutex();
+	pthread_mutex_lock(&open_mutex);
 	error = sockets.port ? 0 : join(port, receiver);
-	fabric_unlock_mutex();
+	pthread_mutex_unlock(&open_mutex);
 	if (!error)
 		return 0;
 	return diag_refuse(
@@ -382,37 +421,44 @@ int roce_socket_open(struct fabric_port *port, const struct roce_receiver *recei
 
 void roce_socket_close(void)
 {
-	if (!sockets.port)
-		return;
-	sockets.port = NULL;
-	syscall(SYS_close, sockets.shared_fd);
-	syscall(SYS_close, sockets.own_fd);
+	pthread_mutex_init(&open_mutex, NULL);
+	close_sockets();
+}
+
+static int open_group(struct roce_group *group)
+{
+	const struct ip_mreq request = { group->address, sockets.port->ipv4 };
+	const int fd = bound_socket(group->address, ROCE_UDP_PORT, true);
+	int error;
+
+	if (fd < 0)
+		return fd;
+	set_option(fd, SOL_IP, IP_MULTICAST_ALL, 0);
+	if (!setsockopt(fd, SOL_IP, IP_ADD_MEMBERSHIP, &request, sizeof(request)))
+		return descriptor_adopt(&group->descriptor, fd);
+	error = -errno;
+	syscall(SYS_close, fd);
+	return error;
 }
 
 int roce_group_open(struct roce_group *group)
 {
-	const struct ip_mreq request = { group->address, sockets.port->ipv4 };
 	char address[INET_ADDRSTRLEN];
 	int error;
 
 	group->watch.ready = group_ready;
-	error = group->fd = bound_socket(group->address, ROCE_UDP_PORT, true);
-	if (group->fd >= 0) {
-		set_option(group->fd, SOL_IP, IP_MULTICAST_ALL, 0);
-		error = setsockopt(group->fd, SOL_IP, IP_ADD_MEMBERSHIP, &request, sizeof(request))
-				? -errno
-				: watch_start(&group->watch, group->fd, EPOLLIN);
-		if (!error)
-			return 0;
-		roce_group_close(group);
-	}
+	error = open_group(group) ?: watch_descriptor(&group->watch, &group->descriptor, EPOLLIN);
+	group->fd = group->descriptor.number - 1;
+	if (!error)
+		return 0;
+	roce_group_close(group);
 	return diag_refuse(
 		-error, RULE_SETUP,
 		"--wire: cannot join %s: %s; each group takes a descriptor, so see `ulimit -n`",
 		inet_ntop(AF_INET, &group->address, address, sizeof(address)), strerror(-error));
 }
 
-void roce_group_close(const struct roce_group *group)
+void roce_group_close(struct roce_group *group)
 {
-	syscall(SYS_close, group->fd);
+	descriptor_close(&group->descriptor);
 }

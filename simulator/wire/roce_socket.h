@@ -37,12 +37,13 @@ void roce_socket_close(void);
 struct roce_group {
 	struct in_addr address;
 	struct watch watch;
+	struct descriptor descriptor;
 	int fd;
 };
 
 int roce_group_open(struct roce_group *group);
 /* The watch has been stopped, or has gone with the service thread. */
-void roce_group_close(const struct roce_group *group);
+void roce_group_close(struct roce_group *group);
 
 /* Asks Linux to bring the packets for this process's QPs straight to it. Holds no lane. */
 void roce_socket_steer(void);

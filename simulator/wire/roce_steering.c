@@ -43,7 +43,7 @@ unsigned int steering_count(unsigned int host)
 	unsigned int count = 0;
 
 	for (uint32_t slot = 0; slot < fabric->process_count; slot++) {
-		const struct fabric_process *process = &fabric->processes[slot];
+		const struct fabric_process *process = fabric_process_at(slot);
 
 		count += process->host == host && place_of(process->id) != ANYWHERE;
 	}
@@ -69,24 +69,32 @@ static void emit_blocks(struct program *program, const struct fabric_adapter *ad
 	emit(program, BPF_RET | BPF_K, current, 0, 0);
 }
 
+/* Returns the program's checksum. */
+static uint32_t compile(struct program *program, const struct fabric_port *port)
+{
+	program->length = 0;
+	emit(program, BPF_LD | BPF_B | BPF_ABS, offsetof(struct roll_call, opcode), 0, 0);
+	emit(program, BPF_JMP | BPF_JEQ | BPF_K, ROCE_ROLL_CALL, 0, 2);
+	emit(program, BPF_LD | BPF_H | BPF_ABS, offsetof(struct roll_call, place), 0, 0);
+	emit(program, BPF_RET | BPF_A, 0, 0, 0);
+	emit(program, BPF_LD | BPF_W | BPF_ABS, QPN_OFFSET, 0, 0);
+	emit(program, BPF_ALU | BPF_AND | BPF_K, QPN_BLOCKS * QPN_BLOCK - 1, 0, 0);
+	emit_blocks(program, port_adapter(port));
+	return crc_32(0, program->code, program->length * sizeof(program->code[0]));
+}
+
+/* With no lock an older program may replace a newer, so each installer looks again afterwards. */
 void steering_install(int fd, const struct fabric_port *port)
 {
 	struct fabric_host *host = fabric_host(port->host);
-	struct program program = { .length = 0 };
-	struct sock_fprog filter = { .filter = program.code };
-	uint32_t checksum;
+	uint32_t installed = host->wire_program, checksum;
+	struct program program;
 
-	emit(&program, BPF_LD | BPF_B | BPF_ABS, offsetof(struct roll_call, opcode), 0, 0);
-	emit(&program, BPF_JMP | BPF_JEQ | BPF_K, ROCE_ROLL_CALL, 0, 2);
-	emit(&program, BPF_LD | BPF_H | BPF_ABS, offsetof(struct roll_call, place), 0, 0);
-	emit(&program, BPF_RET | BPF_A, 0, 0, 0);
-	emit(&program, BPF_LD | BPF_W | BPF_ABS, QPN_OFFSET, 0, 0);
-	emit(&program, BPF_ALU | BPF_AND | BPF_K, QPN_BLOCKS * QPN_BLOCK - 1, 0, 0);
-	emit_blocks(&program, port_adapter(port));
+	while ((checksum = compile(&program, port)) != installed) {
+		const struct sock_fprog filter = { .len = program.length, .filter = program.code };
 
-	filter.len = program.length;
-	checksum = crc_32(0, program.code, program.length * sizeof(program.code[0]));
-	if (checksum != host->wire_program &&
-	    !setsockopt(fd, SOL_SOCKET, SO_ATTACH_REUSEPORT_CBPF, &filter, sizeof(filter)))
-		host->wire_program = checksum;
+		if (setsockopt(fd, SOL_SOCKET, SO_ATTACH_REUSEPORT_CBPF, &filter, sizeof(filter)))
+			return;
+		host->wire_program = installed = checksum;
+	}
 }

@@ -19,5 +19,5 @@ struct roll_call {
 /* How many of the host's processes have a socket. */
 unsigned int steering_count(unsigned int host);
 
-/* Brings the program of the socket's group up to date. The caller holds the fabric's mutex. */
+/* Brings the program of the socket's group up to date. */
 void steering_install(int fd, const struct fabric_port *port);

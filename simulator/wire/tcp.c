@@ -7,7 +7,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "simulator/fabric/fabric.h"
+#include "simulator/runtime/descriptor.h"
 
 static const int on = 1;
 
@@ -37,7 +37,7 @@ int tcp_bind(const struct sockaddr_in *address)
 	setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof(on));
 	tcp_reset_on_close(fd, true);
 	if (!bind(fd, (const struct sockaddr *)address, sizeof(*address)))
-		return descriptor_set_aside(fd);
+		return fd;
 	error = -errno;
 	close(fd);
 	return error;
@@ -49,17 +49,25 @@ int tcp_accept(int listener, struct sockaddr_in *peer)
 	const int fd =
 		accept4(listener, (struct sockaddr *)peer, &size, SOCK_NONBLOCK | SOCK_CLOEXEC);
 
-	return fd < 0 ? -errno : descriptor_set_aside(fd);
+	return fd < 0 ? -errno : fd;
+}
+
+static int try_port(void *argument)
+{
+	const struct sockaddr_in *address = argument;
+	const int fd = syscall(SYS_socket, AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
+	int error;
+
+	if (fd < 0)
+		return -errno;
+	error = syscall(SYS_bind, fd, address, sizeof(*address)) ? -errno : 0;
+	syscall(SYS_close, fd);
+	return error;
 }
 
 bool tcp_port_is_free(const struct sockaddr_in *address)
 {
-	const int fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
-	const bool taken = fd >= 0 &&
-			   bind(fd, (const struct sockaddr *)address, sizeof(*address)) &&
-			   errno == EADDRINUSE;
+	struct sockaddr_in copy = *address;
 
-	if (fd >= 0)
-		close(fd);
-	return !taken;
+	return descriptors_run_apart(try_port, &copy) != -EADDRINUSE;
 }

@@ -5,7 +5,7 @@
 #include <netinet/in.h>
 #include <stdbool.h>
 
-/* These return a socket or -errno, without a finding. */
+/* These return a socket for descriptor_adopt(), or -errno, without a finding. */
 int tcp_bind(const struct sockaddr_in *address);
 int tcp_accept(int listener, struct sockaddr_in *peer);
 
