@@ -22,6 +22,7 @@
 #include "simulator/kernel/cm/shared.h"
 #include "simulator/kernel/kernel.h"
 #include "simulator/memory/user.h"
+#include "simulator/runtime/thread.h"
 #include "simulator/transport/rules/iwarp.h"
 
 static unsigned int forks;
@@ -35,24 +36,33 @@ int reply_write(uint64_t response, size_t room, const void *reply, size_t length
 	return 0;
 }
 
-static void enqueue(struct channel *channel, struct cm_event *event)
+static void enqueue(struct cm_channel *channel, struct cm_event *event)
 {
+	const int fd = descriptor_get(&channel->pipe);
+
 	TAILQ_INSERT_TAIL(&channel->events, event, link);
 	event->id->events_queued++;
-	/* A byte for each event also gives edge-triggered epoll an edge for each. */
-	(void)!write(channel->pipe_fd, "", 1);
 	readers_wake(&channel->readers);
+	if (fd < 0)
+		return;
+	/* A byte for each event also gives edge-triggered epoll an edge for each. */
+	(void)!write(fd, "", 1);
+	descriptor_put(&channel->pipe);
 }
 
-static void dequeue(struct channel *channel, struct cm_event *event)
+static void dequeue(struct cm_channel *channel, struct cm_event *event)
 {
 	char bytes[1024];
+	int fd;
 
 	TAILQ_REMOVE(&channel->events, event, link);
 	event->id->events_queued--;
-	while (TAILQ_EMPTY(&channel->events) &&
-	       read(channel->pipe_fd, bytes, sizeof(bytes)) == sizeof(bytes))
+	fd = TAILQ_EMPTY(&channel->events) ? descriptor_get(&channel->pipe) : -1;
+	if (fd < 0)
+		return;
+	while (read(fd, bytes, sizeof(bytes)) == sizeof(bytes))
 		continue;
+	descriptor_put(&channel->pipe);
 }
 
 struct cm_event event_for(struct cm_id *id, enum cm_event_type type, int status)
@@ -100,7 +110,7 @@ static void discard(struct cm_event *event)
 	free(event);
 }
 
-void events_discard(struct cm_id *id, const struct group *group)
+void events_discard(struct cm_id *id, const struct cm_group *group)
 {
 	struct cm_event *event, *next;
 
@@ -119,9 +129,9 @@ void events_discard(struct cm_id *id, const struct group *group)
 	}
 }
 
-void channel_adopt(struct channel *channel, struct cm_id *id)
+void channel_adopt(struct cm_channel *channel, struct cm_id *id)
 {
-	struct channel *old = id->channel;
+	struct cm_channel *old = id->channel;
 	struct cm_event *next;
 
 	if (old == channel)
@@ -154,14 +164,13 @@ static void admit_waiting_requests(struct cm_id *listener)
 	}
 }
 
-int channel_get_event(struct channel *channel, int fd, uint64_t response, size_t room,
-		      int cancel_state)
+int channel_get_event(struct cm_channel *channel, int fd, uint64_t response, size_t room)
 {
 	struct cm_event *event;
 	int error;
 
 	while (!(event = TAILQ_FIRST(&channel->events))) {
-		error = reader_sleep(channel, fd, cancel_state);
+		error = reader_sleep(channel, fd);
 		if (error)
 			return error;
 	}
@@ -182,52 +191,48 @@ int channel_get_event(struct channel *channel, int fd, uint64_t response, size_t
 	return 0;
 }
 
-bool channel_is_ours(const struct channel *channel)
+bool channel_is_ours(const struct cm_channel *channel)
 {
 	return channel->forks == forks;
 }
 
-static void destroy_ids(const struct channel *channel)
+static void destroy_ids(const struct cm_channel *channel)
 {
 	uint32_t number = 0;
 
-	pthread_mutex_lock(&cm_mutex);
+	cm_lock();
 	local_link_deliver();
 	for (struct cm_id *id; (id = id_from(number));) {
 		number = id->number + 1;
 		if (id->channel == channel)
 			id_destroy(id);
 	}
-	pthread_mutex_unlock(&cm_mutex);
+	cm_unlock();
 }
 
 static void channel_closing(struct kernel_file *file, int fd)
 {
-	struct channel *channel = channel_of(file);
-	int cancel_state;
+	struct cm_channel *channel = channel_of(file);
 
 	if (!channel_is_ours(channel))
 		return;
-	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
-	pthread_mutex_lock(&cm_mutex);
+	cm_lock();
 	reader_await_sleep(channel, fd);
-	pthread_mutex_unlock(&cm_mutex);
-	pthread_setcancelstate(cancel_state, NULL);
+	cm_unlock();
 }
 
 static void channel_release(struct kernel_file *file)
 {
-	struct channel *channel = channel_of(file);
-	int cancel_state;
+	struct cm_channel *channel = channel_of(file);
 
-	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+	signals_hold();
 	if (channel_is_ours(channel)) {
 		destroy_ids(channel);
 		kernel_put();
 	}
-	close(channel->pipe_fd);
+	descriptor_close(&channel->pipe);
 	free(channel);
-	pthread_setcancelstate(cancel_state, NULL);
+	signals_release();
 }
 
 static const struct file_ops channel_ops = {
@@ -236,9 +241,9 @@ static const struct file_ops channel_ops = {
 	.release = channel_release,
 };
 
-struct channel *channel_of(struct kernel_file *file)
+struct cm_channel *channel_of(struct kernel_file *file)
 {
-	return file->ops == &channel_ops ? container_of(file, struct channel, file) : NULL;
+	return file->ops == &channel_ops ? container_of(file, struct cm_channel, file) : NULL;
 }
 
 /* The parent's ids may be half changed by another thread, so the child does not even free them. */
@@ -264,7 +269,7 @@ static __attribute__((constructor)) void set_up(void)
  * Returns the program's descriptor. The kernel's comes from opening the pipe anew, which gives it
  * both directions, and an O_NONBLOCK that the program cannot change.
  */
-static int open_pipe(struct channel *channel, int flags)
+static int open_pipe(struct cm_channel *channel, int flags)
 {
 	char path[sizeof("/proc/thread-self/fd/2147483647")];
 	int ends[2], error;
@@ -273,17 +278,16 @@ static int open_pipe(struct channel *channel, int flags)
 		return -errno;
 	close(ends[1]);
 	snprintf(path, sizeof(path), "/proc/thread-self/fd/%d", ends[0]);
-	channel->pipe_fd = descriptor_set_aside(open(path, O_RDWR | O_NONBLOCK | O_CLOEXEC));
-	if (channel->pipe_fd >= 0)
+	error = descriptor_adopt(&channel->pipe, open(path, O_RDWR | O_NONBLOCK | O_CLOEXEC));
+	if (!error)
 		return ends[0];
-	error = -errno;
 	close(ends[0]);
 	return error;
 }
 
 static int open_channel(int flags)
 {
-	struct channel *channel = calloc(1, sizeof(*channel));
+	struct cm_channel *channel = calloc(1, sizeof(*channel));
 	int fd, error;
 
 	if (!channel)
@@ -305,26 +309,26 @@ static int open_channel(int flags)
 	if (!error)
 		return fd;
 	close(fd);
-	close(channel->pipe_fd);
+	descriptor_close(&channel->pipe);
 	free(channel);
 	return error;
 }
 
 int cm_open(int flags)
 {
-	int result, cancel_state;
+	int result;
 
-	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+	signals_hold();
 	result = kernel_get();
 	if (!result) {
-		pthread_mutex_lock(&cm_mutex);
+		cm_lock();
 		result = shared_map(true);
-		pthread_mutex_unlock(&cm_mutex);
+		cm_unlock();
 		if (!result)
 			result = open_channel(flags);
 		if (result < 0)
 			kernel_put();
 	}
-	pthread_setcancelstate(cancel_state, NULL);
+	signals_release();
 	return result;
 }

@@ -5,6 +5,7 @@
 #include "simulator/kernel/cm/id.h"
 #include "simulator/kernel/cm/reader.h"
 #include "simulator/kernel/file.h"
+#include "simulator/runtime/descriptor.h"
 
 /* enum rdma_cm_event_type, which only librdmacm's headers declare. */
 enum cm_event_type {
@@ -28,10 +29,10 @@ enum cm_event_type {
 	EVENT_INTERNAL,
 };
 
-struct channel {
+struct cm_channel {
 	struct kernel_file file;
-	unsigned int forks; /* how many lay behind the process that opened it */
-	int pipe_fd;	    /* the kernel's way into the program's pipe; never blocks */
+	unsigned int forks;	/* how many lay behind the process that opened it */
+	struct descriptor pipe; /* the kernel's way into the program's pipe; never blocks */
 	struct event_queue events;
 	struct readers readers;
 };
@@ -40,22 +41,21 @@ struct cm_event {
 	TAILQ_ENTRY(cm_event) link;
 	struct cm_id *id;      /* for which it counts: the listener, for a request */
 	struct cm_id *request; /* the new id of a CONNECT_REQUEST */
-	struct group *group;
+	struct cm_group *group;
 	struct rdma_ucm_event_resp reply;
 };
 
 /* Returns NULL for another kind of file. */
-struct channel *channel_of(struct kernel_file *file);
+struct cm_channel *channel_of(struct kernel_file *file);
 
 /*
  * Writes the first event to the program, waiting for one as read() would on fd. Called with
- * cm_mutex held and cancellation disabled; the wait gives up the one and allows cancel_state.
+ * cm_mutex held and signals held off; the wait gives up both.
  */
-int channel_get_event(struct channel *channel, int fd, uint64_t response, size_t room,
-		      int cancel_state);
+int channel_get_event(struct cm_channel *channel, int fd, uint64_t response, size_t room);
 
 /* Moves the id and its queued events. */
-void channel_adopt(struct channel *channel, struct cm_id *id);
+void channel_adopt(struct cm_channel *channel, struct cm_id *id);
 
 /* Queues a copy of the event. A request's id gets none until it has been accepted. */
 int event_post(const struct cm_event *event);
@@ -67,7 +67,7 @@ struct cm_event event_for(struct cm_id *id, enum cm_event_type type, int status)
 int event_raise(struct cm_id *id, enum cm_event_type type, int status);
 
 /* Discards the id's events, or only the group's. Requests among them are rejected. */
-void events_discard(struct cm_id *id, const struct group *group);
+void events_discard(struct cm_id *id, const struct cm_group *group);
 
 /* The file's write operation. */
 ssize_t command_write(struct kernel_file *file, int fd, const void *buffer, size_t length);
@@ -76,4 +76,4 @@ ssize_t command_write(struct kernel_file *file, int fd, const void *buffer, size
 int reply_write(uint64_t response, size_t room, const void *reply, size_t length);
 
 /* Whether the channel was opened by this process, and not by one that forked it. */
-bool channel_is_ours(const struct channel *channel);
+bool channel_is_ours(const struct cm_channel *channel);

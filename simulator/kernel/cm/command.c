@@ -13,6 +13,7 @@
 #include "simulator/kernel/cm/registry.h"
 #include "simulator/kernel/cm/route.h"
 #include "simulator/memory/user.h"
+#include "simulator/runtime/thread.h"
 
 /* Newer than the oldest supported kernel headers. */
 enum {
@@ -58,16 +59,15 @@ static_assert(sizeof(struct rdma_ucm_accept) == 296 && sizeof(struct rdma_ucm_ev
 	      "the kernel's headers know of ECE and of device indices");
 
 struct call {
-	struct channel *channel;
+	struct cm_channel *channel;
 	int fd;
-	int cancel_state;
 	size_t room; /* for the reply */
 	struct cm_id *id;
 	struct kernel_file *other_file; /* to be put once cm_mutex is free */
 	union payload in;
 };
 
-static int find_id(const struct channel *channel, uint32_t number, struct cm_id **id)
+static int find_id(const struct cm_channel *channel, uint32_t number, struct cm_id **id)
 {
 	*id = id_by_number(number);
 	if (!*id || !(*id)->channel)
@@ -285,8 +285,7 @@ static int init_qp_attr(struct call *call)
 
 static int get_event(struct call *call)
 {
-	return channel_get_event(call->channel, call->fd, call->in.get_event.response, call->room,
-				 call->cancel_state);
+	return channel_get_event(call->channel, call->fd, call->in.get_event.response, call->room);
 }
 
 static int set_option(struct call *call)
@@ -297,7 +296,7 @@ static int set_option(struct call *call)
 static int join(const struct call *call, const union endpoint *address, uint64_t uid,
 		uint64_t response)
 {
-	struct group *group = NULL;
+	struct cm_group *group = NULL;
 	int error = multicast_join(call->id, address, uid, &group);
 
 	if (error)
@@ -328,7 +327,7 @@ static int join_address(struct call *call)
 
 static int leave(struct call *call)
 {
-	struct group *group = group_by_number(call->in.destroy.id);
+	struct cm_group *group = group_by_number(call->in.destroy.id);
 	uint32_t reported;
 	int error;
 
@@ -346,7 +345,7 @@ static int leave(struct call *call)
 static int migrate(struct call *call)
 {
 	const struct rdma_ucm_migrate_id *in = &call->in.migrate;
-	const struct channel *old;
+	const struct cm_channel *old;
 	int error;
 
 	call->other_file = file_get(in->fd);
@@ -465,7 +464,7 @@ static int run(struct call *call, const struct command *command)
 	const uint64_t start = tracing ? trace_clock() : 0;
 	int error = 0;
 
-	pthread_mutex_lock(&cm_mutex);
+	cm_lock();
 	/* Data can overtake the service thread, and the program may already be acting on it. */
 	local_link_deliver();
 	if (command->run == destroy_id)
@@ -478,7 +477,7 @@ static int run(struct call *call, const struct command *command)
 	}
 	if (!error)
 		error = cm_fault_fails(verb, call->id) ?: command->run(call);
-	pthread_mutex_unlock(&cm_mutex);
+	cm_unlock();
 	if (tracing && verb)
 		trace_verb(verb, start, "rdma_cm", error);
 	if (call->other_file)
@@ -500,10 +499,10 @@ ssize_t command_write(struct kernel_file *file, int fd, const void *buffer, size
 			EACCES, RULE_BAD_COMMAND,
 			"this RDMA CM channel belongs to the process that forked this one; "
 			"create another after fork()");
-	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &call.cancel_state);
+	signals_hold();
 	error = read_command(&call, buffer, length, &command);
 	if (!error)
 		error = run(&call, command);
-	pthread_setcancelstate(call.cancel_state, NULL);
+	signals_release();
 	return error ?: (ssize_t)length;
 }

@@ -116,9 +116,9 @@ static void run_queue(void)
 static void expired(struct timer *timer)
 {
 	(void)timer;
-	pthread_mutex_lock(&cm_mutex);
+	cm_lock();
 	run_queue();
-	pthread_mutex_unlock(&cm_mutex);
+	cm_unlock();
 }
 
 void cm_receive_past_faults(const struct cm_peer *sender, const struct cm_message *message)

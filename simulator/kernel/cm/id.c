@@ -13,6 +13,7 @@
 #include "simulator/kernel/cm/registry.h"
 #include "simulator/observe/report/memcheck.h"
 #include "simulator/runtime/service.h"
+#include "simulator/runtime/thread.h"
 
 #define TICK (100 * MILLISECOND)
 
@@ -28,6 +29,18 @@ static struct handles ids;
 static uint16_t serial;
 static struct timer ticker = { .expired = tick };
 static bool ticking;
+
+void cm_lock(void)
+{
+	signals_hold();
+	pthread_mutex_lock(&cm_mutex);
+}
+
+void cm_unlock(void)
+{
+	pthread_mutex_unlock(&cm_mutex);
+	signals_release();
+}
 
 static int grow_handles(struct handles *handles)
 {
@@ -151,7 +164,7 @@ static void tick(struct timer *timer)
 	const uint64_t now = clock_now();
 
 	(void)timer;
-	pthread_mutex_lock(&cm_mutex);
+	cm_lock();
 	ticking = false;
 	/* A process that was stopped must read its messages before it finds anybody late. */
 	local_link_deliver();
@@ -164,7 +177,7 @@ static void tick(struct timer *timer)
 			peer_probe(id);
 		keep_ticking(id);
 	}
-	pthread_mutex_unlock(&cm_mutex);
+	cm_unlock();
 }
 
 void id_set_state(struct cm_id *id, enum cm_state state)

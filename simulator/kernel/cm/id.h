@@ -13,6 +13,10 @@
 /* Guards all of this process's CM. Taken before any lock of the fabric or the transport. */
 extern pthread_mutex_t cm_mutex;
 
+/* Its holder takes no signal, so a handler cannot fork() or exit() in the middle of a change. */
+void cm_lock(void);
+void cm_unlock(void);
+
 enum cm_state {
 	CM_IDLE,
 	CM_BOUND,
@@ -55,7 +59,7 @@ struct cm_id {
 	uint32_t number; /* by which the program knows it */
 	uint32_t name;	 /* by which its peer knows it: the number, under a serial number */
 	uint64_t uid;
-	struct channel *channel; /* NULL until the program has fetched the id's request */
+	struct cm_channel *channel; /* NULL until the program has fetched the id's request */
 	uint32_t events_queued;
 	uint32_t events_reported;
 	enum cm_state state;
@@ -76,7 +80,7 @@ struct cm_id {
 	const struct fabric_port *peer_port; /* NULL for a group, or a peer outside the fabric */
 	bool has_path;
 	struct ib_user_path_rec path;
-	LIST_HEAD(, group) groups;
+	LIST_HEAD(, cm_group) groups;
 
 	/* A listener's: requests wait here while the channel has as many as the backlog allows. */
 	uint32_t backlog_left;

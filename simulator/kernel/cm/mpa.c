@@ -176,7 +176,7 @@ static void receive_close(struct cm_id *id, bool by_reset)
 static void look_at_closing(struct timer *timer)
 {
 	(void)timer;
-	pthread_mutex_lock(&cm_mutex);
+	cm_lock();
 	closing_timer_due = 0;
 	for (struct cm_id *id = id_from(0); id; id = id_from(id->number + 1)) {
 		struct cq_progress progress;
@@ -192,7 +192,7 @@ static void look_at_closing(struct timer *timer)
 				    (int32_t)(progress.polled - id->last_completion) >= 0;
 		watch_closing();
 	}
-	pthread_mutex_unlock(&cm_mutex);
+	cm_unlock();
 }
 
 static int mpa_accept(struct cm_id *id, struct cm_message *reply)
@@ -317,26 +317,26 @@ void mpa_qp_ended(const struct fabric_adapter *adapter, uint32_t qpn, bool order
 {
 	struct cm_id *id;
 
-	pthread_mutex_lock(&cm_mutex);
+	cm_lock();
 	local_link_deliver();
 	id = id_of_qp(adapter, qpn);
 	if (id && orderly)
 		mpa_disconnect(id);
 	else if (id)
 		reset(id);
-	pthread_mutex_unlock(&cm_mutex);
+	cm_unlock();
 }
 
 void mpa_stream_ended(uint32_t name, bool orderly)
 {
 	struct cm_id *id;
 
-	pthread_mutex_lock(&cm_mutex);
+	cm_lock();
 	id = id_by_name(name);
 	if (id && id->peer.link == &tcp_link && !state_is_connecting(id->state) &&
 	    id->state != CM_CLOSED)
 		receive_when_connected(id, orderly ? MESSAGE_CLOSE : MESSAGE_RESET);
-	pthread_mutex_unlock(&cm_mutex);
+	cm_unlock();
 }
 
 const struct cm_protocol mpa_protocol = {

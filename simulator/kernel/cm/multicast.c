@@ -108,7 +108,7 @@ static struct rdma_ucm_ud_param describe_group(const struct cm_id *id,
 }
 
 int multicast_join(struct cm_id *id, const union endpoint *address, uint64_t uid,
-		   struct group **group)
+		   struct cm_group **group)
 {
 	struct cm_event event = event_for(id, EVENT_MULTICAST_JOIN, 0);
 	int number, error = check_join(id, address);
@@ -121,7 +121,7 @@ int multicast_join(struct cm_id *id, const union endpoint *address, uint64_t uid
 		free(event.group);
 		return -ENOMEM;
 	}
-	*event.group = (struct group){ .id = id, .number = number };
+	*event.group = (struct cm_group){ .id = id, .number = number };
 	LIST_INSERT_HEAD(&id->groups, event.group, link);
 	event.reply.uid = uid;
 	event.reply.id = number;
@@ -134,12 +134,12 @@ int multicast_join(struct cm_id *id, const union endpoint *address, uint64_t uid
 	return error;
 }
 
-struct group *group_by_number(uint32_t number)
+struct cm_group *group_by_number(uint32_t number)
 {
 	return handle_object(&groups, number);
 }
 
-void multicast_leave(struct group *group)
+void multicast_leave(struct cm_group *group)
 {
 	events_discard(group->id, group);
 	LIST_REMOVE(group, link);
@@ -149,9 +149,9 @@ void multicast_leave(struct group *group)
 
 void multicast_leave_all(struct cm_id *id)
 {
-	struct group *next;
+	struct cm_group *next;
 
-	for (struct group *group = LIST_FIRST(&id->groups); group; group = next) {
+	for (struct cm_group *group = LIST_FIRST(&id->groups); group; group = next) {
 		next = LIST_NEXT(group, link);
 		multicast_leave(group);
 	}

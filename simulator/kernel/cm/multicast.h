@@ -4,8 +4,8 @@
 
 #include "simulator/kernel/cm/id.h"
 
-struct group {
-	LIST_ENTRY(group) link;
+struct cm_group {
+	LIST_ENTRY(cm_group) link;
 	struct cm_id *id;
 	uint32_t number;
 	uint32_t events_reported;
@@ -13,11 +13,11 @@ struct group {
 
 /* Queues the MULTICAST_JOIN event. */
 int multicast_join(struct cm_id *id, const union endpoint *address, uint64_t uid,
-		   struct group **group);
+		   struct cm_group **group);
 
 /* Returns NULL if there is none. */
-struct group *group_by_number(uint32_t number);
+struct cm_group *group_by_number(uint32_t number);
 
-void multicast_leave(struct group *group);
+void multicast_leave(struct cm_group *group);
 void multicast_leave_all(struct cm_id *id);
 void multicast_after_fork(void);

@@ -13,6 +13,7 @@
 #include "simulator/kernel/cm/channel.h"
 #include "simulator/runtime/grace.h"
 #include "simulator/runtime/service.h"
+#include "simulator/runtime/thread.h"
 
 #define NAP (100 * MICROSECOND)
 
@@ -37,7 +38,7 @@ void reader_fetched(struct readers *readers)
 	readers->last = gettid();
 }
 
-static bool is_nonblocking(struct channel *channel, int fd)
+static bool is_nonblocking(struct cm_channel *channel, int fd)
 {
 	const int flags = fcntl(fd, F_GETFL);
 
@@ -47,38 +48,34 @@ static bool is_nonblocking(struct channel *channel, int fd)
 	return channel->readers.nonblocking;
 }
 
-static void end_sleep(struct readers *readers)
-{
-	pthread_mutex_lock(&cm_mutex);
-	readers->asleep--;
-}
-
 static void cancel_sleep(void *readers)
 {
-	end_sleep(readers);
-	pthread_mutex_unlock(&cm_mutex);
+	cm_lock();
+	((struct readers *)readers)->asleep--;
+	cm_unlock();
 }
 
-int reader_sleep(struct channel *channel, int fd, int cancel_state)
+int reader_sleep(struct cm_channel *channel, int fd)
 {
 	volatile int error = 0; /* the cleanup handler is built on setjmp() */
 
 	if (is_nonblocking(channel, fd))
 		return -EAGAIN;
 	channel->readers.asleep++;
-	pthread_mutex_unlock(&cm_mutex);
+	cm_unlock();
 	pthread_cleanup_push(cancel_sleep, &channel->readers);
-	pthread_setcancelstate(cancel_state, NULL);
+	signals_release();
 	if (sem_wait(&channel->readers.alarm))
 		error = -errno;
-	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, NULL);
+	signals_hold();
 	pthread_cleanup_pop(false);
-	end_sleep(&channel->readers);
+	cm_lock();
+	channel->readers.asleep--;
 	return error;
 }
 
 /* Whether another thread, which still lives, reads the channel with calls that block. */
-static bool has_other_reader(struct channel *channel, int fd)
+static bool has_other_reader(struct cm_channel *channel, int fd)
 {
 	const pid_t last = channel->readers.last;
 
@@ -89,14 +86,14 @@ static bool has_other_reader(struct channel *channel, int fd)
 /* A reader that has once missed its deadline is not waited for again. */
 static void nap(struct readers *readers, uint64_t deadline)
 {
-	pthread_mutex_unlock(&cm_mutex);
+	cm_unlock();
 	usleep(NAP / MICROSECOND);
-	pthread_mutex_lock(&cm_mutex);
+	cm_lock();
 	if (clock_now() > deadline)
 		readers->last = 0;
 }
 
-static bool has_events(const struct channel *channel, uint32_t id_number)
+static bool has_events(const struct cm_channel *channel, uint32_t id_number)
 {
 	const struct cm_id *id = id_by_number(id_number);
 
@@ -104,7 +101,7 @@ static bool has_events(const struct channel *channel, uint32_t id_number)
 }
 
 /* A thread that has seen poll() succeed blocks for ever if the event is withdrawn first. */
-void reader_await_fetch(struct channel *channel, int fd, uint32_t id_number)
+void reader_await_fetch(struct cm_channel *channel, int fd, uint32_t id_number)
 {
 	const uint64_t grace = grace_period(GRACE_EVENT_FETCH);
 	const uint64_t deadline = clock_now() + grace;
@@ -117,7 +114,7 @@ void reader_await_fetch(struct channel *channel, int fd, uint32_t id_number)
  * A thread that comes back for the next event too late finds the descriptor gone. The opener is
  * not waited for: it is no event thread, but has set up a synchronous id and handed it on.
  */
-void reader_await_sleep(struct channel *channel, int fd)
+void reader_await_sleep(struct cm_channel *channel, int fd)
 {
 	const uint64_t grace = grace_period(GRACE_CHANNEL_CLOSE);
 	const uint64_t deadline = clock_now() + grace;

@@ -6,7 +6,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "simulator/fabric/address.h"
 #include "simulator/kernel/cm/channel.h"
@@ -15,6 +14,7 @@
 #include "simulator/kernel/cm/registry.h"
 #include "simulator/kernel/kernel.h"
 #include "simulator/kernel/netdev/interface.h"
+#include "simulator/runtime/system.h"
 
 enum {
 	MACHINE_HOST = 1
@@ -26,12 +26,14 @@ static const char *const link_names[] = {
 	[LINK_IWARP] = "iWARP",
 };
 
-static bool machine_has(const union endpoint *address)
+/* A job apart, since getifaddrs() needs a socket. */
+static int search_interfaces(void *endpoint)
 {
+	const union endpoint *address = endpoint;
 	struct ifaddrs *list;
 	bool found = false;
 
-	if (address->family == AF_IB || endpoint_is_simulated(address) || getifaddrs(&list))
+	if (getifaddrs(&list))
 		return false;
 	for (const struct ifaddrs *entry = list; entry && !found; entry = entry->ifa_next) {
 		union endpoint own = { 0 };
@@ -43,6 +45,14 @@ static bool machine_has(const union endpoint *address)
 	}
 	freeifaddrs(list);
 	return found;
+}
+
+static bool machine_has(const union endpoint *address)
+{
+	union endpoint wanted = *address;
+
+	return address->family != AF_IB && !endpoint_is_simulated(address) &&
+	       descriptors_run_apart(search_interfaces, &wanted) > 0;
 }
 
 static const struct fabric_port *port_with(const union endpoint *address)
@@ -157,14 +167,16 @@ static int port_to_bind(const union endpoint *address, const struct fabric_port 
 	return -EADDRNOTAVAIL;
 }
 
-static bool ipv6_only_by_default(void)
+static int read_bindv6only(void *unused)
 {
-	const int fd = open("/proc/sys/net/ipv6/bindv6only", O_RDONLY | O_CLOEXEC);
+	const int fd = syscall(SYS_openat, AT_FDCWD, "/proc/sys/net/ipv6/bindv6only",
+			       O_RDONLY | O_CLOEXEC);
 	char setting = '0';
 
+	(void)unused;
 	if (fd >= 0) {
-		(void)!read(fd, &setting, 1);
-		close(fd);
+		syscall(SYS_read, fd, &setting, 1);
+		sys_close(fd);
 	}
 	return setting == '1';
 }
@@ -210,7 +222,8 @@ int route_bind(struct cm_id *id, const union endpoint *address)
 	if (error)
 		return error;
 	if (!id->one_family_chosen)
-		id->one_family = address->family != AF_INET6 || ipv6_only_by_default();
+		id->one_family = address->family != AF_INET6 ||
+				 descriptors_run_apart(read_bindv6only, NULL) > 0;
 	id->source = *address;
 	if (address->family == AF_IB)
 		error = choose_port_space(&id->port_space, &id->source);

@@ -47,7 +47,7 @@ static void post_held(struct timer *timer)
 {
 	struct held_letter *first;
 
-	pthread_mutex_lock(&cm_mutex);
+	cm_lock();
 	while ((first = STAILQ_FIRST(&held)) && first->due <= clock_now() &&
 	       try_to_post(first->addressee, &first->letter)) {
 		STAILQ_REMOVE_HEAD(&held, link);
@@ -55,7 +55,7 @@ static void post_held(struct timer *timer)
 	}
 	if (first)
 		timer_start(timer, RETRY_DELAY);
-	pthread_mutex_unlock(&cm_mutex);
+	cm_unlock();
 }
 
 static void post(process_id addressee, const struct cm_message *message, uint64_t due)
@@ -171,8 +171,8 @@ void local_link_after_fork(void)
 
 void cm_woken(void)
 {
-	pthread_mutex_lock(&cm_mutex);
+	cm_lock();
 	cm_faults_attend();
 	local_link_deliver();
-	pthread_mutex_unlock(&cm_mutex);
+	cm_unlock();
 }

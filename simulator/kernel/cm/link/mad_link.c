@@ -201,7 +201,7 @@ static void sweep(struct timer *timer)
 	const uint64_t now = clock_now();
 
 	(void)timer;
-	pthread_mutex_lock(&cm_mutex);
+	cm_lock();
 	sweep_due = 0;
 	receive_early_requests(now);
 	for (struct exchange *exchange = LIST_FIRST(&exchanges), *next; exchange; exchange = next) {
@@ -217,7 +217,7 @@ static void sweep(struct timer *timer)
 			want_sweep(now, PROBE_PERIOD);
 		}
 	}
-	pthread_mutex_unlock(&cm_mutex);
+	cm_unlock();
 }
 
 static void linger(struct exchange *exchange)
@@ -652,10 +652,10 @@ static void mad_received(struct in_addr source, const uint8_t bytes[MAD_BYTES])
 		port_count(host_wire_port(kernel_host()), PORT_RCV_ERRORS);
 		return;
 	}
-	pthread_mutex_lock(&cm_mutex);
+	cm_lock();
 	other = mad.message.to ? receive_addressed(source, &mad)
 			       : receive_unaddressed(source, &mad, true);
-	pthread_mutex_unlock(&cm_mutex);
+	cm_unlock();
 	if (other)
 		roce_pass_mad(other, source, bytes);
 }
@@ -679,7 +679,7 @@ static void mad_bounced(struct in_addr destination, const uint8_t bytes[MAD_BYTE
 
 	if (!mad_decode(bytes, &mad))
 		return;
-	pthread_mutex_lock(&cm_mutex);
+	cm_lock();
 	exchange = exchange_named(mad.message.from);
 	if (exchange && exchange->peer.s_addr == destination.s_addr) {
 		if (exchange->received) {
@@ -690,7 +690,7 @@ static void mad_bounced(struct in_addr destination, const uint8_t bytes[MAD_BYTE
 			receive(exchange, &mad);
 		}
 	}
-	pthread_mutex_unlock(&cm_mutex);
+	cm_unlock();
 }
 
 /* Even a process that never opens a channel may be the one to get a MAD. */

@@ -489,7 +489,7 @@ static void serve(struct watch *watch, uint32_t events)
 	struct epoll_event event;
 
 	(void)watch, (void)events;
-	pthread_mutex_lock(&cm_mutex);
+	cm_lock();
 	if (epoll_fd >= 0 && epoll_wait(epoll_fd, &event, 1, 0) == 1) {
 		struct call *call = event.data.ptr;
 
@@ -502,14 +502,14 @@ static void serve(struct watch *watch, uint32_t events)
 		else
 			read_start(call);
 	}
-	pthread_mutex_unlock(&cm_mutex);
+	cm_unlock();
 }
 
 static void sweep(struct timer *timer)
 {
 	const uint64_t now = clock_now();
 
-	pthread_mutex_lock(&cm_mutex);
+	cm_lock();
 	for (struct call *call = LIST_FIRST(&all_calls), *next; call; call = next) {
 		next = LIST_NEXT(call, link);
 		if (call->stage == RESTING)
@@ -522,7 +522,7 @@ static void sweep(struct timer *timer)
 	sweeping = silent;
 	if (sweeping)
 		timer_start(timer, SWEEP_PERIOD);
-	pthread_mutex_unlock(&cm_mutex);
+	cm_unlock();
 }
 
 static uint8_t choose_rtr(uint8_t offered)
