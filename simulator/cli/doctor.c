@@ -18,6 +18,7 @@
 #include "simulator/bus/bus.h"
 #include "simulator/cli/cli.h"
 #include "simulator/cli/environment.h"
+#include "simulator/runtime/descriptor.h"
 
 enum verdict {
 	FINE,
@@ -149,11 +150,45 @@ static enum verdict check_descriptors(void)
 	const int error = try_on_sibling(open_descriptor);
 
 	if (error)
-		return say(BROKEN, "/proc/PID/fd",
-			   "%s; mount /proc, and let the security profile allow a user's processes "
-			   "to read each other's",
+		return say(LIMITED, "/proc/PID/fd",
+			   "%s, so a peer has to be asked for its memory, and cannot be reached "
+			   "anew while it is stopped; let the security profile allow a user's "
+			   "processes to read each other's",
 			   strerror(error));
 	return say(FINE, "/proc/PID/fd", "a process can open another's descriptors");
+}
+
+/* Returns 1 if the job's table lacks its caller's descriptor, and 0 if it is the same table. */
+static int reopen_apart(void *argument)
+{
+	const int *callers_fd = argument;
+	const bool apart = fcntl(*callers_fd, F_GETFD) < 0;
+	const int fd = descriptors_open_callers(*callers_fd, O_RDONLY);
+
+	if (fd < 0)
+		return fd;
+	close(fd);
+	return apart;
+}
+
+static enum verdict check_own_descriptors(void)
+{
+	const char *subject = "/proc/thread-self";
+	const int file = memfd_create("softhca-doctor", MFD_CLOEXEC);
+	int fd = fcntl(file, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+	const int result = fd < 0 ? -errno : descriptors_run_apart(reopen_apart, &fd);
+
+	close(fd);
+	close(file);
+	if (result < 0)
+		return say(BROKEN, subject, "%s; mount /proc", strerror(-result));
+	if (!result)
+		return say(
+			LIMITED, subject,
+			"a thread cannot have descriptors of its own, so a program that runs out "
+			"of them loses its peers; use Linux 5.9 or later, and allow close_range "
+			"in the seccomp profile");
+	return say(FINE, subject, "a thread can have descriptors of its own");
 }
 
 static enum verdict check_cross_memory(void)
@@ -272,6 +307,7 @@ int command_doctor(struct invocation *invocation)
 	signal(SIGCHLD, SIG_DFL);
 	usable &= check_shared_memory() != BROKEN;
 	usable &= check_memfd() != BROKEN;
+	usable &= check_own_descriptors() != BROKEN;
 	usable &= check_descriptors() != BROKEN;
 	usable &= check_cross_memory() != BROKEN;
 	if (installation_find(&installation)) {

@@ -3,14 +3,11 @@
 #include "simulator/kernel/kernel.h"
 
 #include "simulator/kernel/cm/cm.h"
-#include "simulator/kernel/file.h"
 #include "simulator/kernel/mutex.h"
 #include "simulator/kernel/uverbs/uverbs.h"
 #include "simulator/memory/sharing.h"
 #include "simulator/observe/check/check.h"
 #include "simulator/observe/report/memcheck.h"
-#include "simulator/runtime/descriptor.h"
-#include "simulator/runtime/last_thread.h"
 #include "simulator/runtime/thread.h"
 
 static struct kernel_options options;
@@ -32,7 +29,10 @@ void kernel_unlock(void)
 
 void kernel_configure(const struct kernel_options *wanted)
 {
+	/* A fork() sees the bus either before both of its steps or after them. */
+	kernel_lock();
 	options = *wanted;
+	kernel_unlock();
 	sharing_enabled = !options.copy_only && !under_valgrind();
 }
 
@@ -43,7 +43,7 @@ struct fabric_host *kernel_host(void)
 
 const struct bus_ops *kernel_bus(void)
 {
-	return options.bus;
+	return &options.bus->ops;
 }
 
 static void share_hot_region(void)
@@ -91,39 +91,51 @@ void kernel_put(void)
 	kernel_unlock();
 }
 
-static void before_fork(void)
+void kernel_before_fork(void)
 {
-	kernel_lock();
 	if (references)
 		transport_before_fork();
 }
 
-static void in_parent(void)
+void kernel_in_parent(void)
 {
 	if (references)
 		transport_after_fork(false);
-	kernel_unlock();
 }
 
-static void in_child(void)
+void kernel_in_child(void)
 {
-	/* Before anything else is written: the heap may lie in pages that the parent shares. */
-	sharing_after_fork(true);
-	descriptors_after_fork();
-	last_thread_mark_main();
-	file_after_fork();
 	if (references)
 		transport_after_fork(true);
 	references = 0;
 	uverbs_after_fork();
-	kernel_unlock();
 }
 
-/* The earliest handler is the last to run before a fork(), and the first in the child. */
-static __attribute__((constructor)) void watch_forks(void)
+void kernel_bus_before_fork(void)
 {
-	last_thread_mark_main();
-	pthread_atfork(before_fork, in_parent, in_child);
+	if (options.bus)
+		options.bus->before_fork();
+}
+
+void kernel_bus_in_parent(void)
+{
+	if (options.bus)
+		options.bus->after_fork_in_parent();
+}
+
+void kernel_bus_in_child(void)
+{
+	if (options.bus)
+		options.bus->after_fork_in_child();
+}
+
+void kernel_unshare_pages(void)
+{
+	sharing_after_fork(true);
+}
+
+void kernel_leave(void)
+{
 }
 
 void kernel_exit(void)

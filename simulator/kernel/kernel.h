@@ -15,8 +15,8 @@ enum {
 
 struct kernel_options {
 	struct fabric_host *host;
-	const struct bus_ops *bus; /* NULL for a bus that needs no calls */
-	bool copy_only;		   /* --dma copy */
+	const struct bus *bus;
+	bool copy_only; /* --dma copy */
 };
 
 /* Called once, after the fabric is joined and before the first open. */
@@ -31,6 +31,18 @@ struct fabric_host *kernel_host(void);
  */
 int kernel_get(void);
 void kernel_put(void);
+
+/* Steps around fork(), under the kernel's mutex. The child starts with no device running. */
+void kernel_before_fork(void);
+void kernel_in_parent(void);
+void kernel_in_child(void);
+void kernel_bus_before_fork(void);
+void kernel_bus_in_parent(void);
+void kernel_bus_in_child(void);
+void kernel_unshare_pages(void);
+
+/* At exit: sends off what peers outside the fabric are still owed. */
+void kernel_leave(void);
 
 /* Says what is left to say. The caller may have interrupted anything, so it waits for no lock. */
 void kernel_exit(void);

@@ -11,8 +11,8 @@
 
 #include "simulator/kernel/file.h"
 #include "simulator/kernel/netdev/interface.h"
+#include "simulator/kernel/session.h"
 #include "simulator/preload/next.h"
-#include "simulator/preload/session.h"
 #include "simulator/preload/sleep.h"
 #include "simulator/runtime/descriptor.h"
 

@@ -7,8 +7,8 @@
 #include "kernel-abi/kick.h"
 #include "simulator/kernel/kernel.h"
 #include "simulator/kernel/mutex.h"
+#include "simulator/kernel/session.h"
 #include "simulator/preload/next.h"
-#include "simulator/preload/session.h"
 #include "simulator/transport/faults.h"
 
 /* The service thread would do it a moment later, which a test would have to wait for. */

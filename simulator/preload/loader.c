@@ -9,9 +9,9 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "simulator/kernel/session.h"
 #include "simulator/observe/report/diag.h"
 #include "simulator/preload/next.h"
-#include "simulator/preload/session.h"
 
 const char *__asan_default_options(void);
 

@@ -5,8 +5,8 @@
 
 #include "simulator/kernel/netdev/interface.h"
 #include "simulator/kernel/netlink/netlink.h"
+#include "simulator/kernel/session.h"
 #include "simulator/preload/next.h"
-#include "simulator/preload/session.h"
 
 /* The libraries then read sysfs. Linux's answer would show real adapters and hide ours. */
 EXPORT int socket(int domain, int type, int protocol)

@@ -15,7 +15,7 @@ void *next_resolve(struct next_symbol *symbol)
 	return address;
 }
 
-static __attribute__((constructor)) void resolve_all(void)
+void next_resolve_all(void)
 {
 	for (struct next_symbol *symbol = __start_softhca_next; symbol < __stop_softhca_next;
 	     symbol++)

@@ -21,6 +21,7 @@ struct next_symbol {
 };
 
 void *next_resolve(struct next_symbol *symbol);
+void next_resolve_all(void);
 
 /*
  * The next definition in the search order: libc's, or that of a sanitizer or another preload. Each

@@ -10,8 +10,8 @@
 #include <unistd.h>
 
 #include "simulator/kernel/netdev/interface.h"
+#include "simulator/kernel/session.h"
 #include "simulator/kernel/sysfs/sysfs.h"
-#include "simulator/preload/session.h"
 
 #define NET_CLASS "/sys/class/net/"
 

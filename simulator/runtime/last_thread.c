@@ -10,6 +10,7 @@
 
 #include "simulator/runtime/service_internal.h"
 #include "simulator/runtime/system.h"
+#include "simulator/runtime/thread.h"
 
 #define COUNT_PERIOD (20 * MILLISECOND)
 
@@ -66,6 +67,23 @@ static void count(struct timer *timer)
 		pthread_detach(thread);
 	else
 		timer_start(timer, COUNT_PERIOD);
+}
+
+static void *stay(void *unused)
+{
+	static _Atomic uint32_t never;
+
+	while (!never)
+		futex_wait(&never, 0, 0);
+	return unused;
+}
+
+void last_thread_keep_count(void)
+{
+	pthread_t thread;
+
+	if (main_has_exited && !thread_start(&thread, SERVICE_STACK_SIZE, stay, NULL))
+		pthread_detach(thread);
 }
 
 void last_thread_review(void)

@@ -5,8 +5,7 @@
 #include "simulator/runtime/service.h"
 
 enum {
-	/* Under --check, libdw names the frames of a finding on the stack. */
-	SERVICE_STACK_SIZE = 512 << 10
+	SERVICE_STACK_SIZE = 256 << 10
 };
 
 /* Makes the calling thread one that runs callbacks. */

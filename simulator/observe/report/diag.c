@@ -83,6 +83,11 @@ void diag_configure(const struct diag_options *options)
 	diag_options = *options;
 }
 
+void diag_use(const struct diag_services *services)
+{
+	output_services = services;
+}
+
 enum diag_rule diag_rule_by_name(const char *name)
 {
 	enum diag_rule rule = 0;
@@ -146,17 +151,17 @@ static __attribute__((format(printf, 4, 0))) void report(enum diag_rule rule, en
 {
 	const int saved_errno = errno;
 	char message[DIAG_MESSAGE_MAX];
-	int cancel_state;
+	const struct diag_services *const services = output_services;
 
 	if (diag_ignores(rule) || (level == LEVEL_NOTE && !diag_options.check))
 		return;
-	/* Callers hold locks that other processes need, and write() is a cancellation point. */
-	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+	/* Callers hold locks that other processes need, and a handler's fork() wants malloc()'s. */
+	services->hold_signals();
 	vsnprintf(message, sizeof(message), format, arguments);
 	if (!origin.label)
 		origin = (struct diag_origin){ "at", stack_capture() };
 	submit(&(struct finding){ rule, level, message, 1, origin.stack, origin.label });
-	pthread_setcancelstate(cancel_state, NULL);
+	services->release_signals();
 	errno = saved_errno;
 }
 

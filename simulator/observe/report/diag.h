@@ -77,6 +77,15 @@ extern struct diag_options diag_options;
 
 void diag_configure(const struct diag_options *options);
 
+/* What findings need of runtime/, inside a program that is not softhca's own. */
+struct diag_services {
+	int (*run_apart)(int (*job)(void *argument), void *argument);
+	void (*hold_signals)(void);
+	void (*release_signals)(void);
+};
+
+void diag_use(const struct diag_services *services);
+
 static inline bool diag_ignores(enum diag_rule rule)
 {
 	return diag_options.ignored >> rule & 1;

@@ -18,22 +18,52 @@
 
 static const char *const level_names[LEVEL_COUNT] = { "note", "warning", "error" };
 
-static void complain(const char *path)
+static int run_here(int (*job)(void *argument), void *argument)
+{
+	return job(argument);
+}
+
+static void do_nothing(void)
+{
+}
+
+static const struct diag_services plain_services = { run_here, do_nothing, do_nothing };
+const struct diag_services *_Atomic output_services = &plain_services;
+
+static void complain(const char *path, int error)
 {
 	dprintf(STDERR_FILENO, "softhca: cannot write a finding to %s: %s\n", path,
-		strerror(errno));
+		strerror(-error));
+}
+
+struct addition {
+	const char *path;
+	int flags;
+	const void *bytes;
+	size_t length;
+};
+
+static int add_to_file(void *argument)
+{
+	const struct addition *addition = argument;
+	const int fd = syscall(SYS_openat, AT_FDCWD, addition->path,
+			       O_WRONLY | O_APPEND | O_CLOEXEC | addition->flags, 0666);
+	long written;
+	int error;
+
+	if (fd < 0)
+		return -errno;
+	written = syscall(SYS_write, fd, addition->bytes, addition->length);
+	error = written < 0 ? -errno : (size_t)written < addition->length ? -ENOSPC : 0;
+	syscall(SYS_close, fd);
+	return error;
 }
 
 /* The file is opened each time, so that the program has no descriptor of ours to close. */
-static bool append(const char *path, int flags, const void *bytes, size_t length)
+static int append(const char *path, int flags, const void *bytes, size_t length)
 {
-	const int fd =
-		syscall(SYS_openat, AT_FDCWD, path, O_WRONLY | O_APPEND | O_CLOEXEC | flags, 0666);
-	const bool written = fd >= 0 && write(fd, bytes, length) == (ssize_t)length;
-
-	if (fd >= 0)
-		syscall(SYS_close, fd);
-	return written;
+	return output_services->run_apart(add_to_file,
+					  &(struct addition){ path, flags, bytes, length });
 }
 
 /* The length of the first line. */
@@ -118,9 +148,11 @@ void output_finding(const struct finding *finding)
 		print(finding);
 	if (diag_options.report) {
 		char *text = render(format_json, finding);
+		const int error =
+			text ? append(diag_options.report, O_CREAT, text, strlen(text)) : -ENOMEM;
 
-		if (!text || !append(diag_options.report, O_CREAT, text, strlen(text)))
-			complain(diag_options.report);
+		if (error)
+			complain(diag_options.report, error);
 		free(text);
 	}
 }
@@ -129,9 +161,10 @@ void output_finding(const struct finding *finding)
 void diag_tally(const char *path, enum diag_rule rule)
 {
 	const unsigned char number = rule;
+	const int error = path ? append(path, 0, &number, 1) : 0;
 
-	if (path && !append(path, 0, &number, 1) && errno != ENOENT)
-		complain(path);
+	if (error && error != -ENOENT)
+		complain(path, error);
 }
 
 static unsigned long total(const unsigned long counts[RULE_COUNT])

@@ -13,6 +13,8 @@ struct finding {
 	const char *stack_label;
 };
 
+extern const struct diag_services *_Atomic output_services;
+
 void output_finding(const struct finding *finding);
 
 void output_summary(unsigned long counts[LEVEL_COUNT][RULE_COUNT]);

@@ -9,7 +9,11 @@
 #include <stdint.h>
 #include <sys/types.h>
 
-/* Set by trace_open(), before any device exists. */
+enum {
+	TRACE_EVENT_MAX = 768
+};
+
+/* Set by trace_begin(), before any device exists. */
 extern bool tracing;
 
 struct trace_track {
@@ -23,12 +27,10 @@ struct trace_event {
 	uint64_t arrow_out, arrow_in; /* one number joins two events by an arrow; 0 for none */
 };
 
-/*
- * Joins the writers of the file. With fresh, one that nobody is writing starts anew. A failure has
- * been reported.
- */
+/* From now on each event goes to the sink, as a line of less than TRACE_EVENT_MAX bytes. */
+void trace_begin(void (*sink)(const char *line, size_t length));
+
 int trace_open(const char *path, bool fresh);
-/* The last writer to leave ends the array. */
 void trace_close(void);
 
 uint64_t trace_clock(void);

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* Starts the simulator in a process, lazily, and ends it at exit. */
-#include "simulator/preload/session.h"
+#include "simulator/kernel/session.h"
 
 #include <errno.h>
 #include <stdlib.h>
@@ -14,17 +14,17 @@
 #include "simulator/kernel/settings.h"
 #include "simulator/kernel/sysfs/sysfs.h"
 #include "simulator/observe/check/check.h"
-#include "simulator/observe/report/trace.h"
-#include "simulator/preload/next.h"
 #include "simulator/runtime/polling.h"
+#include "simulator/runtime/thread.h"
+#include "simulator/runtime/trace_file.h"
 #include "simulator/wire/capture.h"
 
 static struct settings settings;
 static const struct bus *bus;
 static struct fabric_host *_Atomic host;
-static const char *root;
+static const char *_Atomic root;
 static atomic_bool near_tree;
-static _Thread_local bool starting;
+static _Thread_local bool starting __attribute__((tls_model("initial-exec")));
 
 /* A process that gets no devices says why even if it is to be quiet. */
 static void configure_findings(bool joined)
@@ -44,8 +44,11 @@ static void configure_findings(bool joined)
 
 static void join(void)
 {
+	static const struct diag_services services = { descriptors_run_apart, signals_hold,
+						       signals_release };
 	struct fabric_host *joined;
 
+	diag_use(&services);
 	settings_init(&settings);
 	if (settings_read_environment(&settings) || settings_finish(&settings)) {
 		diag_report(RULE_SETUP, "%s", settings.error);
@@ -69,12 +72,9 @@ static void join(void)
 	if (settings.trace[0])
 		trace_open(settings.trace, false);
 	configure_findings(true);
-	pthread_atfork(NULL, NULL, diag_after_fork);
-	/* Prepared last, since the kernel calls the bus with its own lock held. */
-	pthread_atfork(bus->before_fork, bus->after_fork_in_parent, bus->after_fork_in_child);
 	kernel_configure(&(struct kernel_options){
 		.host = joined,
-		.bus = &bus->ops,
+		.bus = bus,
 		.copy_only = settings.dma == DMA_COPY,
 	});
 	host = joined;
@@ -91,15 +91,14 @@ static void attach_tree(void)
 static void start_once(pthread_once_t *once, void (*start)(void))
 {
 	const int saved_errno = errno;
-	int cancel_state;
 
 	if (starting)
 		return;
+	signals_hold();
 	starting = true;
-	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
 	pthread_once(once, start);
-	pthread_setcancelstate(cancel_state, NULL);
 	starting = false;
+	signals_release();
 	errno = saved_errno;
 }
 
@@ -107,7 +106,8 @@ const struct fabric_host *session_host(void)
 {
 	static pthread_once_t once = PTHREAD_ONCE_INIT;
 
-	start_once(&once, join);
+	if (!host)
+		start_once(&once, join);
 	return host;
 }
 
@@ -116,7 +116,8 @@ const char *session_root(void)
 	static pthread_once_t once = PTHREAD_ONCE_INIT;
 
 	session_host();
-	start_once(&once, attach_tree);
+	if (!root)
+		start_once(&once, attach_tree);
 	return root;
 }
 
@@ -131,39 +132,30 @@ bool session_is_starting(void)
 }
 
 /* A script may change into the tree and then run `cat lid`. */
-static __attribute__((constructor)) void note_working_directory(void)
+void session_note_directory(void)
 {
-	const int saved_errno = errno;
 	char directory[512] = "";
 
 	if (syscall(SYS_getcwd, directory, sizeof(directory)) > 0 &&
 	    strstr(directory, SYSFS_TREE_MARK))
 		near_tree = true;
-	errno = saved_errno;
 }
 
-static void finish_findings(int status, void *unused)
+bool session_has_joined(void)
 {
-	(void)status, (void)unused;
-	kernel_exit();
-	trace_close();
-	diag_finish();
+	return host;
 }
 
-static __attribute__((destructor)) void finish(void)
+void session_leave(void)
 {
-	if (!host)
-		return;
 	starting = true;
-	/* A handler added now runs after the destructors of libraries, which may still use RDMA. */
-	on_exit(finish_findings, NULL);
 	faults_leave(false);
 	fabric_leave();
 	faults_report_rest();
 	starting = false;
 }
 
-EXPORT struct kick_hook *softhca_kick_attach(int cmd_fd, uint64_t mmap_offset, void *page)
+struct kick_hook *session_attach_page(int cmd_fd, uint64_t mmap_offset, void *page)
 {
 	struct hca_context *context = host ? uverbs_hca_context(cmd_fd) : NULL;
 
@@ -175,17 +167,9 @@ static bool idle_while_checking(void)
 	return check_release_sends() || polling_poll();
 }
 
-EXPORT softhca_idle_function softhca_idle_hook(bool *checking)
+softhca_idle_function session_idle_function(void)
 {
-	*checking = diag_options.check;
 	if (diag_options.check)
 		return idle_while_checking;
 	return host && host->wire.name[0] ? polling_poll : NULL;
-}
-
-EXPORT void softhca_report(const char *rule, const char *message)
-{
-	const enum diag_rule known = diag_rule_by_name(rule);
-
-	diag_explain(known == RULE_COUNT ? RULE_BAD_REQUEST : known, "%s", message);
 }

@@ -2,6 +2,7 @@
 /* The process's part in a fabric, which begins when it first touches something of RDMA's. */
 #pragma once
 
+#include "kernel-abi/kick.h"
 #include "simulator/fabric/fabric.h"
 
 /* Joins the fabric on the first call. Returns NULL if that failed, which has been reported. */
@@ -15,3 +16,14 @@ bool session_is_near_tree(void);
 
 /* Whether this thread is inside one of the above, whose own calls must pass straight through. */
 bool session_is_starting(void);
+
+/* Whether the process is in a fabric. It never joins. */
+bool session_has_joined(void);
+
+/* Steps for the start of any process, and for the exit of one that has joined. */
+void session_note_directory(void);
+void session_leave(void);
+
+/* What kick.h promises the providers. */
+struct kick_hook *session_attach_page(int cmd_fd, uint64_t mmap_offset, void *page);
+softhca_idle_function session_idle_function(void);

@@ -1,0 +1,23 @@
+// SPDX-License-Identifier: MIT
+/* What softhca's providers look up in the library. */
+#include "kernel-abi/kick.h"
+#include "simulator/kernel/session.h"
+#include "simulator/preload/next.h"
+
+EXPORT struct kick_hook *softhca_kick_attach(int cmd_fd, uint64_t mmap_offset, void *page)
+{
+	return session_attach_page(cmd_fd, mmap_offset, page);
+}
+
+EXPORT softhca_idle_function softhca_idle_hook(bool *checking)
+{
+	*checking = diag_options.check;
+	return session_idle_function();
+}
+
+EXPORT void softhca_report(const char *rule, const char *message)
+{
+	const enum diag_rule known = diag_rule_by_name(rule);
+
+	diag_explain(known == RULE_COUNT ? RULE_BAD_REQUEST : known, "%s", message);
+}
