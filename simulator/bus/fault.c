@@ -3,8 +3,10 @@
 #include "simulator/bus/fault.h"
 
 #include <errno.h>
+#include <pthread.h>
 #include <sched.h>
 #include <stdatomic.h>
+#include <string.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -13,7 +15,16 @@
 /* libc's own name for sigaction(), which neither our wrappers nor a sanitizer's stand before. */
 int __sigaction(int number, const struct sigaction *action, struct sigaction *old);
 
+/* By this signal glibc has every thread follow one that calls setgid() or its like. */
+#define SIGNAL_SETXID (__SIGRTMIN + 1)
+
+/* A mask as Linux takes it. libc's functions keep its own two signals out of a sigset_t. */
+static const uint64_t setxid_only = UINT64_C(1) << (SIGNAL_SETXID - 1);
+
 static const struct fault_client *_Atomic client;
+
+/* Whether our handler asks for the alternate stack, and so starts with SIGNAL_SETXID blocked. */
+static atomic_bool uses_alternate_stack;
 
 /* The child of a vfork() shares our memory, but has signal actions of its own. */
 static _Atomic pid_t owner;
@@ -27,11 +38,17 @@ static void change_mask(int how, const sigset_t *set, sigset_t *old)
 	syscall(SYS_rt_sigprocmask, how, set, old, NSIG / 8);
 }
 
+static void change_setxid_mask(int how)
+{
+	syscall(SYS_rt_sigprocmask, how, &setxid_only, NULL, sizeof(setxid_only));
+}
+
 static void lock(sigset_t *saved_mask)
 {
 	sigset_t all;
 
-	sigfillset(&all);
+	memset(&all, 0xff, sizeof(all));
+	sigemptyset(saved_mask);
 	change_mask(SIG_BLOCK, &all, saved_mask);
 	while (atomic_flag_test_and_set_explicit(&busy, memory_order_acquire))
 		sched_yield();
@@ -86,11 +103,30 @@ struct service {
 	bool served;
 };
 
-static void serve(void *argument)
+/*
+ * A thread in setgid() holds a lock that pthread_create() needs, until all others have taken its
+ * signal. The adapter may wait for a thread that is creating one, so it must take that signal.
+ */
+static void serve(struct service *service)
 {
-	struct service *service = argument;
+	const bool setxid_is_blocked = uses_alternate_stack;
 
+	if (setxid_is_blocked)
+		change_setxid_mask(SIG_UNBLOCK);
 	service->served = client->serve(service->address, service->context);
+	if (setxid_is_blocked)
+		change_setxid_mask(SIG_BLOCK);
+}
+
+/* Linux thinks the alternate stack free once we leave it, and would put a frame on top of ours. */
+static void serve_off_alternate_stack(void *service)
+{
+	static const stack_t none = { .ss_flags = SS_DISABLE };
+	stack_t alternate;
+
+	syscall(SYS_sigaltstack, &none, &alternate);
+	serve(service);
+	syscall(SYS_sigaltstack, &alternate, NULL);
 }
 
 static bool is_on(const stack_t *stack, uintptr_t address)
@@ -103,12 +139,16 @@ static bool serve_on_own_stack(uintptr_t address, ucontext_t *context)
 {
 	const uintptr_t interrupted = machine_stack_pointer(context);
 	struct service service = { .address = address, .context = context };
+	int cancel_state;
 
+	/* A store is no cancellation point. */
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
 	if (is_on(&context->uc_stack, (uintptr_t)__builtin_frame_address(0)) &&
 	    !is_on(&context->uc_stack, interrupted))
-		machine_call_on_stack(&service, serve, interrupted);
+		machine_call_on_stack(&service, serve_off_alternate_stack, interrupted);
 	else
 		serve(&service);
+	pthread_setcancelstate(cancel_state, NULL);
 	return service.served;
 }
 
@@ -133,7 +173,11 @@ static void put_handler_in_place(void)
 		.sa_flags = SA_SIGINFO | (programs_action.sa_flags & (SA_ONSTACK | SA_RESTART)),
 	};
 
-	sigfillset(&ours.sa_mask);
+	/* With libc's own signals: an alternate stack may have no room for a second frame. */
+	memset(&ours.sa_mask, 0xff, sizeof(ours.sa_mask));
+	uses_alternate_stack = ours.sa_flags & SA_ONSTACK;
+	if (!uses_alternate_stack)
+		memcpy(&ours.sa_mask, &(const uint64_t){ ~setxid_only }, sizeof(setxid_only));
 	__sigaction(SIGSEGV, &ours, NULL);
 }
 

@@ -10,7 +10,7 @@
 #include <stdint.h>
 #include <ucontext.h>
 
-/* Both run with all signals blocked. */
+/* Both run with all of the program's signals blocked. */
 struct fault_client {
 	/* May run on a tiny alternate stack, while the thread's own has overflowed. */
 	bool (*claims)(uintptr_t address);

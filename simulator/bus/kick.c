@@ -4,6 +4,7 @@
 #include <sys/queue.h>
 
 #include "simulator/bus/bus.h"
+#include "simulator/bus/lock.h"
 
 struct kick_target {
 	struct kick_hook hook;
@@ -13,7 +14,8 @@ struct kick_target {
 	LIST_ENTRY(kick_target) link;
 };
 
-static pthread_mutex_t targets_mutex = PTHREAD_MUTEX_INITIALIZER; /* guards the list's links */
+/* Guards the list's links. */
+static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static LIST_HEAD(, kick_target) targets;
 
 static void kick(struct kick_hook *hook, uint32_t offset, const uint8_t *bytes, uint32_t length)
@@ -49,13 +51,13 @@ static struct kick_hook *attach(struct hca_context *context, uint64_t mmap_offse
 	(void)page;
 	if (kind == PAGE_MEMORY)
 		return NULL;
-	pthread_mutex_lock(&targets_mutex);
+	bus_lock(&mutex);
 	target = find_or_add(&(struct kick_target){
 		.hook.kick = kick,
 		.context = context,
 		.deliver = kind == PAGE_BLUEFLAME ? registers->blueflame : registers->doorbell,
 	});
-	pthread_mutex_unlock(&targets_mutex);
+	bus_unlock(&mutex);
 	if (target)
 		return &target->hook;
 	diag_report(RULE_SETUP, "no memory to attach a register page, so its doorbells are lost");
@@ -70,7 +72,7 @@ static void before_command(struct hca_context *context, ino_t inode)
 
 static void context_closed(struct hca_context *context)
 {
-	pthread_mutex_lock(&targets_mutex);
+	bus_lock(&mutex);
 	for (struct kick_target *target = LIST_FIRST(&targets), *next; target; target = next) {
 		next = LIST_NEXT(target, link);
 		if (target->context == context) {
@@ -78,17 +80,17 @@ static void context_closed(struct hca_context *context)
 			free(target);
 		}
 	}
-	pthread_mutex_unlock(&targets_mutex);
+	bus_unlock(&mutex);
 }
 
 static void lock_targets(void)
 {
-	pthread_mutex_lock(&targets_mutex);
+	bus_lock(&mutex);
 }
 
 static void unlock_targets(void)
 {
-	pthread_mutex_unlock(&targets_mutex);
+	bus_unlock(&mutex);
 }
 
 const struct bus kick_bus = {

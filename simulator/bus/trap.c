@@ -13,13 +13,16 @@
 #include "simulator/bus/assembly.h"
 #include "simulator/bus/bus.h"
 #include "simulator/bus/fault.h"
+#include "simulator/bus/lock.h"
 #include "simulator/bus/machine.h"
 #include "simulator/fabric/process.h"
 #include "simulator/memory/user.h"
+#include "simulator/memory/vma.h"
 
 struct trapped_page {
 	uintptr_t address;
 	enum register_page kind;
+	bool is_transient; /* may be unmapped before its context is closed */
 	struct trapped_context *owner;
 	LIST_ENTRY(trapped_page) link;
 };
@@ -32,12 +35,15 @@ struct trapped_context {
 };
 
 /*
- * Guards all below, and gives stores the one order that they would have on a real bus. The handler
- * may take it: its faults come from a provider's code, never from code that holds this.
+ * Guards the two tables, and gives stores the one order that they would have on a real bus. The
+ * SIGSEGV handler has signals blocked already, and takes the bare mutex.
  */
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static LIST_HEAD(, trapped_context) contexts;
 static void *pages; /* a tsearch() tree, by address */
+
+/* One search of the mappings at a time, so that a page is found once. Comes before the other. */
+static pthread_mutex_t search_mutex = PTHREAD_MUTEX_INITIALIZER;
 
 static uintptr_t page_offset(uintptr_t address)
 {
@@ -67,15 +73,14 @@ static void forget_page(struct trapped_page *page)
 }
 
 /*
- * A page that comes and goes with a QP may have been unmapped unseen, and its address reused. So
- * it carries this in its last word, by which to know it again.
+ * A transient page may have been unmapped unseen, and its address reused. So it carries this in
+ * its last word, by which to know it again.
  */
 #define PAGE_MARK UINT64_C(0x736f667468636121)
 
 static uint64_t *mark_of(const struct trapped_page *page)
 {
-	return page->kind == PAGE_DOORBELL32 ? (uint64_t *)(page->address + getpagesize()) - 1
-					     : NULL;
+	return page->is_transient ? (uint64_t *)(page->address + getpagesize()) - 1 : NULL;
 }
 
 static bool is_still_mapped(const struct trapped_page *page)
@@ -97,30 +102,66 @@ static int protect(const struct trapped_page *page)
 	return mprotect((void *)page->address, getpagesize(), PROT_READ) ? -errno : 0;
 }
 
-static int add_page(struct trapped_context *owner, uintptr_t address, enum register_page kind)
+static int add_page(const struct trapped_page *wanted)
 {
-	struct trapped_page *page = find_page(address);
+	struct trapped_page *page = find_page(wanted->address);
 
 	if (page)
 		forget_page(page);
-	page = owner ? malloc(sizeof(*page)) : NULL;
+	page = wanted->owner ? malloc(sizeof(*page)) : NULL;
 	if (!page)
 		return -ENOMEM;
-	*page = (struct trapped_page){ .address = address, .kind = kind, .owner = owner };
+	*page = *wanted;
 	if (!tsearch(page, &pages, compare_pages)) {
 		free(page);
 		return -ENOMEM;
 	}
-	LIST_INSERT_HEAD(&owner->pages, page, link);
+	LIST_INSERT_HEAD(&page->owner->pages, page, link);
 	return protect(page);
 }
 
-static void trap_page(struct trapped_context *owner, const struct hca_context *context,
-		      uint64_t mmap_offset, uintptr_t address)
+static struct trapped_context *find_context(const struct hca_context *context)
 {
-	const enum register_page kind = context->model->registers->page(context, mmap_offset);
-	const int error = kind == PAGE_MEMORY ? 0 : add_page(owner, address, kind);
+	struct trapped_context *trapped;
 
+	LIST_FOREACH(trapped, &contexts, link) {
+		if (trapped->context == context)
+			break;
+	}
+	return trapped;
+}
+
+static struct trapped_context *find_or_add_context(struct hca_context *context)
+{
+	struct trapped_context *trapped = find_context(context);
+
+	if (trapped)
+		return trapped;
+	trapped = calloc(1, sizeof(*trapped));
+	if (trapped) {
+		trapped->context = context;
+		LIST_INSERT_HEAD(&contexts, trapped, link);
+	}
+	return trapped;
+}
+
+static void trap_page(struct hca_context *context, uint64_t mmap_offset, uintptr_t address)
+{
+	struct trapped_page page = {
+		.address = address, .kind = context->model->registers->page(context, mmap_offset)
+	};
+	int error;
+
+	if (page.kind == PAGE_MEMORY)
+		return;
+	/* A page of 32-bit doorbells belongs to one QP. */
+	page.is_transient = page.kind == PAGE_DOORBELL32 || context->expected_pages;
+	bus_lock(&mutex);
+	page.owner = find_or_add_context(context);
+	error = add_page(&page);
+	bus_unlock(&mutex);
+	/* Only now, or another thread could stop looking and ring a page that is not trapped. */
+	hca_page_settled(context);
 	if (error)
 		diag_report(RULE_SETUP,
 			    "cannot trap the register page at %#" PRIxPTR
@@ -130,34 +171,29 @@ static void trap_page(struct trapped_context *owner, const struct hca_context *c
 
 /*
  * A stock provider does not say what it has mapped, and a wrapper of mmap() would not survive
- * UCX's hooks. But it maps all its pages, write-only, between two commands of opening the device.
+ * UCX's hooks. But it maps register pages write-only, and gives some command before it uses them.
  */
-static void search_mappings(struct trapped_context *owner, ino_t inode)
+static void search_mappings(struct hca_context *context, ino_t inode)
 {
-	FILE *maps = fopen("/proc/thread-self/maps", "re");
-	char *line = NULL;
-	size_t size = 0;
+	struct vma_reader reader;
+	struct vma vma = { 0 };
+	int error = vma_open(&reader);
 
-	if (!maps) {
+	while (!error && vma_next(&reader, vma.end, &vma)) {
+		if (vma.inode != inode || vma.device != context->file_system || !vma.shared ||
+		    vma.protection != PROT_WRITE)
+			continue;
+		for (uintptr_t address = vma.start; address < vma.end; address += getpagesize())
+			trap_page(context, vma.offset + (address - vma.start), address);
+	}
+	if (!error) {
+		error = reader.error;
+		vma_close(&reader);
+	}
+	if (error)
 		diag_report(RULE_SETUP,
 			    "cannot read /proc/self/maps: %s, so doorbells are lost; mount /proc",
-			    strerror(errno));
-		return;
-	}
-	while (getline(&line, &size, maps) > 0) {
-		uintptr_t start, end;
-		uint64_t offset, found;
-
-		if (!strstr(line, " -w-s ") || !strstr(line, "/memfd:") ||
-		    sscanf(line, "%" SCNxPTR "-%" SCNxPTR " %*s %" SCNx64 " %*s %" SCNu64, &start,
-			   &end, &offset, &found) != 4 ||
-		    found != inode)
-			continue;
-		for (uintptr_t address = start; address < end; address += getpagesize())
-			trap_page(owner, owner->context, offset + (address - start), address);
-	}
-	free(line);
-	fclose(maps);
+			    strerror(-error));
 }
 
 static bool claims(uintptr_t address)
@@ -268,31 +304,6 @@ static bool serve(uintptr_t address, ucontext_t *frame)
 
 static const struct fault_client client = { .claims = claims, .serve = serve };
 
-static struct trapped_context *find_context(const struct hca_context *context)
-{
-	struct trapped_context *trapped;
-
-	LIST_FOREACH(trapped, &contexts, link) {
-		if (trapped->context == context)
-			break;
-	}
-	return trapped;
-}
-
-static struct trapped_context *find_or_add_context(struct hca_context *context)
-{
-	struct trapped_context *trapped = find_context(context);
-
-	if (trapped)
-		return trapped;
-	trapped = calloc(1, sizeof(*trapped));
-	if (trapped) {
-		trapped->context = context;
-		LIST_INSERT_HEAD(&contexts, trapped, link);
-	}
-	return trapped;
-}
-
 static void abandon_writes(struct trapped_context *trapped, pid_t thread)
 {
 	assembly_abandon(&trapped->doorbell, PAGE_DOORBELL, thread);
@@ -302,27 +313,31 @@ static void abandon_writes(struct trapped_context *trapped, pid_t thread)
 static void before_command(struct hca_context *context, ino_t inode)
 {
 	struct trapped_context *trapped;
+	bool lacks_first_pages = false;
 
 	fault_install(&client);
-	pthread_mutex_lock(&mutex);
+	bus_lock(&mutex);
 	trapped = find_context(context);
-	if (!trapped) {
+	if (trapped) {
+		abandon_writes(trapped, gettid());
+		lacks_first_pages = LIST_EMPTY(&trapped->pages);
+	} else {
 		/* Nothing can be mapped before a context's first command. */
 		find_or_add_context(context);
-	} else {
-		abandon_writes(trapped, gettid());
-		if (LIST_EMPTY(&trapped->pages) && context->model->identity.has_stock_provider)
-			search_mappings(trapped, inode);
 	}
-	pthread_mutex_unlock(&mutex);
+	bus_unlock(&mutex);
+	if (context->model->identity.has_stock_provider &&
+	    (lacks_first_pages || context->expected_pages)) {
+		bus_lock(&search_mutex);
+		search_mappings(context, inode);
+		bus_unlock(&search_mutex);
+	}
 }
 
 static struct kick_hook *attach(struct hca_context *context, uint64_t mmap_offset, void *page)
 {
 	fault_install(&client);
-	pthread_mutex_lock(&mutex);
-	trap_page(find_or_add_context(context), context, mmap_offset, (uintptr_t)page);
-	pthread_mutex_unlock(&mutex);
+	trap_page(context, mmap_offset, (uintptr_t)page);
 	return NULL;
 }
 
@@ -330,7 +345,7 @@ static void context_closed(struct hca_context *context)
 {
 	struct trapped_context *trapped;
 
-	pthread_mutex_lock(&mutex);
+	bus_lock(&mutex);
 	trapped = find_context(context);
 	if (trapped) {
 		abandon_writes(trapped, 0);
@@ -342,17 +357,17 @@ static void context_closed(struct hca_context *context)
 		LIST_REMOVE(trapped, link);
 		free(trapped);
 	}
-	pthread_mutex_unlock(&mutex);
+	bus_unlock(&mutex);
 }
 
 static void before_fork(void)
 {
-	pthread_mutex_lock(&mutex);
+	bus_lock(&mutex);
 }
 
 static void after_fork_in_parent(void)
 {
-	pthread_mutex_unlock(&mutex);
+	bus_unlock(&mutex);
 }
 
 /* A write in progress belongs to a thread that the child does not have. */
@@ -362,8 +377,9 @@ static void after_fork_in_child(void)
 
 	LIST_FOREACH(trapped, &contexts, link)
 		trapped->doorbell.write.length = trapped->blueflame.write.length = 0;
-	pthread_mutex_unlock(&mutex);
+	pthread_mutex_init(&search_mutex, NULL);
 	fault_after_fork();
+	bus_unlock(&mutex);
 }
 
 const struct bus trap_bus = {

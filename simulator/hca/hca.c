@@ -65,6 +65,19 @@ void hca_query_port(const struct fabric_port *port, struct ibv_port_attr *attr)
 	attr->qkey_viol_cntr = port->counters[PORT_QKEY_VIOLATIONS];
 }
 
+void hca_expect_page(struct hca_context *context)
+{
+	context->expected_pages++;
+}
+
+void hca_page_settled(struct hca_context *context)
+{
+	unsigned int count = context->expected_pages;
+
+	while (count && !atomic_compare_exchange_weak(&context->expected_pages, &count, count - 1))
+		;
+}
+
 static int too_short(const char *part, size_t length, size_t needed)
 {
 	return diag_refuse(

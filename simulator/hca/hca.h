@@ -5,7 +5,9 @@
  */
 #pragma once
 
+#include <stdatomic.h>
 #include <stddef.h>
+#include <sys/types.h>
 
 #include "simulator/fabric/fabric.h"
 #include "simulator/transport/objects/objects.h"
@@ -32,8 +34,18 @@ enum register_page {
 struct hca_context {
 	struct device_context device;
 	const struct hca_model *model;
-	int fd; /* the kernel's own descriptor for the command file */
+	int fd;		   /* the kernel's own descriptor for the command file */
+	dev_t file_system; /* of that file, by which and its inode the bus knows its mappings */
+	atomic_uint expected_pages;
 };
+
+/*
+ * A model says when the provider is about to map another register page. The trap bus then looks
+ * before every command, until it has found the page or the model knows that it will never come.
+ * Either settles it. The pages that are mapped on opening need neither call.
+ */
+void hca_expect_page(struct hca_context *context);
+void hca_page_settled(struct hca_context *context);
 
 /* The driver-private parts of a command and its response. The response starts out zeroed. */
 struct driver_data {

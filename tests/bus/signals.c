@@ -9,18 +9,21 @@
 
 #include <pthread.h>
 #include <signal.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "tests/preload/loopback.h"
 
 enum {
 	HANDLED = 42,
-	PATIENCE_SECONDS = 120
+	PATIENCE_SECONDS = 120,
+	ROUNDS = 100
 };
 
 struct signal_case {
@@ -252,6 +255,99 @@ static void stack_overflow_on_a_small_alternate_stack(void)
 	pthread_join(thread, NULL);
 }
 
+static atomic_int exchanges;
+static atomic_bool finished;
+
+/* Each thread of Go's runtime has one. */
+static void *exchange_with_alternate_stack(void *unused)
+{
+	stack_t before, after;
+
+	use_small_alternate_stack();
+	REQUIRE(!sigaltstack(NULL, &before));
+	while (!finished) {
+		loopback_exchange(&loopback);
+		exchanges++;
+	}
+	REQUIRE(!sigaltstack(NULL, &after));
+	REQUIRE(after.ss_sp == before.ss_sp && after.ss_size == before.ss_size && !after.ss_flags);
+	return unused;
+}
+
+static void setgid_beside_an_alternate_stack(void)
+{
+	pthread_t thread;
+
+	loopback_open(&loopback);
+	REQUIRE(!pthread_create(&thread, NULL, exchange_with_alternate_stack, NULL));
+	for (int round = 0; round < ROUNDS || exchanges < ROUNDS; round++) {
+		REQUIRE(!setgid(getgid()));
+		usleep(20);
+	}
+	finished = true;
+	pthread_join(thread, NULL);
+}
+
+static void *post_with_cancellation_pending(void *unused)
+{
+	struct ibv_send_wr request = { .opcode = IBV_WR_SEND, .send_flags = IBV_SEND_SIGNALED };
+	struct ibv_send_wr *bad;
+	struct ibv_recv_wr receive = { 0 }, *bad_receive;
+
+	use_small_alternate_stack();
+	REQUIRE(!ibv_req_notify_cq(loopback.cq, 0));
+	REQUIRE(!ibv_post_recv(loopback.qp, &receive, &bad_receive));
+	pthread_cancel(pthread_self());
+	REQUIRE(!ibv_post_send(loopback.qp, &request, &bad));
+	finished = true;
+	pthread_testcancel();
+	return unused;
+}
+
+static void a_doorbell_is_no_cancellation_point(void)
+{
+	struct ibv_wc completions[2];
+	pthread_t thread;
+	void *result;
+
+	loopback_open(&loopback);
+	REQUIRE(!pthread_create(&thread, NULL, post_with_cancellation_pending, NULL));
+	REQUIRE(!pthread_join(thread, &result) && result == PTHREAD_CANCELED && finished);
+	for (int count = 0; count < 2;)
+		count += ibv_poll_cq(loopback.cq, 2 - count, completions + count);
+	REQUIRE(!completions[0].status && !completions[1].status);
+}
+
+static void fault_on_purpose(int number)
+{
+	(void)number;
+	REQUIRE(!mprotect((void *)guarded, 1, PROT_READ));
+	*guarded = 1;
+}
+
+/* The handler of a fault asks the bus whose it is, while a command may have the bus's lock. */
+static void a_handler_faults_during_commands(void)
+{
+	struct ibv_port_attr port;
+	timer_t timer;
+
+	loopback_open(&loopback);
+	install_unguard();
+	signal(SIGVTALRM, fault_on_purpose);
+	REQUIRE(!timer_create(
+		CLOCK_MONOTONIC,
+		&(struct sigevent){ .sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGVTALRM },
+		&timer));
+	while (calls < 10 * ROUNDS) {
+		const sig_atomic_t seen = calls;
+
+		REQUIRE(!timer_settime(timer, 0, &(struct itimerspec){ .it_value.tv_nsec = 20000 },
+				       NULL));
+		while (calls == seen)
+			REQUIRE(!ibv_query_port(loopback.context, 1, &port));
+	}
+}
+
 static void vfork_child_resets_its_own_handler(void)
 {
 	pid_t child;
@@ -310,6 +406,9 @@ int main(void)
 		CASE(blocked_behind_the_wrappers, 0),
 		CASE(post_from_a_handler_that_blocks_all, 0),
 		CASE(stack_overflow_on_a_small_alternate_stack, W_EXITCODE(HANDLED, 0)),
+		CASE(setgid_beside_an_alternate_stack, 0),
+		CASE(a_doorbell_is_no_cancellation_point, 0),
+		CASE(a_handler_faults_during_commands, 0),
 		CASE(vfork_child_resets_its_own_handler, 0),
 	};
 

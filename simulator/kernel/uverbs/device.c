@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <stdlib.h>
 #include <sys/param.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/sysmacros.h>
 
@@ -136,6 +137,14 @@ static const struct file_ops uverbs_ops = {
 	.release = file_release,
 };
 
+/* Past the wrappers, which show a character device. */
+static dev_t file_system_of(int fd)
+{
+	struct stat status;
+
+	return syscall(SYS_fstat, fd, &status) ? 0 : status.st_dev;
+}
+
 static int open_file(struct uverbs_file *file, struct fabric_adapter *adapter, int fd)
 {
 	const struct hca_model *model = hca_model(adapter->spec.model);
@@ -153,6 +162,7 @@ static int open_file(struct uverbs_file *file, struct fabric_adapter *adapter, i
 	};
 	if (!error)
 		error = file_install(&file->file, fd);
+	file->context.file_system = file_system_of(fd);
 	if (error) {
 		sys_close(own_fd);
 		return error;
