@@ -343,14 +343,18 @@ static void post_requests(struct run *run, const struct step *step)
 		await_request(run, step->count - 1);
 }
 
+/* Each end is told by an asynchronous event, and by a completion event for the flush. */
 static void await_termination(struct run *run)
 {
-	const int fd = run->end->context->async_fd;
+	struct pollfd async = { .fd = run->end->context->async_fd, .events = POLLIN };
 	struct wait wait = { 0 };
 
 	run->is_terminated = end_swap_number(run->end, run->is_terminated) || run->is_terminated;
-	while (run->is_terminated &&
-	       poll(&(struct pollfd){ .fd = fd, .events = POLLIN }, 1, 10) < 1)
+	if (!run->is_terminated)
+		return;
+	while (poll(&async, 1, 10) < 1)
+		keep_waiting(&wait, run->place);
+	while (next_cq_event(run, 10) != run->recv_cq)
 		keep_waiting(&wait, run->place);
 }
 
