@@ -46,23 +46,9 @@ const struct bus_ops *kernel_bus(void)
 	return &options.bus->ops;
 }
 
-static void share_hot_region(void)
-{
-	const int saved_errno = errno;
-
-	signals_hold();
-	if (!pthread_mutex_trylock(&mutex)) {
-		region_share_hot();
-		pthread_mutex_unlock(&mutex);
-	}
-	signals_release();
-	errno = saved_errno;
-}
-
 int kernel_get_locked(void)
 {
-	static const struct transport_hooks hooks = { cm_woken, share_hot_region };
-	const int error = references ? 0 : transport_start(options.host->number, &hooks);
+	const int error = references ? 0 : transport_start(options.host->number, cm_woken);
 
 	references += !error;
 	return error;

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: MIT
 /*
  * The kernel's mutex: one command at a time in a process. It guards the objects of all contexts,
- * comes before every lane, and is never taken on the service thread. Like a system call, a holder
- * cannot be cancelled and takes no asynchronous signal.
+ * comes before every lock of a queue, and is never taken on the service thread. Like a system call,
+ * a holder cannot be cancelled and takes no asynchronous signal.
  */
 #pragma once
 

@@ -9,11 +9,6 @@
 #include "simulator/observe/report/memcheck.h"
 #include "simulator/runtime/system.h"
 
-/* About as many as cost what moving a small region does. */
-enum {
-	HOT_COPIES = 64
-};
-
 struct cursor {
 	const struct dma_list *list;
 	const struct dma_piece *piece;
@@ -52,42 +47,70 @@ static struct run next_run(struct cursor *cursor)
 		run.length = MIN(run.length, span->end - run.address);
 		run.mapped = span_at(space, span, run.address);
 	}
-	if (!run.mapped && piece->region->wants_sharing && ++piece->region->copies >= HOT_COPIES)
-		space->file->hot_region = piece->region - space->file->regions + 1;
 	return run;
 }
 
 static enum dma_result failure(int error, enum dma_result fault)
 {
+	if (error == -EAGAIN)
+		return DMA_PEER_BUSY;
 	return error == -ESRCH ? DMA_PEER_DEAD : fault;
 }
 
-static enum dma_result copy_by_errand(const struct run *to, const struct run *from, uint32_t length)
+/* A run that is mapped has no bounce buffer. Within one space, both have the same. */
+static enum dma_result copy_through(const struct run *to, struct bounce *target,
+				    const struct run *from, struct bounce *source, uint32_t length)
 {
-	uint8_t *source_bounce = from->list->space->file->bounce[from->list->lane];
-	uint8_t *target_bounce = to->list->space->file->bounce[to->list->lane];
-
 	for (uint32_t done = 0, step; done < length; done += step) {
-		const uint8_t *source = from->mapped ? from->mapped + done : source_bounce;
+		const uint8_t *bytes =
+			source ? bounce_buffer(from->list->space, source) : from->mapped + done;
 		int error = 0;
 
 		step = MIN(length - done, BOUNCE_BYTES);
-		if (!from->mapped)
-			error = errand_copy(from->list->space, from->list->lane, false,
-					    from->address + done, step);
+		if (source)
+			error = bounce_copy(from->list->space, source, false, from->address + done,
+					    step);
 		if (error)
 			return failure(error, DMA_SOURCE_GONE);
-		if (to->mapped) {
-			copy_in_order(to->mapped + done, source, step);
+		if (!target) {
+			copy_in_order(to->mapped + done, bytes, step);
 			continue;
 		}
-		memmove(target_bounce, source, step);
-		error = errand_copy(to->list->space, to->list->lane, true, to->address + done,
-				    step);
+		if (target != source)
+			memcpy(bounce_buffer(to->list->space, target), bytes, step);
+		error = bounce_copy(to->list->space, target, true, to->address + done, step);
 		if (error)
 			return failure(error, DMA_TARGET_GONE);
 	}
 	return DMA_DONE;
+}
+
+/* The own space's buffers are held only by this process's threads, so they are waited for. */
+static struct bounce *bounce_for(const struct run *run)
+{
+	struct bounce *bounce = NULL;
+
+	while (!run->mapped && !(bounce = bounce_get(run->list->space)) &&
+	       run->list->space == own_space)
+		continue;
+	return bounce;
+}
+
+static enum dma_result copy_by_owners(const struct run *to, const struct run *from, uint32_t length)
+{
+	struct bounce *source = bounce_for(from);
+	struct bounce *target = source && !to->mapped && to->list->space == from->list->space
+					? source
+					: bounce_for(to);
+	enum dma_result result = DMA_PEER_BUSY;
+
+	if ((source || from->mapped) && (target || to->mapped))
+		result = copy_through(to, target, from, source, length);
+	if (source)
+		bounce_put(source);
+	if (target && target != source)
+		bounce_put(target);
+	return result;
 }
 
 /* One system call, between a run of any process and one that has an address in ours. */
@@ -104,11 +127,11 @@ static bool copy_by_call(const struct run *far, const struct run *near, bool to_
 	long copied;
 
 	VALGRIND_DISABLE_ERROR_REPORTING;
-	copied = syscall(to_far ? SYS_process_vm_writev : SYS_process_vm_readv, space->process->pid,
+	copied = syscall(to_far ? SYS_process_vm_writev : SYS_process_vm_readv, (long)space->task,
 			 local + !body, 2L - !body, &remote, 1L, 0L);
 	VALGRIND_ENABLE_ERROR_REPORTING;
 	if (copied < 0 && (errno == EPERM || errno == ENOSYS || errno == EACCES))
-		space->copy_by_owner = true;
+		space->task = 0;
 	return copied == length;
 }
 
@@ -122,11 +145,10 @@ static enum dma_result copy_run(const struct run *to, const struct run *from, ui
 		copy_in_order(to->mapped, from->mapped, length);
 		return DMA_DONE;
 	}
-	if (!far->list->space->copy_by_owner && !must_be_seen &&
-	    copy_by_call(far, near, to_far, length))
+	if (far->list->space->task && !must_be_seen && copy_by_call(far, near, to_far, length))
 		return DMA_DONE;
 	/* After a failed call too, since this way tells which side is at fault. */
-	return copy_by_errand(to, from, length);
+	return copy_by_owners(to, from, length);
 }
 
 enum dma_result dma_copy_slowly(const struct dma_list *to, uint64_t to_offset,
@@ -155,7 +177,7 @@ enum dma_result dma_read(void *to, const struct dma_list *from, uint64_t offset,
 {
 	struct dma_list bytes;
 
-	dma_begin(&bytes, own_space, 0);
+	dma_begin(&bytes, own_space);
 	dma_add_bytes(&bytes, to, length);
 	return dma_copy(&bytes, 0, from, offset, length);
 }
@@ -165,7 +187,7 @@ enum dma_result dma_write(const struct dma_list *to, uint64_t offset, const void
 {
 	struct dma_list bytes;
 
-	dma_begin(&bytes, own_space, 0);
+	dma_begin(&bytes, own_space);
 	dma_add_bytes(&bytes, from, length);
 	return dma_copy(to, offset, &bytes, 0, length);
 }

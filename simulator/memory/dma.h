@@ -7,7 +7,8 @@
 
 #include <string.h>
 
-#include "simulator/memory/errand.h"
+#include "simulator/memory/bounce.h"
+#include "simulator/memory/region.h"
 
 enum {
 	DMA_MAX_PIECES = 64
@@ -22,12 +23,13 @@ struct dma_piece {
 
 struct dma_list {
 	struct space *space;
-	unsigned int lane; /* of that space, which the caller holds */
 	/* No completion will announce these bytes, so only the copy can show them to valgrind. */
 	bool unannounced;
 	uint32_t count;
+	uint32_t use_count;
 	uint64_t length;
 	struct dma_piece pieces[DMA_MAX_PIECES];
+	struct region_use uses[DMA_MAX_PIECES]; /* one for each of the pieces' regions */
 };
 
 enum dma_result {
@@ -35,17 +37,29 @@ enum dma_result {
 	DMA_SOURCE_GONE, /* the program has unmapped or protected registered memory */
 	DMA_TARGET_GONE,
 	DMA_PEER_DEAD,
+	DMA_PEER_BUSY, /* the copy needs its help, and is to be made again */
 };
 
-static inline void dma_begin(struct dma_list *list, struct space *space, unsigned int lane)
+static inline void dma_begin(struct dma_list *list, struct space *space)
 {
 	list->space = space;
-	list->lane = lane;
 	list->unannounced = false;
 	list->pieces[0].mapped = NULL;
-	list->count = 0;
+	list->count = list->use_count = 0;
 	list->length = 0;
 }
+
+/* Lets go of the list's regions. Nothing is copied by it afterwards. */
+static inline void dma_end(struct dma_list *list)
+{
+	while (list->use_count)
+		region_put(&list->uses[--list->use_count]);
+}
+
+/* Declares an empty list that ends with its scope. */
+#define DMA_LIST(name, space)                                   \
+	struct dma_list name __attribute__((cleanup(dma_end))); \
+	dma_begin(&(name), space)
 
 /* Adds memory of the adapter's own. The list never writes to a source. */
 static inline void dma_add_bytes(struct dma_list *list, const void *bytes, uint32_t length)
@@ -56,20 +70,44 @@ static inline void dma_add_bytes(struct dma_list *list, const void *bytes, uint3
 	list->length += length;
 }
 
-/* Adds part of a region, which the caller has checked. */
-static inline void dma_add(struct dma_list *list, struct region *region, uint64_t iova,
-			   uint32_t length)
+/* A list is one user of each region, or its own pieces could take all the places there. */
+static inline enum access_result dma_use_region(struct dma_list *list, const struct access *access,
+						struct region **region)
 {
-	const uint64_t address = region->address + (iova - region->iova);
-	const bool shared = address >= region->span.start && address + length <= region->span.end;
+	struct region_use *use = &list->uses[list->use_count];
+	enum access_result result;
 
+	for (uint32_t i = 0; i < list->use_count; i++) {
+		*region = list->uses[i].region;
+		if ((*region)->key == access->key)
+			return region_allows(*region, access) ? ACCESS_GRANTED : ACCESS_REFUSED;
+	}
+	result = region_get(list->space, access, use);
+	list->use_count += result == ACCESS_GRANTED;
+	*region = use->region;
+	return result;
+}
+
+/* Adds part of a region if the key allows it, and keeps the region until dma_end(). */
+static inline enum access_result dma_add(struct dma_list *list, const struct access *access)
+{
+	struct region *region;
+	const enum access_result result = dma_use_region(list, access, &region);
+	uint64_t address;
+	bool shared;
+
+	if (unlikely(result != ACCESS_GRANTED))
+		return result;
+	address = region->address + (access->iova - region->iova);
+	shared = address >= region->span.start && address + access->length <= region->span.end;
 	list->pieces[list->count++] = (struct dma_piece){
 		.mapped = shared ? span_at(list->space, &region->span, address) : NULL,
 		.address = address,
 		.region = region,
-		.length = length,
+		.length = access->length,
 	};
-	list->length += length;
+	list->length += access->length;
+	return ACCESS_GRANTED;
 }
 
 /* Programs poll the last byte or word of a write, so it lands whole, after all the others. */

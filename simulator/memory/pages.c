@@ -42,7 +42,7 @@ static uint32_t file_segment(const struct vma *vma)
 uint32_t pages_segment(const struct vma *vma)
 {
 	const uint32_t serial = vma->shared ? file_segment(vma) : 0;
-	const struct view *view = &own_space->segments[serial % SPACE_SEGMENTS];
+	const struct view *view = &own_space->views->segments[serial % SPACE_SEGMENTS];
 
 	return view->start && as_pointer(vma->start) == view->start ? 0 : serial;
 }
@@ -64,8 +64,8 @@ static bool copy_existing(int pagemap, uint64_t address, uint64_t length, uint64
 
 			while (last < count && (entries[last] & PAGE_EXISTS))
 				last++;
-			if (last > first && memory_to_file(own_space->fd, offset + at, address + at,
-							   (last - first) * page))
+			if (last > first && memory_to_file((own_space_file.number - 1), offset + at,
+							   address + at, (last - first) * page))
 				return false;
 		}
 	}
@@ -77,19 +77,19 @@ bool pages_move_in(uint64_t address, uint64_t length, uint64_t offset)
 	const int pagemap =
 		syscall(SYS_openat, AT_FDCWD, "/proc/self/pagemap", O_RDONLY | O_CLOEXEC);
 	struct stat status;
-	bool moved = pagemap >= 0 && !fstat(own_space->fd, &status);
+	bool moved = pagemap >= 0 && !fstat((own_space_file.number - 1), &status);
 
 	if (moved) {
 		file_device = status.st_dev;
 		file_inode = status.st_ino;
 		moved = copy_existing(pagemap, address, length, offset) &&
-			sys_mmap(address, length, READ_WRITE, MAP_SHARED | MAP_FIXED, own_space->fd,
-				 offset);
+			sys_mmap(address, length, READ_WRITE, MAP_SHARED | MAP_FIXED,
+				 (own_space_file.number - 1), offset);
 	}
 	if (pagemap >= 0)
 		sys_close(pagemap);
 	if (!moved)
-		file_punch(own_space->fd, offset, length);
+		file_punch((own_space_file.number - 1), offset, length);
 	return moved;
 }
 
@@ -124,7 +124,7 @@ static void restore_protection(uint64_t address, const struct vma *vma)
 static bool make_private(const struct vma *vma, bool alone)
 {
 	const uint64_t length = vma->end - vma->start;
-	const int fd = own_space->fd;
+	const int fd = (own_space_file.number - 1);
 	bool filled;
 
 	if (alone && sys_mmap(vma->start, length, READ_WRITE, ANONYMOUS | MAP_FIXED, -1, 0) &&
@@ -186,7 +186,7 @@ void pages_move_out(uint64_t address, uint64_t length, uint64_t offset, bool to_
 		move_out_between(&move, 0, UINT64_MAX);
 	/* Leaking the file's pages is better than losing what they hold. */
 	if (!move.failed)
-		file_punch(own_space->fd, offset, move.end_offset - offset);
+		file_punch((own_space_file.number - 1), offset, move.end_offset - offset);
 }
 
 void pages_discard(uint64_t address, uint64_t length)
@@ -228,7 +228,8 @@ void pages_snapshot(void)
 			break;
 		*snapshot = (struct snapshot){ snapshots, vma };
 		snapshots = snapshot;
-		complete = fill(own_space->fd, (uintptr_t)snapshot + getpagesize(), &vma, false);
+		complete = fill((own_space_file.number - 1), (uintptr_t)snapshot + getpagesize(),
+				&vma, false);
 	}
 	vma_close(&reader);
 	if (!complete)

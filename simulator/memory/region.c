@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "simulator/memory/bounce.h"
 #include "simulator/memory/sharing.h"
 #include "simulator/memory/staleness.h"
 #include "simulator/memory/vma.h"
@@ -19,11 +20,6 @@ enum {
 
 static struct ids indexes;
 
-static uint32_t index_of(const struct region *region)
-{
-	return region - own_space->file->regions;
-}
-
 static int new_entry(bool constant_tag, struct region **entry, uint32_t *key)
 {
 	struct space_file *file = own_space->file;
@@ -33,7 +29,12 @@ static int new_entry(bool constant_tag, struct region **entry, uint32_t *key)
 		return diag_refuse(ENOMEM, RULE_LIMIT,
 				   "the process has %d regions and windows; deregister some first",
 				   SPACE_REGIONS);
-	*entry = &file->regions[index];
+	*entry = region_at(own_space, index);
+	if (!*entry) {
+		ids_give(&indexes, index);
+		return -ENOMEM;
+	}
+	(*entry)->index = index;
 	*key = (file->first_key_index + index) << 8 |
 	       (constant_tag ? 0xff : ((*entry)->key + 1) & 0xff);
 	file->region_count = indexes.issued;
@@ -41,7 +42,7 @@ static int new_entry(bool constant_tag, struct region **entry, uint32_t *key)
 }
 
 /* Pinning would fail on the same pages. */
-static int check_mapped(const struct registration *wanted)
+static int check_mapped(const struct registration *wanted, bool *has_shared_memory)
 {
 	const int protection = wanted->access & WRITE_RIGHTS ? PROT_WRITE : PROT_READ;
 	const uint64_t end = wanted->address + wanted->length;
@@ -57,8 +58,10 @@ static int check_mapped(const struct registration *wanted)
 				   strerror(-error));
 	while (address < end &&
 	       (mapped = vma_next(&reader, address, &vma) && vma.start <= address) &&
-	       (vma.protection & protection))
+	       (vma.protection & protection)) {
 		address = vma.end;
+		*has_shared_memory |= vma.shared;
+	}
 	vma_close(&reader);
 	if (address >= end)
 		return 0;
@@ -73,7 +76,7 @@ static int check_mapped(const struct registration *wanted)
 							      : "check the address and length");
 }
 
-static int check_registration(const struct registration *wanted)
+static int check_registration(const struct registration *wanted, bool *has_shared_memory)
 {
 	if (!wanted->length || page_up(wanted->address + wanted->length) < wanted->address ||
 	    wanted->address + wanted->length < wanted->address ||
@@ -94,49 +97,47 @@ static int check_registration(const struct registration *wanted)
 				   "access %#x lets peers write but not the adapter; add "
 				   "IBV_ACCESS_LOCAL_WRITE",
 				   wanted->access);
-	return check_mapped(wanted);
+	return check_mapped(wanted, has_shared_memory);
 }
 
-/* Moving pages and changing a region both need the adapter to stand still. */
-static void freeze(void)
+/* An access with a stale key may be counting itself, so the users are left alone. */
+static void describe(struct region *region, uint32_t key, enum region_kind kind,
+		     const struct registration *wanted)
 {
-	service_pause();
-	space_halt();
+	region->key = key;
+	region->kind = kind;
+	region->home_pd = wanted->pd;
+	region->iova = wanted->iova;
+	region->length = wanted->length;
+	region->address = wanted->address;
+	region->access = wanted->access;
+	region->span = (struct shared_span){ 0 };
+	region->qpn = 0;
+	region->ended = 0;
+	region->looks.paid_off = 0;
 }
 
-static void thaw(void)
+static void fill(struct region *region, uint32_t key, const struct registration *wanted,
+		 bool has_shared_memory)
 {
-	space_resume();
-	service_resume();
-}
-
-static void fill(struct region *region, uint32_t key, const struct registration *wanted)
-{
-	*region = (struct region){ .key = key,
-				   .pd = wanted->pd,
-				   .home_pd = wanted->pd,
-				   .iova = wanted->iova,
-				   .length = wanted->length,
-				   .address = wanted->address,
-				   .access = wanted->access,
-				   .kind = REGION_MEMORY };
+	describe(region, key, REGION_MEMORY, wanted);
+	region->has_shared_memory = has_shared_memory;
 	sharing_begin(region);
 	region_mark(region);
+	region->pd = wanted->pd;
 }
 
 int region_register(const struct registration *registration, struct region **region)
 {
+	bool has_shared_memory = false;
 	uint32_t key;
-	int error = check_registration(registration);
+	int error = check_registration(registration, &has_shared_memory);
 
 	if (!error)
 		error = new_entry(registration->constant_tag, region, &key);
-	if (error)
-		return error;
-	freeze();
-	fill(*region, key, registration);
-	thaw();
-	return 0;
+	if (!error)
+		fill(*region, key, registration, has_shared_memory);
+	return error;
 }
 
 static int check_no_windows(const struct region *region)
@@ -150,20 +151,36 @@ static int check_no_windows(const struct region *region)
 		region->windows, region->key);
 }
 
-int region_reregister(struct region *region, const struct registration *registration)
+/* Takes the key away. After -ERESTART it stays away. */
+static int revoke_key(struct region *region)
 {
-	int error = check_registration(registration);
+	int error = check_no_windows(region);
 
 	if (error)
 		return error;
-	freeze();
+	region->ended = clock_now();
+	region->pd = 0;
+	if (!region_drain(own_space, region))
+		return -ERESTART;
+	/* One of those users may have been a bind. */
 	error = check_no_windows(region);
-	if (!error) {
-		region_unmark(region);
-		sharing_end(region);
-		fill(region, region->key, registration);
+	if (error) {
+		region->pd = region->home_pd;
+		return error;
 	}
-	thaw();
+	region_unmark(region);
+	sharing_end(region);
+	return 0;
+}
+
+int region_reregister(struct region *region, const struct registration *registration)
+{
+	bool has_shared_memory = false;
+	const int error =
+		check_registration(registration, &has_shared_memory) ?: revoke_key(region);
+
+	if (!error)
+		fill(region, region->key, registration, has_shared_memory);
 	return error;
 }
 
@@ -174,56 +191,98 @@ int window_allocate(uint32_t pd, enum ibv_mw_type type, struct region **window)
 
 	if (error)
 		return error;
-	space_halt();
-	**window = (struct region){ .key = key,
-				    .home_pd = pd,
-				    .kind = type == IBV_MW_TYPE_1 ? REGION_WINDOW_1
-								  : REGION_WINDOW_2 };
-	space_resume();
+	fabric_lock(&(*window)->lock);
+	describe(*window, key, type == IBV_MW_TYPE_1 ? REGION_WINDOW_1 : REGION_WINDOW_2,
+		 &(struct registration){ .pd = pd });
+	fabric_unlock(&(*window)->lock);
 	return 0;
+}
+
+static int end_window(struct region *window)
+{
+	bool is_unbound;
+
+	if (fabric_try_lock(&window->lock) == LOCK_BUSY)
+		return -ERESTART;
+	is_unbound = window_unbind(own_space, window);
+	if (is_unbound)
+		window->kind = REGION_FREE;
+	fabric_unlock(&window->lock);
+	return is_unbound ? 0 : -ERESTART;
 }
 
 int region_destroy(struct region *region)
 {
-	int error;
+	const int error = region->kind == REGION_MEMORY ? revoke_key(region) : end_window(region);
 
-	freeze();
-	error = check_no_windows(region);
-	if (!error) {
-		region_unmark(region);
-		if (region->kind == REGION_MEMORY)
-			sharing_end(region);
-		else
-			window_unbind(own_space, region);
-		region->pd = 0;
-		region->kind = REGION_FREE;
-		region->ended = clock_now();
-		ids_give(&indexes, index_of(region));
-	}
-	thaw();
-	return error;
+	if (error)
+		return error;
+	region->kind = REGION_FREE;
+	region->ended = clock_now();
+	ids_give(&indexes, region->index);
+	return 0;
 }
 
 void region_keep_private(struct region *region)
 {
-	freeze();
-	if (!region->windows)
+	if (!region->span.segment)
+		return;
+	region->pd = 0;
+	if (region_drain(own_space, region) && !region->windows)
 		sharing_end(region);
-	thaw();
+	region->pd = region->home_pd;
 }
 
-void region_share_hot(void)
+/* Frees a place that a dead process has left, once nothing more can happen on its behalf. */
+static void clear_if_dead(struct space *space, _Atomic process_id *place)
 {
-	const uint32_t hot = atomic_exchange(&own_space->file->hot_region, 0);
-	struct region *region;
+	process_id user = *place;
 
-	if (!hot || hot > indexes.issued)
+	if (!user || process_is_alive(user))
 		return;
-	region = &own_space->file->regions[hot - 1];
-	freeze();
-	if (region->wants_sharing)
-		sharing_promote(region);
-	thaw();
+	fabric_await_last_thread();
+	bounces_settle(space);
+	atomic_compare_exchange_strong(place, &user, 0);
+}
+
+_Atomic process_id *region_await_place(struct space *space, struct region *region)
+{
+	struct obstacle obstacle = { .object = region->peer_users };
+	unsigned int round = 0;
+
+	do {
+		for (unsigned int i = 0; i < REGION_PEER_USERS; i++) {
+			_Atomic process_id *place = &region->peer_users[i];
+
+			if (round)
+				clear_if_dead(space, place);
+			obstacle.holder = 0;
+			if (atomic_compare_exchange_strong(place, &obstacle.holder, process_self))
+				return place;
+			obstacle.progress = i ? obstacle.progress * 31 + obstacle.holder : 0;
+		}
+	} while (fabric_wait_for(&obstacle, &round));
+	return NULL;
+}
+
+bool region_drain(struct space *space, struct region *region)
+{
+	unsigned int round = 0;
+
+	for (unsigned int i = 0; i < REGION_PEER_USERS; i++) {
+		_Atomic process_id *place = &region->peer_users[i];
+
+		for (process_id user; (user = *place); clear_if_dead(space, place)) {
+			if (!fabric_wait_for(&(struct obstacle){ place, user, region->key },
+					     &round))
+				return false;
+		}
+	}
+	while (region->own_users && process_is_alive(space->id)) {
+		if (!fabric_wait_for(&(struct obstacle){ region, space->id, region->key }, &round))
+			return false;
+	}
+	return true;
 }
 
 void regions_finish(void)
@@ -248,7 +307,9 @@ static void explain_entry(const struct region *region, const struct access *acce
 {
 	if (!region->pd && region->ended)
 		snprintf(text, size, "which was %s %.3f s ago; keep it until the request completes",
-			 region->kind == REGION_FREE ? "deregistered" : "invalidated",
+			 region->kind == REGION_FREE || region->kind == REGION_MEMORY
+				 ? "deregistered"
+				 : "invalidated",
 			 (double)(clock_now() - region->ended) / SECOND);
 	else if (!region->pd)
 		snprintf(text, size, "which is not bound; bind it first");
@@ -269,7 +330,7 @@ static void explain_entry(const struct region *region, const struct access *acce
 			 region->qpn);
 }
 
-void region_explain(const struct space *space, const struct access *access, char cause[CAUSE_MAX])
+void region_explain(struct space *space, const struct access *access, char cause[CAUSE_MAX])
 {
 	const struct region *region = region_entry(space, access->key);
 	int length =
@@ -285,7 +346,9 @@ void region_explain(const struct space *space, const struct access *access, char
 	}
 	length += snprintf(cause + length, CAUSE_MAX - length,
 			   "the %s of %" PRIu64 " bytes at %#" PRIx64 " in process %d, ",
-			   region->kind >= REGION_WINDOW_1 ? "window" : "region", region->length,
-			   region->iova, space->process->pid);
+			   region->kind == REGION_WINDOW_1 || region->kind == REGION_WINDOW_2
+				   ? "window"
+				   : "region",
+			   region->length, region->iova, space->process->pid);
 	explain_entry(region, access, cause + length, CAUSE_MAX - length);
 }

@@ -1,8 +1,10 @@
 // SPDX-License-Identifier: MIT
 /*
- * Allocates rings from windows of a file, so that a peer needs few mappings however many QPs there
- * are. Pinning needs none of the care of sharing.c: until the command returns, the pages are the
- * provider's alone.
+ * Allocates rings from memfds, and pins those of providers by moving them into one. Pinning needs
+ * none of the care of sharing: until the command returns, the pages are the provider's alone.
+ *
+ * A pinned page lies in the file at the offset that equals its address. Linux can then merge the
+ * mappings of neighbouring rings, as it does while they are anonymous.
  */
 #include "simulator/memory/ring.h"
 
@@ -13,27 +15,28 @@
 #include <sys/param.h>
 #include <sys/stat.h>
 
+#include "simulator/memory/extent.h"
 #include "simulator/memory/region.h"
 #include "simulator/memory/user.h"
 #include "simulator/memory/vma.h"
 #include "simulator/observe/report/memcheck.h"
 #include "simulator/runtime/system.h"
 
-enum {
-	FIRST_WINDOW = 1 << 20,
-	LARGEST_WINDOW = 1 << WINDOW_SHIFT
-};
+/* In the own pool, allocated rings lie above every address. */
+#define OWN_POOL_SIZE (UINT64_C(1) << 62)
+#define OWN_POOL_START (OWN_POOL_SIZE / 2)
 
 struct ring_block {
 	struct ring_pool *pool;
 	ring_ref ref;
-	unsigned int order;  /* log2 of its size */
-	unsigned int holds;  /* records of many queues share a page */
-	uint64_t start, end; /* the program's pages that it stands for, if pinned */
+	uint64_t start,
+		end;	    /* in the pool's file; for a pinned one, also in the program's memory */
+	unsigned int holds; /* records of many queues share a page */
+	bool is_pinned;
 	SLIST_ENTRY(ring_block) next_free;
 };
 
-static struct ring_pool own_pool = { .fd = -1 };
+static struct ring_pool own_pool;
 static void *pinned; /* a tsearch() tree of blocks, by address */
 
 /* Overlapping blocks compare equal. */
@@ -44,90 +47,92 @@ static int compare_pages(const void *left, const void *right)
 	return a->end <= b->start ? -1 : a->start >= b->end;
 }
 
-static void set_window(unsigned int index, const struct window *window)
+static int grow_pool(struct ring_pool *pool, uint64_t least)
 {
-	space_halt();
-	own_space->file->windows[index] = *window;
-	own_space->file->window_changes++;
-	space_resume();
-}
-
-static int add_window(struct ring_pool *pool, uint64_t least)
-{
-	const struct window *windows = own_space->file->windows;
-	struct window window = { .serial = own_space->file->window_changes + 1 };
-	unsigned int index = 1; /* so that no ring_ref is 0 */
+	const int fd = descriptor_get(&pool->descriptor);
 	struct stat status;
 	int error;
 
-	if (pool->fd < 0)
-		pool->fd = descriptor_set_aside(memfd_create("softhca-rings", MFD_CLOEXEC));
-	if (fstat(pool->fd, &status))
-		return -errno;
-	while (index < SPACE_WINDOWS && windows[index].serial)
-		index++;
-	if (index == SPACE_WINDOWS)
-		return -ENOMEM;
-	window.file = remote_file_of(pool->fd);
-	window.offset = page_up(status.st_size);
-	window.length = MIN(MAX(MAX(4 * pool->window_length, FIRST_WINDOW), least), LARGEST_WINDOW);
-	error = file_resize(pool->fd, window.offset + window.length);
-	if (error)
-		return error;
-	set_window(index, &window);
-	if (!space_map_windows(own_space)) {
-		set_window(index, &(struct window){ 0 });
-		return -ENOMEM;
-	}
-	pool->window_length = window.length;
-	pool->next = (ring_ref)index << WINDOW_SHIFT;
-	pool->end = pool->next + window.length;
-	return 0;
+	if (fd < 0)
+		return fd;
+	error = syscall(SYS_fstat, fd, &status) ? -errno : 0;
+	if (!error && !pool->next)
+		pool->next = page_up(status.st_size);
+	if (!error && pool->next + least > (uint64_t)status.st_size)
+		error = file_resize(fd, pool->next + least);
+	descriptor_put(&pool->descriptor);
+	if (!error && !pool->file.inode)
+		pool->file = process_offer_file(&pool->descriptor);
+	return error;
 }
 
-static struct ring_block *take_block(struct ring_pool *pool, uint64_t length)
+int rings_start(void)
 {
-	unsigned int order = __builtin_ctz(getpagesize());
-	struct ring_block *block;
+	int error =
+		descriptor_adopt(&own_pool.descriptor, memfd_create("softhca-rings", MFD_CLOEXEC));
 
-	if (length > LARGEST_WINDOW)
-		return NULL;
-	while (UINT64_C(1) << order < length)
-		order++;
-	block = SLIST_FIRST(&pool->free_blocks[order]);
+	own_pool.next = OWN_POOL_START;
+	if (!error)
+		error = grow_pool(&own_pool, OWN_POOL_SIZE - OWN_POOL_START);
+	if (!error)
+		return 0;
+	rings_finish();
+	return diag_refuse(-error, RULE_SETUP,
+			   "cannot make the memory for rings, a large sparse memfd: %s; lift "
+			   "`ulimit -f` and `ulimit -n`",
+			   strerror(-error));
+}
+
+static unsigned int order_of(uint64_t length)
+{
+	return 64 - __builtin_clzll(MAX(length, (uint64_t)getpagesize()) - 1);
+}
+
+static struct ring_block *take_block(struct ring_pool *pool, unsigned int order)
+{
+	struct ring_block *block = SLIST_FIRST(&pool->free_blocks[order]);
+
 	if (block) {
 		SLIST_REMOVE_HEAD(&pool->free_blocks[order], next_free);
 		return block;
 	}
-	length = UINT64_C(1) << order;
-	if (pool->end - pool->next < length && add_window(pool, length))
-		return NULL;
-	block = malloc(sizeof(*block));
+	block = grow_pool(pool, UINT64_C(1) << order) ? NULL : malloc(sizeof(*block));
 	if (!block)
 		return NULL;
-	*block = (struct ring_block){ .pool = pool, .ref = pool->next, .order = order };
-	pool->next += length;
+	*block = (struct ring_block){ .pool = pool, .start = pool->next };
+	block->end = pool->next += UINT64_C(1) << order;
 	return block;
+}
+
+static int hold_first(struct ring *ring, struct ring_block *block, uint64_t length)
+{
+	if (block) {
+		block->holds = 1;
+		block->ref =
+			extent_get(&block->pool->file, block->start, block->end - block->start);
+		*ring = (struct ring){ .block = block, .ref = block->ref };
+	}
+	if (block && block->ref)
+		return 0;
+	ring_release(ring);
+	return diag_refuse(ENOMEM, RULE_LIMIT,
+			   "no room for a ring of %" PRIu64
+			   " bytes; make the queues smaller or fewer",
+			   length);
 }
 
 int ring_allocate(struct ring *ring, struct ring_pool *pool, uint64_t length)
 {
-	struct ring_block *block = take_block(pool ? pool : &own_pool, length);
+	const unsigned int order = order_of(length);
 
-	if (!block)
-		return diag_refuse(ENOMEM, RULE_LIMIT,
-				   "no room for a ring of %" PRIu64
-				   " bytes; make the queues smaller or fewer",
-				   length);
-	block->holds = 1;
-	*ring = (struct ring){ .block = block, .ref = block->ref };
-	return 0;
+	return hold_first(ring,
+			  order > LARGEST_RING_SHIFT ? NULL : take_block(pool ?: &own_pool, order),
+			  length);
 }
 
 uint64_t ring_file_offset(const struct ring *ring)
 {
-	return own_space->file->windows[ring->ref >> WINDOW_SHIFT].offset +
-	       (ring->ref & (LARGEST_WINDOW - 1));
+	return extent_file_offset(ring->ref);
 }
 
 static bool is_plain_memory(uint64_t start, uint64_t end)
@@ -148,19 +153,32 @@ static bool is_plain_memory(uint64_t start, uint64_t end)
 	return start >= end;
 }
 
+static bool map_in_place(uint64_t start, uint64_t length)
+{
+	const int fd = descriptor_get(&own_pool.descriptor);
+	bool mapped;
+
+	if (fd < 0)
+		return false;
+	mapped = !memory_to_file(fd, start, start, length) &&
+		 sys_mmap(start, length, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, fd, start);
+	descriptor_put(&own_pool.descriptor);
+	return mapped;
+}
+
 static int move_in(struct ring *ring, uint64_t start, uint64_t end)
 {
-	const int error = ring_allocate(ring, NULL, end - start);
+	struct ring_block *block =
+		order_of(end - start) > LARGEST_RING_SHIFT ? NULL : malloc(sizeof(*block));
+	int error;
 
-	if (error)
+	if (block)
+		*block = (struct ring_block){
+			.pool = &own_pool, .start = start, .end = end, .is_pinned = true
+		};
+	error = hold_first(ring, block, end - start);
+	if (error || (tsearch(block, &pinned, compare_pages) && map_in_place(start, end - start)))
 		return error;
-	ring->block->start = start;
-	ring->block->end = end;
-	if (tsearch(ring->block, &pinned, compare_pages) &&
-	    !memory_to_file(own_pool.fd, ring_file_offset(ring), start, end - start) &&
-	    sys_mmap(start, end - start, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED,
-		     own_pool.fd, ring_file_offset(ring)))
-		return 0;
 	ring_release(ring);
 	return diag_refuse(ENOMEM, RULE_LIMIT,
 			   "cannot map one more ring; raise vm.max_map_count, or use fewer queues");
@@ -219,41 +237,52 @@ static bool still_mapped(const struct ring_block *block)
 	return !error && seen[0] != seen[1];
 }
 
+/* Mapped in place, since memory that has been moved there would not merge with its neighbours. */
 static void move_out(const struct ring_block *block)
 {
 	const uint64_t length = block->end - block->start;
-	uint8_t *copy =
-		sys_mmap(0, length, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	uint8_t *copy = sys_mmap(block->start, length, PROT_READ | PROT_WRITE,
+				 MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0);
 
-	if (!copy)
-		return;
-	memcpy(copy, ring_at(own_space, block->ref), length);
-	if (!sys_replace(block->start, copy, length))
-		sys_munmap(copy, length);
+	if (copy)
+		memcpy(copy, ring_at(own_space, block->ref), length);
+}
+
+static void give_back(struct ring_block *block)
+{
+	struct ring_pool *pool = block->pool;
+	const uint64_t length = block->end - block->start;
+	int fd;
+
+	if (block->is_pinned && block->ref && still_mapped(block))
+		move_out(block);
+	if (block->ref)
+		extent_put(block->ref);
+	fd = descriptor_get(&pool->descriptor);
+	if (fd >= 0) {
+		file_punch(fd, block->start, length);
+		descriptor_put(&pool->descriptor);
+	}
+	if (block->is_pinned) {
+		tdelete(block, &pinned, compare_pages);
+		free(block);
+	} else {
+		SLIST_INSERT_HEAD(&pool->free_blocks[order_of(length)], block, next_free);
+	}
 }
 
 void ring_release(struct ring *ring)
 {
-	struct ring_block *block = ring->block;
-
-	if (block && !--block->holds) {
-		const struct ring whole = { .block = block, .ref = block->ref };
-
-		if (block->end) {
-			if (still_mapped(block))
-				move_out(block);
-			tdelete(block, &pinned, compare_pages);
-			block->start = block->end = 0;
-		}
-		file_punch(block->pool->fd, ring_file_offset(&whole), UINT64_C(1) << block->order);
-		SLIST_INSERT_HEAD(&block->pool->free_blocks[block->order], block, next_free);
-	}
+	if (ring->block && !--ring->block->holds)
+		give_back(ring->block);
 	*ring = (struct ring){ 0 };
 }
 
-static void forget_pool(struct ring_pool *pool)
+void ring_pool_close(struct ring_pool *pool)
 {
-	for (unsigned int order = 0; order <= WINDOW_SHIFT; order++) {
+	if (own_space && pool->file.inode)
+		extents_drop(&pool->file);
+	for (unsigned int order = 0; order <= LARGEST_RING_SHIFT; order++) {
 		struct ring_block *block;
 
 		while ((block = SLIST_FIRST(&pool->free_blocks[order]))) {
@@ -261,29 +290,15 @@ static void forget_pool(struct ring_pool *pool)
 			free(block);
 		}
 	}
-	*pool = (struct ring_pool){ .fd = pool->fd };
-}
-
-void ring_pool_close(struct ring_pool *pool)
-{
-	if (own_space && pool->window_length) {
-		for (unsigned int i = 0; i < SPACE_WINDOWS; i++) {
-			const struct window *window = &own_space->file->windows[i];
-
-			if (window->serial && window->file.fd == pool->fd)
-				set_window(i, &(struct window){ 0 });
-		}
-		space_map_windows(own_space);
-	}
-	forget_pool(pool);
+	pool->file = (struct remote_file){ 0 };
+	pool->next = 0;
 }
 
 void rings_finish(void)
 {
-	forget_pool(&own_pool);
-	if (own_pool.fd >= 0)
-		close(own_pool.fd);
-	own_pool.fd = -1;
+	extents_finish();
+	ring_pool_close(&own_pool);
+	descriptor_close(&own_pool.descriptor);
 }
 
 static void make_private(void *block)

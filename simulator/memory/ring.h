@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 /*
  * Memory that the adapter and its peers address directly: rings, doorbell records and the adapter's
- * own tables. Callers hold the kernel's mutex and no lane. Failures have been reported.
+ * own tables. Callers hold the kernel's mutex. Failures have been reported.
  */
 #pragma once
 
@@ -11,12 +11,16 @@
 
 struct ring_block;
 
-/* A file that rings are allocated from. Zeroed, apart from fd, before first use. */
+enum {
+	LARGEST_RING_SHIFT = 28
+};
+
+/* A file that rings are allocated from. It is zeroed, and then given its descriptor. */
 struct ring_pool {
-	int fd;
-	ring_ref next, end; /* the unused part of its newest window */
-	uint64_t window_length;
-	SLIST_HEAD(, ring_block) free_blocks[WINDOW_SHIFT + 1];
+	struct descriptor descriptor;
+	struct remote_file file; /* with inode 0 until the first ring */
+	uint64_t next;		 /* the offset from which on it is unused */
+	SLIST_HEAD(, ring_block) free_blocks[LARGEST_RING_SHIFT + 1];
 };
 
 /* A hold on such memory. One that is zeroed holds nothing. */
@@ -44,7 +48,8 @@ void ring_release(struct ring *ring);
 /* Everything from the pool has been released. Its descriptor is left open. */
 void ring_pool_close(struct ring_pool *pool);
 
-/* Closes the process's own pool. */
+/* Open and close the process's own pool. */
+int rings_start(void);
 void rings_finish(void);
 
 /* In a forked child: turns pinned pages into private copies, and forgets everything. */

@@ -15,6 +15,7 @@
 #include <sys/stat.h>
 
 #include "simulator/memory/pages.h"
+#include "simulator/memory/region.h"
 #include "simulator/memory/staleness.h"
 #include "simulator/runtime/system.h"
 
@@ -200,7 +201,7 @@ static bool grow_links(uint32_t user)
 
 static uint32_t user_of(const struct region *region)
 {
-	return region - own_space->file->regions + 1;
+	return region->index + 1;
 }
 
 static void share(struct region *region, uint64_t start, uint64_t end, unsigned int budget)
@@ -237,42 +238,12 @@ static void share_whole_pages(struct region *region, unsigned int budget)
 	      budget);
 }
 
-/* Windows hold copies of a span, which could not be taken back before a fork(). */
-static bool may_borrow(const struct region *region)
-{
-	return region->length <= LARGEST_BORROWER && !(region->access & IBV_ACCESS_MW_BIND);
-}
-
 void sharing_begin(struct region *region)
 {
 	vma_start(false);
 	if (!sharing_enabled)
 		return;
 	share_whole_pages(region, SEGMENT_BUDGET);
-	region->wants_sharing = region->span.end - region->span.start < region->length &&
-				(may_borrow(region) || !region->span.segment);
-}
-
-/* Whether giving the span back leaves the region with the same memory. */
-static bool can_start_over(const struct shared_span *span)
-{
-	const struct shared_span now = longest_run(span->start, span->end, false);
-
-	return usage_of(span->segment)->users == 1 && now.segment == span->segment &&
-	       now.start == span->start && now.end == span->end && is_alone();
-}
-
-void sharing_promote(struct region *region)
-{
-	region->wants_sharing = false;
-	if (region->span.segment && !can_start_over(&region->span))
-		return;
-	sharing_end(region);
-	if (may_borrow(region))
-		share(region, page_down(region->address), page_up(region->address + region->length),
-		      SPACE_SEGMENTS - 1);
-	if (!region->span.segment)
-		share_whole_pages(region, SPACE_SEGMENTS - 1);
 }
 
 /* Gives back what lies outside [start, end). */
@@ -304,7 +275,6 @@ void sharing_end(struct region *region)
 	struct usage *usage = usage_of(serial);
 	uint64_t start = usage->end, end = usage->start;
 
-	region->wants_sharing = false;
 	if (!serial)
 		return;
 	region->span = (struct shared_span){ 0 };
@@ -314,14 +284,14 @@ void sharing_end(struct region *region)
 	if (--usage->users > TRIM_USERS)
 		return;
 	if (!usage->users) {
-		view_drop(&own_space->segments[serial % SPACE_SEGMENTS]);
+		view_drop(&own_space->views->segments[serial % SPACE_SEGMENTS]);
 		trim(serial, usage->start, usage->start);
 		segment_of(serial)->serial = 0;
 		segment_count--;
 		return;
 	}
 	for (uint32_t other = usage->first_user; other; other = links[other].next) {
-		const struct shared_span *span = &own_space->file->regions[other - 1].span;
+		const struct shared_span *span = &region_at(own_space, other - 1)->span;
 
 		start = MIN(start, span->start);
 		end = MAX(end, span->end);
@@ -350,11 +320,9 @@ static void return_borrowed_pages(void)
 {
 	for (unsigned int slot = 0; slot < SPACE_SEGMENTS; slot++) {
 		while (usages[slot].borrowed && usages[slot].users) {
-			struct region *region =
-				&own_space->file->regions[usages[slot].first_user - 1];
+			struct region *region = region_at(own_space, usages[slot].first_user - 1);
 
 			sharing_end(region);
-			region->copies = 0;
 			sharing_begin(region);
 		}
 	}

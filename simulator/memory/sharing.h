@@ -19,7 +19,6 @@ extern bool sharing_enabled;
  * borrow the pages at its ends, which it has in common with other data.
  */
 void sharing_begin(struct region *region);
-void sharing_promote(struct region *region);
 void sharing_end(struct region *region);
 
 void sharing_finish(void);

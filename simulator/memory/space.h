@@ -1,11 +1,10 @@
 // SPDX-License-Identifier: MIT
 /*
  * A space is what the adapter knows of one process: its regions, queues and shared pages. It lives
- * in a sparse memfd which peers map, so it vanishes with its owner and needs no cleaning up.
+ * in sparse memfds, so it vanishes with its owner and needs no cleaning up. A peer maps the head of
+ * the first, and of the rest only the pieces that it uses.
  *
- * Lanes are its locks. A request holds an outbound lane of its own space, and then an inbound lane
- * of the target's; nobody takes them in the other order. The owner changes what requests rely on,
- * such as a region, only with every lane held.
+ * No lock covers a whole space: each object has its own.
  */
 #pragma once
 
@@ -13,51 +12,35 @@
 
 #include "simulator/fabric/process.h"
 #include "simulator/observe/report/budget.h"
+#include "simulator/runtime/descriptor.h"
 
 enum {
 	SPACE_REGIONS = 1 << 19,
 	SPACE_SEGMENTS = 8192,
-	SPACE_WINDOWS = 256,
-	WINDOW_SHIFT = 28,
-	SPACE_OBJECT_BYTES = 128 << 20,
+	SPACE_EXTENTS = 16384,
+	SPACE_OBJECT_BYTES = 128 << 10,
+	CHUNK_BYTES = 256 << 10,
+	TABLE_CHUNKS = 512,
 	BOUNCE_BYTES = 128 << 10,
+	PEER_BOUNCES = 8,
+	OWN_BOUNCES = 2,
+	ATOMIC_LOCKS = 256,
 	/* Segments lie this far apart in the file, so mremap() cannot grow one into the next. */
 	SEGMENT_SHIFT = 36,
 };
 
-enum region_kind {
-	REGION_FREE,
-	REGION_MEMORY,
-	REGION_WINDOW_1,
-	REGION_WINDOW_2
+enum space_table {
+	TABLE_REGIONS,
+	TABLE_QPS,
+	TABLE_CQS,
+	TABLE_SRQS,
+	SPACE_TABLES
 };
 
 /* The part of a region that is in shared memory, by the owner's addresses. */
 struct shared_span {
 	uint64_t start, end;
 	uint32_t segment; /* a serial number; 0 if nothing is shared */
-};
-
-/* A memory region or window. A free entry remembers its last use, to explain a stale key. */
-struct region {
-	alignas(CACHE_LINE) uint32_t key;
-	uint32_t pd; /* 0 while the key gives no access */
-	uint64_t iova;
-	uint64_t length;
-	uint64_t address;
-	struct shared_span span;
-	uint16_t access;    /* enum ibv_access_flags */
-	uint8_t kind;	    /* enum region_kind */
-	bool wants_sharing; /* if it turns out to be used a lot */
-
-	uint32_t home_pd;
-	uint32_t qpn;		  /* that bound a type 2 window */
-	uint32_t parent;	  /* the index of a bound window's region */
-	_Atomic uint32_t windows; /* bound to this region */
-	uint64_t ended;		  /* when it was deregistered or invalidated */
-	struct budget looks;	  /* at its mappings, under --check */
-	_Atomic uint32_t copies;  /* made by system call, while it wants sharing */
-	bool marked;		  /* see staleness.h */
 };
 
 /* A run of the owner's pages that has been moved into the file, at serial << SEGMENT_SHIFT. */
@@ -67,16 +50,17 @@ struct segment {
 	uint64_t length;
 };
 
-/* Part of a file from which rings are allocated. */
-struct window {
-	uint32_t serial; /* 0 if unused */
+/* Part of a file that holds rings, and is mapped as one. */
+struct extent {
+	uint32_t serial; /* its index, with a generation above it */
+	uint32_t length;
 	struct remote_file file;
 	uint64_t offset;
-	uint64_t length;
 };
 
-/* A copy that the holder of a lane asks of the owner, between its memory and the bounce buffer. */
-struct errand {
+/* A copy between the owner's memory and a bounce buffer; see bounce.h. */
+struct bounce {
+	alignas(CACHE_LINE) struct fabric_lock lock; /* held by whoever asks for it */
 	_Atomic uint32_t state;
 	bool to_owner;
 	int32_t result;
@@ -84,23 +68,19 @@ struct errand {
 	uint64_t address;
 };
 
-struct lane {
-	alignas(2 * CACHE_LINE) struct fabric_lock lock;
-	struct errand errand;
-};
-
 struct space_file {
-	struct lane lanes[2 * LANES];
-	alignas(CACHE_LINE) uint32_t first_key_index;
-	uint64_t halts; /* how often the space has been halted */
+	uint32_t first_key_index;
 	_Atomic uint32_t region_count;
-	_Atomic uint32_t window_changes;
-	_Atomic uint32_t hot_region; /* index + 1 of one that is being copied and could be shared */
-	struct window windows[SPACE_WINDOWS];
+	alignas(CACHE_LINE) _Atomic uint32_t bounce_rounds; /* shows that the owner is running */
+	struct bounce bounces[PEER_BOUNCES + OWN_BOUNCES];
+	struct fabric_lock command_lock; /* guards command_buffer, which only the owner uses */
+	struct fabric_lock atomic_locks[ATOMIC_LOCKS]; /* by a hash of the word's address */
+	struct extent extents[SPACE_EXTENTS];
 	struct segment segments[SPACE_SEGMENTS];
-	alignas(4096) uint8_t bounce[2 * LANES + 1][BOUNCE_BYTES];
-	struct region regions[SPACE_REGIONS];
-	alignas(4096) uint8_t objects[SPACE_OBJECT_BYTES]; /* laid out by the transport */
+	alignas(4096) uint8_t buffers[PEER_BOUNCES + OWN_BOUNCES][BOUNCE_BYTES];
+	uint8_t command_buffer[BOUNCE_BYTES];
+	uint8_t objects[SPACE_OBJECT_BYTES]; /* laid out by the transport */
+	uint8_t first_chunks[SPACE_TABLES][CHUNK_BYTES];
 };
 
 struct view {
@@ -110,78 +90,105 @@ struct view {
 	uintptr_t bias; /* of a segment: added to the owner's address to give ours */
 };
 
-/* This process's mappings of a space. */
-struct space {
-	struct space_file *file;
-	struct fabric_process *process;
-	process_id id;
-	int fd; /* only of the own space */
-	_Atomic uint32_t window_changes;
-	_Atomic bool copy_by_owner;	 /* process_vm_writev() is denied */
-	struct fabric_lock command_lock; /* guards the last bounce buffer */
-	struct space *next_retired;
-	struct view windows[SPACE_WINDOWS];
+struct space_views {
+	uint8_t *_Atomic chunks[SPACE_TABLES][TABLE_CHUNKS];
+	uint32_t extents_used, segments_used; /* no view lies at or past these */
+	struct view extents[SPACE_EXTENTS];
 	struct view segments[SPACE_SEGMENTS];
 };
 
-extern struct space *own_space;
-
-struct space_hooks {
-	void (*woken)(void);
-	/* A lane of the space, now held, was taken from a dead process. */
-	void (*recover)(struct space *space);
+/* This process's mappings of a space. That of a peer is reused, but never freed. */
+struct space {
+	process_id id;
+	_Atomic process_id usable_as; /* the id, or 0 once it is being unmapped */
+	atomic_uint users;
+	uint32_t mappings; /* how often it has been mapped, since its addresses change then */
+	struct space_file *file;
+	struct space_views *views;
+	struct fabric_process *process;
+	_Atomic pid_t task;	    /* for process_vm_writev(); 0 where that is denied */
+	_Atomic uint32_t silent_at; /* bounce_rounds + 1, when the owner last failed to answer */
+	struct space *next;
 };
 
-/* Makes the own space and starts the service thread. */
-int space_start(unsigned int host, const struct space_hooks *hooks);
+extern struct space *own_space;
+extern struct descriptor own_space_file;
+
+/* Makes the own space and starts the service thread, which calls woken after each wake. */
+int space_start(unsigned int host, void (*woken)(void));
 void space_finish(void);
 
 /* In a forked child: lets go of the parent's space and its peers. */
 void space_after_fork(void);
 
 /*
- * Returns NULL if the process is dead or cannot be mapped. The result is good while an outbound
- * lane is held.
+ * Keeps a process's space mapped until space_put(). Gives -ESRCH if the process is dead, and
+ * -EAGAIN if its space cannot be mapped now, for which any lasting reason has been reported.
  */
-struct space *space_of(process_id id);
+int space_get(process_id id, struct space **space);
+
+static inline void space_put(struct space *space)
+{
+	if (space != own_space)
+		atomic_fetch_sub_explicit(&space->users, 1, memory_order_release);
+}
+
+/* The same for a space that was once that process's, if it still is. */
+static inline bool space_get_again(struct space *space, process_id id)
+{
+	if (space == own_space)
+		return true;
+	/* Whoever unmaps it clears usable_as and then reads the count, so one sees the other. */
+	space->users++;
+	if (likely(space->usable_as == id && process_is_alive(id)))
+		return true;
+	space_put(space);
+	return false;
+}
 
 /* Maps a space for looking only, in a process that may have none of its own. */
 struct space *space_map(process_id id);
 void space_unmap(struct space *space);
 
-void lane_recover(struct space *space, unsigned int lane);
+uint8_t *space_map_chunk(struct space *space, enum space_table table, uint32_t number);
 
-static inline void lane_lock(struct space *space, unsigned int lane)
+/* An entry of a table, or NULL if it cannot be mapped now. Once mapped it stays where it is. */
+static inline void *space_entry(struct space *space, enum space_table table, uint32_t index,
+				uint32_t size)
 {
-	if (unlikely(fabric_lock(&space->file->lanes[lane].lock)))
-		lane_recover(space, lane);
+	const uint32_t per_chunk = CHUNK_BYTES / size, number = index / per_chunk % TABLE_CHUNKS;
+	uint8_t *chunk =
+		atomic_load_explicit(&space->views->chunks[table][number], memory_order_acquire);
+
+	if (unlikely(!chunk) && !(chunk = space_map_chunk(space, table, number)))
+		return NULL;
+	return chunk + (size_t)(index % per_chunk) * size;
 }
 
-static inline void lane_unlock(struct space *space, unsigned int lane)
-{
-	fabric_unlock(&space->file->lanes[lane].lock);
-}
+/* For a caller that cannot do without a piece: naps, and returns false if the owner has died. */
+bool space_await_owner(const struct space *space);
 
-/* Takes and releases every lane of the own space: no request runs from it or into it between. */
-void space_halt(void);
-void space_resume(void);
-
-/* Where a ring is: its window above WINDOW_SHIFT, and its offset in the window below. */
+/* Where a ring is: the serial of its extent above, and its offset in that below. 0 is no ring. */
 typedef uint64_t ring_ref;
 
-bool space_map_windows(struct space *space);
-
-/* Called after taking a lane; ring_at() is then good for all that the lane guards. */
-static inline bool space_rings_are_mapped(struct space *space)
+static inline struct view *ring_view(const struct space *space, ring_ref ring)
 {
-	return likely(atomic_load_explicit(&space->window_changes, memory_order_acquire) ==
-		      atomic_load_explicit(&space->file->window_changes, memory_order_relaxed)) ||
-	       space_map_windows(space);
+	return &space->views->extents[(ring >> 32) % SPACE_EXTENTS];
+}
+
+bool space_map_extent(struct space *space, uint32_t serial);
+
+/* The caller holds a lock that keeps the ring. If this is true, ring_at() is good meanwhile. */
+static inline bool ring_is_mapped(struct space *space, ring_ref ring)
+{
+	return likely(atomic_load_explicit(&ring_view(space, ring)->serial, memory_order_acquire) ==
+		      ring >> 32) ||
+	       space_map_extent(space, ring >> 32);
 }
 
 static inline void *ring_at(const struct space *space, ring_ref ring)
 {
-	return space->windows[ring >> WINDOW_SHIFT].start + (ring & ((1U << WINDOW_SHIFT) - 1));
+	return ring_view(space, ring)->start + (uint32_t)ring;
 }
 
 bool space_map_segment(struct space *space, uint32_t serial);
@@ -190,7 +197,7 @@ bool space_map_segment(struct space *space, uint32_t serial);
 static inline uint8_t *span_at(struct space *space, const struct shared_span *span,
 			       uint64_t address)
 {
-	const struct view *view = &space->segments[span->segment % SPACE_SEGMENTS];
+	const struct view *view = &space->views->segments[span->segment % SPACE_SEGMENTS];
 
 	if (unlikely(atomic_load_explicit(&view->serial, memory_order_acquire) != span->segment) &&
 	    !space_map_segment(space, span->segment))

@@ -101,7 +101,7 @@ static enum staleness compare(const struct space *space, const struct region *re
 			      const struct vma *vma, uint64_t end, uint64_t *where)
 {
 	const uint64_t first_shared = MAX(*where, region->span.start);
-	const struct view *view = &space->segments[region->span.segment % SPACE_SEGMENTS];
+	const struct view *view = &space->views->segments[region->span.segment % SPACE_SEGMENTS];
 
 	/* The adapter's own view of the pages fits just where the program has unmapped them. */
 	if (vma->start > *where || (space == own_space && as_pointer(vma->start) == view->start))

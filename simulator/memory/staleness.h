@@ -8,7 +8,7 @@
  */
 #pragma once
 
-#include "simulator/memory/space.h"
+#include "simulator/memory/region.h"
 
 enum staleness {
 	MEMORY_INTACT, /* or nothing can be told */
@@ -16,7 +16,8 @@ enum staleness {
 	MEMORY_REPLACED,
 };
 
-/* Looks at part of a region of any process, with a lane held. *where is the first stale byte. */
+/* Looks at part of a region of any process, with a QP's lock held. *where is the first stale byte.
+ */
 enum staleness region_staleness(const struct space *space, const struct region *region,
 				uint64_t address, uint64_t length, uint64_t *where);
 

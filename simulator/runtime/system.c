@@ -14,7 +14,8 @@ uint8_t *map_for_adapter(int fd, uint64_t offset, uint64_t length)
 	 * One inaccessible page escapes the first, and growing it once unlocked escapes the second.
 	 */
 	const uint64_t page = getpagesize();
-	uint8_t *first = sys_mmap(0, page, PROT_NONE, MAP_SHARED, fd, offset);
+	uint8_t *first = sys_mmap(0, page, PROT_NONE,
+				  fd < 0 ? MAP_PRIVATE | MAP_ANONYMOUS : MAP_SHARED, fd, offset);
 	long start;
 
 	if (!first)

@@ -54,7 +54,9 @@ static inline void sys_close(int fd)
 	syscall(SYS_close, fd);
 }
 
-/* Maps part of a file for the adapter's use, and keeps its holes out of core dumps and mlockall().
+/*
+ * Maps part of a file, or private memory if fd is -1, for the adapter's use. Its holes stay out of
+ * core dumps and of mlockall(MCL_FUTURE).
  */
 uint8_t *map_for_adapter(int fd, uint64_t offset, uint64_t length);
 

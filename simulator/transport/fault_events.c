@@ -7,7 +7,7 @@ static void expired(struct timer *timer);
 _Atomic unsigned int adapters_lost;
 
 /*
- * Guards all that follows, and what the contexts have seen. It is taken before lanes and the
+ * Guards all that follows, and what the contexts have seen. It is taken before QPs' locks and the
  * fabric's mutex. Changing the list takes the kernel's mutex too.
  */
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
@@ -71,8 +71,8 @@ struct device_context *faults_next_context(const struct device_context *context)
 static void raise_event(const struct device_context *context, enum ibv_event_type type,
 			unsigned int port)
 {
-	async_raise(own_space, &(struct event_sink){ .pipe = context->async_pipe, .handle = port },
-		    type);
+	async_raise(own_space,
+		    &(struct event_sink){ .pipe = context->async_pipe.id, .handle = port }, type);
 }
 
 /* With the fabric's mutex held, under which a port's state and its counter agree. */
@@ -107,14 +107,14 @@ static void fail_context(struct device_context *context)
 	for (uint32_t index = 0; index < tables_of(own_space)->qp_count; index++) {
 		struct qp *qp;
 
-		lane_lock(own_space, index % LANES);
+		send_lock(own_qp_entry(index));
 		qp = own_qps[index];
 		if (qp && qp->context == context && qp->state->state != IBV_QPS_RESET) {
 			qp->state->state = IBV_QPS_ERR;
 			qp->flush_reported = true;
 			qp_flush(qp);
 		}
-		lane_unlock(own_space, index % LANES);
+		send_unlock(own_qp_entry(index));
 	}
 	raise_event(context, IBV_EVENT_DEVICE_FATAL, 0);
 	adapters_lost |= 1U << context->adapter->index;

@@ -9,7 +9,7 @@
 struct message;
 struct reply;
 
-/* fault_path.c: with the outbound lane held */
+/* fault_path.c: with the send lock held */
 
 static inline bool faults_want_messages(void)
 {
@@ -29,7 +29,7 @@ bool fault_note_posts(struct qp *qp);
 /* The QP is being reset or destroyed. */
 void fault_forget_qp(struct qp *qp);
 
-/* fault_completion.c: with the outbound lane held, once for each request */
+/* fault_completion.c: with the send lock held, once for each request */
 
 /* Returns true if wc-error has failed the request. */
 bool fault_fails_send(struct qp *qp, const struct send_request *request,
@@ -45,7 +45,7 @@ void fault_calls_offer(struct ibv_context *context, const struct fabric_adapter 
 void fault_calls_withdraw(const struct ibv_context *context);
 void fault_calls_attend(void);
 
-/* fault_events.c: with no lane held */
+/* fault_events.c: with no QP's lock held */
 
 /* From now on the context hears of its ports and its adapter. The kernel's mutex is held. */
 void faults_watch_context(struct device_context *context);

@@ -11,6 +11,9 @@ enum {
 	PSN_WINDOW = 1 << 23
 };
 
+/* How soon the service thread comes back for a lock that it could not get. */
+#define LOCK_RETRY (2 * MILLISECOND)
+
 /* A message on its way to a responder, or some packets of one. */
 struct message {
 	const struct request_header *header;
@@ -34,7 +37,8 @@ struct message {
 
 enum verdict {
 	ACCEPTED,
-	UNANSWERED, /* dropped, or never arrived */
+	UNANSWERED,	/* dropped, or never arrived */
+	RESPONDER_BUSY, /* a process that may be stopped is in the way; this try does not count */
 	OUT_OF_SEQUENCE,
 	NO_RECEIVE,
 	INVALID_REQUEST,
@@ -67,12 +71,12 @@ void reply_set(struct reply *reply, enum verdict verdict, enum diag_rule rule, c
 
 static inline struct fabric_adapter *target_adapter(const struct target *target)
 {
-	return &fabric->hosts[target->space->process->host].adapters[target->qp->adapter];
+	return &fabric_host(target->space->process->host)->adapters[target->qp->adapter];
 }
 
 static inline struct target own_target(const struct qp *qp)
 {
-	return (struct target){ own_space, qp->state, LANES + qp->state->lane };
+	return (struct target){ own_space, qp->state };
 }
 
 static inline bool is_iwarp(const struct qp *qp)
@@ -129,10 +133,29 @@ static inline void responder_advance(struct responder *responder, uint32_t psn, 
 	responder->messages += last;
 }
 
-/* Its lane keeps other writers out, but readers take none. */
 static inline void counter_add(uint64_t *counter, uint32_t amount) // NOLINT(*-non-const-parameter)
 {
-	__atomic_store_n(counter, *counter + amount, __ATOMIC_RELAXED);
+	if (amount)
+		__atomic_fetch_add(counter, amount, __ATOMIC_RELAXED);
+}
+
+/* A process has several rows of counters, so that its QPs and their two sides seldom share one. */
+static inline struct traffic *traffic_row(const struct target *target, bool of_responder,
+					  const struct fabric_port *port)
+{
+	struct fabric_process *process = target->space->process;
+	const unsigned int half = ARRAY_SIZE(process->traffic) / 2;
+
+	return &process->traffic[of_responder * half + target->qp->index % half]
+				[port_index_in_host(port)];
+}
+
+static inline struct traffic *own_traffic(const struct qp *qp, bool of_responder,
+					  const struct fabric_port *port)
+{
+	const struct target target = own_target(qp);
+
+	return traffic_row(&target, of_responder, port);
 }
 
 /* Counts one side of a transfer. A reliable one has a packet that goes the other way. */
@@ -150,10 +173,10 @@ static inline void traffic_count(struct traffic *traffic, bool sends_payload, ui
 	}
 }
 
-/* express.c: with the outbound lane held */
+/* express.c: with the send lock held */
 /* Returns true if the request has been carried out and completed, and else has done nothing. */
 bool express_send(struct qp *qp, const struct send_request *request);
-/* The full rules have just delivered a message to the target, whose lane is still held. */
+/* The full rules have just delivered a message to the target, whose receive lock is still held. */
 void express_learn(struct qp *qp, const struct target *target, const struct fabric_port *source,
 		   const struct fabric_port *port);
 
@@ -163,21 +186,12 @@ static inline bool express_is_allowed(void)
 	return !diag_options.check && !faults_want_messages();
 }
 
-/* transport.c */
-void event_send(const struct space *space, struct event_sink *sink, const void *event, size_t size);
-
 /* numbers.c */
-extern struct qp *own_qps[MAX_QPS]; /* an entry changes only while the space is halted */
 
 /* Returns the new QP's place in the table, and its number in *number. */
 int qp_number_take(struct device_context *context, uint32_t *number);
 void qp_number_give(uint32_t index);
 void qp_numbers_finish(void);
-
-static inline uint32_t qp_index(const struct qp *qp)
-{
-	return qp->state - tables_of(own_space)->qps;
-}
 
 /* Which process would have the QP of that number, and where in its table. */
 static inline process_id qp_number_owner(const struct fabric_adapter *adapter, uint32_t number,
@@ -193,34 +207,42 @@ static inline process_id qp_number_owner(const struct fabric_adapter *adapter, u
 /* cq.c */
 
 /*
- * Writes a CQE. Unless cursor is NULL, stores value there as if in the same step, even if this
- * process is killed in between. A lane of the space is held.
+ * Writes a CQE. For a receive, moves the QP's cursor to the value as if in the same step, even if
+ * this process is killed in between. A lock of a QP that completes there is held.
  */
 void cq_complete(struct space *space, struct cq_state *cq, const struct completion *completion,
-		 uint64_t *cursor, uint64_t value);
-void cq_raise_event(const struct space *space, struct cq_state *cq);
-void cqs_recover(struct space *space);
+		 struct qp_state *receiver, uint64_t cursor);
+/* Whether that could be done now, without waiting for a stopped process. */
+bool cq_is_ready(struct space *space, struct cq_state *cq);
+/* Settles a CQE that a dead process may have been writing. */
+void cq_recover(struct space *space, uint32_t number);
 void cqs_finish(void);
 
 /* srq.c */
 void srqs_finish(void);
 
-/* receive.c: with the target's inbound lane held */
+/* receive.c: with the target's receive lock held */
+/* Comes before the others: maps what they need, and tells that they would not have to wait. */
+bool receive_is_ready(const struct target *target);
+/* The PD of the buffers that its receives name. */
+uint32_t receive_pd(const struct target *target);
 bool receive_fetch(const struct target *target, struct receive_request *request);
 void receive_complete(const struct target *target, const struct receive_request *request,
 		      struct completion *completion);
-void receives_flush(const struct target *target);
+/* Needs no receive_is_ready(), and returns false if it is to be tried again. */
+bool receives_flush(const struct target *target);
 
-/* responder.c: with the target's inbound lane held */
+/* responder.c: with the target's receive lock held */
 void responder_execute(const struct target *target, const struct message *message,
 		       struct reply *reply);
 /* Puts the QP in error after a fatal verdict, and tells its program why. */
 void responder_fail(const struct target *target, const struct message *message,
 		    const struct reply *reply);
 
-/* route.c: with the outbound lane held, and no inbound one */
+/* route.c: with the send lock held, and no receive lock */
 struct fabric_port *path_destination(const struct fabric_port *source,
 				     const struct ibv_ah_attr *path);
+/* target_try_lock() that puts a failure in the reply. */
 bool target_lock(struct target *target, const struct fabric_adapter *adapter, uint32_t qpn,
 		 struct reply *reply);
 bool execute_xrc(struct target *target, const struct fabric_adapter *adapter,
@@ -228,22 +250,23 @@ bool execute_xrc(struct target *target, const struct fabric_adapter *adapter,
 void route_connected(struct qp *qp, const struct message *message, struct reply *reply);
 void route_datagram(struct qp *qp, const struct send_request *request, struct message *message,
 		    struct reply *reply);
+/* For one of several receivers, since the others must not get it again, this waits. */
 void datagram_deliver(struct fabric_port *port, uint32_t qpn, const struct message *message,
 		      struct reply *reply);
 
 /* roce_port.c and roce_requester.c */
 bool roce_leads_outside(const struct fabric_port *source, const struct ibv_ah_attr *path);
-/* With no lane held: opens the wire if the change needs it. */
+/* With no QP's lock held: opens the wire if the change needs it. */
 int roce_before_modify(struct qp *qp, const struct ibv_qp_attr *attr, unsigned int mask);
-/* With no lane held: the QP is about to stop answering. */
+/* With both locks held: the QP is about to stop answering. */
 void roce_part(struct qp *qp);
-/* With the outbound lane held, as for the next. */
+/* With the send lock held, as for the next. */
 void roce_path_changed(struct qp *qp);
 void roce_send_datagram(struct qp *qp, const struct send_request *request,
 			const struct message *message, struct reply *reply);
 void roce_finish(void);
 
-/* roce_groups.c: with no lane held, before a QP joins a group and after it has left some. */
+/* roce_groups.c: with no QP's lock held, before a QP joins a group and after it has left some. */
 int roce_join(const struct qp *qp, const union ibv_gid *gid);
 void roce_leave_unused(void);
 
@@ -261,8 +284,11 @@ unsigned int group_own_members(const struct fabric_port *port, const union ibv_g
 void multicast_deliver(const struct fabric_port *source, const struct ibv_ah_attr *path,
 		       const struct message *message, struct reply *reply);
 
-/* requester.c: with the outbound lane held */
-/* Checks the oldest request and lists its buffers. If that fails, so has the request. */
+/* requester.c: with the send lock held */
+/*
+ * Checks the oldest request, and puts its buffers in place of those of a DMA_LIST(). If that fails,
+ * so has the request.
+ */
 bool send_prepare(struct qp *qp, const struct send_request *request, struct dma_list *list);
 /* One try, with nothing in the way. */
 void route_message(struct qp *qp, const struct send_request *request, struct message *message,
@@ -278,10 +304,11 @@ void send_fail(struct qp *qp, const struct send_request *request, enum ibv_wc_st
 	       enum diag_rule rule, const char *format, ...)
 	__attribute__((cold, format(printf, 5, 6)));
 
-/* retry.c: with the outbound lane held. Each returns true to try again at once. */
+/* retry.c: with the send lock held. Each returns true to try again at once. */
 bool retry_awaits_credit(struct qp *qp);
 bool retry_no_receive(struct qp *qp, const struct send_request *request, const struct reply *reply);
 bool retry_no_answer(struct qp *qp, const struct send_request *request, const struct reply *reply);
+void retry_when_free(struct qp *qp);
 /* Whether a stalled QP has to go on waiting. */
 bool retry_is_early(struct qp *qp);
 void retry_keep_cause(struct qp *qp, const struct reply *reply);
@@ -296,32 +323,36 @@ void path_migrate(const struct target *target);
 void qp_migrate(struct qp *qp);
 
 /* error.c */
-/* Any process, with the inbound lane held: flushes the receives and leaves the rest to the owner.
+/* Any process, with the receive lock held: flushes the receives and leaves the rest to the owner.
  */
 void target_fail(const struct target *target);
 void target_leave_note(const struct target *target, enum diag_rule rule, const char *format, ...)
 	__attribute__((format(printf, 3, 4)));
-/* The owner, with the outbound lane held: does all that the error states call for. */
+/* The owner, with the send lock held: does all that the error states call for. */
 void qp_flush(struct qp *qp);
-/* With the space halted: the QP leaves the error state, or ceases to be. */
+/* Has the service thread run the QP soon. Any lock may be held. */
+void qp_run_later(const struct qp *qp);
+/* qp_run() for a command or a callback, which must not wait for the send CQ. */
+void qp_run_or_defer(struct qp *qp);
+/* With both locks held: the QP leaves the error state, or ceases to be. */
 void qp_forget_error(struct qp *qp);
 void errors_attend(void);
 void errors_finish(void);
 
 /* iwarp.c */
 int iwarp_modify(struct qp *qp, const struct ibv_qp_attr *attr, unsigned int mask);
-/* With the outbound lane held. These stand in for InfiniBand's handling of the same. */
+/* With the send lock held. These stand in for InfiniBand's handling of the same. */
 
 bool iwarp_may_send(struct qp *qp, const struct send_request *request);
 void iwarp_refused(struct qp *qp, const struct send_request *request, const struct reply *reply,
 		   uint32_t length);
 void iwarp_terminate(struct qp *qp, enum ibv_event_type event);
 void iwarp_flush(struct qp *qp);
-/* With the space halted. */
+/* With both locks held. */
 void iwarp_qp_destroyed(struct qp *qp);
-/* On the service thread, with no lane held. */
+/* On the service thread, with no QP's lock held. */
 void iwarp_tell_cm(void);
 void iwarp_finish(void);
 
-/* qp.c: with the space halted */
+/* qp.c: with both locks held */
 void qp_reset(struct qp *qp);

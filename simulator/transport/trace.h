@@ -5,7 +5,7 @@
 #include "simulator/observe/report/trace.h"
 #include "simulator/transport/internal.h"
 
-/* With the outbound lane held: routes the message, and notes that if there is a trace. */
+/* With the send lock held: routes the message, and notes that if there is a trace. */
 void route_traced(struct qp *qp, const struct send_request *request, struct message *message,
 		  struct reply *reply);
 

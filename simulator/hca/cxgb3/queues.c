@@ -21,7 +21,7 @@ static void fetch_receive(struct qp *qp, const struct cxgb3_request *slot)
 
 	for (uint32_t i = 0; i < CXGB3_MAX_SGE; i++)
 		copy[i] = i < count ? slot->receive[i] : (struct cxgb3_sge){ 0 };
-	/* Releases the copy to peers, which hold another lane. */
+	/* Releases the copy to peers, which hold another lock. */
 	atomic_store_explicit(&queue->rung, rung + 1, memory_order_release);
 }
 

@@ -102,7 +102,11 @@ static int resize_cq(struct cq *cq, uint32_t wanted, const struct driver_data *d
 	error = pin_buffer(&spare, command.buf_addr, entries * sizeof(struct mlx4_completion));
 	if (error)
 		return error;
-	cq_lock(cq);
+	error = cq_try_lock(cq);
+	if (error) {
+		ring_release(&spare);
+		return error;
+	}
 	pending = mlx4_cqes_pending(own_space, cq->state);
 	if (pending < entries) {
 		const struct ring old = cq->memory.buffer;

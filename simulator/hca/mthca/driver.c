@@ -114,9 +114,11 @@ static int resize_cq(struct cq *cq, uint32_t wanted, const struct driver_data *d
 	error = ring_pin_key(&ring, command.lkey, entries * sizeof(struct mthca_completion));
 	if (error)
 		return error;
-	cq_lock(cq);
-	error = switch_ring(cq, &ring, entries);
-	cq_unlock(cq);
+	error = cq_try_lock(cq);
+	if (!error) {
+		error = switch_ring(cq, &ring, entries);
+		cq_unlock(cq);
+	}
 	ring_release(&ring);
 	return error;
 }

@@ -109,7 +109,7 @@ static void note_receives(struct qp *qp, struct doorbell bell)
 		queue->rung_slot = mthca_next_slot(slot, queue->slots);
 	}
 	queue->rung += receive_count(bell);
-	/* Releases the sizes to peers, which hold another lane. */
+	/* Releases the sizes to peers, which hold another lock. */
 	atomic_store_explicit(&qp->state->queue.rung, queue->rung, memory_order_release);
 }
 

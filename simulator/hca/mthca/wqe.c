@@ -12,14 +12,10 @@ static bool fetch_vector(const struct qp *qp, const struct mthca_datagram_segmen
 				       .pd = qp->state->pd,
 				       .iova = be64toh(datagram->av_pointer.address),
 				       .length = sizeof(*av) };
-	struct region *region = region_check(own_space, &access);
-	struct dma_list list;
+	DMA_LIST(list, own_space);
 
-	if (!region)
-		return false;
-	dma_begin(&list, own_space, qp->state->lane);
-	dma_add(&list, region, access.iova, sizeof(*av));
-	return dma_read(av, &list, 0, sizeof(*av)) == DMA_DONE;
+	return dma_add(&list, &access) == ACCESS_GRANTED &&
+	       dma_read(av, &list, 0, sizeof(*av)) == DMA_DONE;
 }
 
 static void decode_datagram(const struct qp *qp, struct mlx_segments *segments,

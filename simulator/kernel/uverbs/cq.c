@@ -18,7 +18,6 @@ static int check_creation(const struct call *call, const struct ib_uverbs_ex_cre
 
 static int create(const struct call *call, const struct ib_uverbs_ex_create_cq *command)
 {
-	static const struct remote_file no_channel;
 	struct hca_context *context = &call->file->context;
 	struct ib_uverbs_create_cq_resp *response = call->out;
 	struct object *object;
@@ -33,7 +32,7 @@ static int create(const struct call *call, const struct ib_uverbs_ex_create_cq *
 	    !(object->channel = channel_get(call, command->comp_channel)))
 		return object_discard(call, object, -EBADF);
 	error = cq_new(&context->device, command->user_handle,
-		       object->channel ? &object->channel->pipe.own : &no_channel, &object->cq);
+		       object->channel ? &object->channel->pipe : NULL, &object->cq);
 	if (!error) {
 		object->cq->state->timestamps = command->flags;
 		error = context->model->driver->create_cq(object->cq, command->cqe, &call->driver);
@@ -96,7 +95,8 @@ int command_req_notify_cq(const struct call *call)
 	object = object_find(call, OBJECT_CQ, command->cq_handle);
 	if (!object)
 		return -EINVAL;
-	cq_lock(object->cq);
+	if (cq_try_lock(object->cq))
+		return -ERESTART;
 	cq_arm(object->cq, command->solicited_only ? ARMED_SOLICITED : ARMED_ANY, 0);
 	cq_unlock(object->cq);
 	return 0;
@@ -104,15 +104,9 @@ int command_req_notify_cq(const struct call *call)
 
 int cq_end(struct uverbs_file *file, struct object *object)
 {
-	if (object->cq) {
-		const struct cq_state *state = object->cq->state;
-
-		cq_free(object->cq);
-		object->events[0] = event_pipe_withdraw(&file->async, &state->async);
-		if (object->channel)
-			object->events[1] =
-				event_pipe_withdraw(&object->channel->pipe, &state->channel);
-	}
+	(void)file;
+	if (object->cq)
+		cq_free(object->cq, object->events);
 	if (object->channel)
 		file_put(&object->channel->file);
 	return 0;

@@ -30,20 +30,19 @@ static struct uverbs_file *as_uverbs(struct kernel_file *file)
 
 static int open_async(struct uverbs_file *file)
 {
-	const int fd = event_pipe_open(&file->async, sizeof(struct ib_uverbs_async_event_desc));
-
-	file->context.device.async_pipe = file->async.own;
-	return fd;
+	return event_pipe_open(&file->context.device.async_pipe, true);
 }
 
 /* A forked child carries on with an inherited context, but its events are not for the parent. */
 static void renew_async(struct uverbs_file *file)
 {
-	const bool inherited =
-		remote_file_of(file->program_async_fd).inode == file->async.own.inode;
+	struct event_pipe *pipe = &file->context.device.async_pipe;
+	struct stat status;
+	const bool inherited = !syscall(SYS_fstat, file->program_async_fd, &status) &&
+			       status.st_ino == pipe->descriptor.inode;
 	int fd;
 
-	event_pipe_close(&file->async);
+	event_pipe_close(pipe);
 	fd = open_async(file);
 	if (fd < 0)
 		return;
@@ -123,11 +122,11 @@ static void file_release(struct kernel_file *released)
 	objects_destroy_all(file);
 	LIST_REMOVE(file, link);
 	ring_pool_close(&file->context.device.pool);
-	event_pipe_close(&file->async);
+	event_pipe_close(&file->context.device.async_pipe);
 	if (file->running)
 		kernel_put_locked();
 	kernel_unlock();
-	sys_close(file->context.fd);
+	descriptor_close(&file->context.device.pool.descriptor);
 	free(file);
 }
 
@@ -148,23 +147,22 @@ static dev_t file_system_of(int fd)
 static int open_file(struct uverbs_file *file, struct fabric_adapter *adapter, int fd)
 {
 	const struct hca_model *model = hca_model(adapter->spec.model);
-	const int own_fd = descriptor_set_aside(fcntl(fd, F_DUPFD_CLOEXEC, 0));
-	int error = own_fd < 0 ? -errno : file_resize(fd, REGISTER_PAGES * getpagesize());
+	struct descriptor *own = &file->context.device.pool.descriptor;
+	int error = file_resize(fd, REGISTER_PAGES * getpagesize());
 
 	*file = (struct uverbs_file){
 		.file = { .ops = &uverbs_ops,
 			  .device = makedev(UVERBS_MAJOR, UVERBS_FIRST_MINOR + adapter->index) },
-		.context = { .device = { .adapter = adapter,
-					 .type = model->type,
-					 .pool.fd = own_fd },
-			     .model = model,
-			     .fd = own_fd },
+		.context = { .device = { .adapter = adapter, .type = model->type },
+			     .model = model },
 	};
+	if (!error)
+		error = descriptor_adopt(own, fcntl(fd, F_DUPFD_CLOEXEC, 0));
 	if (!error)
 		error = file_install(&file->file, fd);
 	file->context.file_system = file_system_of(fd);
 	if (error) {
-		sys_close(own_fd);
+		descriptor_close(own);
 		return error;
 	}
 	kernel_lock();
@@ -207,6 +205,7 @@ void uverbs_after_fork(void)
 {
 	struct uverbs_file *file;
 
+	events_after_fork();
 	LIST_FOREACH(file, &open_files, link) {
 		file->running = false;
 		ring_pool_close(&file->context.device.pool);

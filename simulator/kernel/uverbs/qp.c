@@ -97,10 +97,10 @@ static int make_qp(const struct call *call, const struct ib_uverbs_ex_create_qp 
 	if (error)
 		return error;
 	error = context->model->driver->create_qp(*qp, cap, &call->driver);
-	if (error)
-		qp_free(*qp);
-	else
+	if (!error)
 		qp_set_capacities(*qp, cap);
+	while (error && qp_free(*qp, NULL))
+		continue; /* only a request with a stale number can be at a new queue */
 	return error;
 }
 
@@ -218,7 +218,7 @@ int command_open_qp(const struct call *call)
 						  "that the QP's creator used",
 						  command->qpn));
 	own = qp_find(device->adapter, command->qpn);
-	if (own && own->context == device && !own->state->xrc_abandoned) {
+	if (own && own->context == device && !own->xrc_is_abandoned) {
 		xrc_target_release(device->adapter, command->qpn, domain->domain);
 		object->qp = own;
 		own->handles++;
@@ -232,21 +232,18 @@ int command_open_qp(const struct call *call)
 int qp_end(struct uverbs_file *file, struct object *object)
 {
 	struct qp *qp = object->qp;
-	struct qp_state *state;
 
 	if (!qp) {
 		xrc_target_release(file->context.device.adapter, object->qpn,
 				   object->uses[0]->domain);
 		return 0;
 	}
-	state = qp->state;
+	if (qp->handles == 1)
+		return qp_free(qp, object->is_creator ? &object->events[0] : NULL);
 	/* An XRC target may outlive its creator's handle, which its events name. */
-	if (!--qp->handles)
-		qp_free(qp);
-	else if (object->is_creator)
-		qp_silence(qp);
+	qp->handles--;
 	if (object->is_creator)
-		object->events[0] = event_pipe_withdraw(&file->async, &state->async);
+		object->events[0] = event_sink_close(&qp->state->async);
 	return 0;
 }
 

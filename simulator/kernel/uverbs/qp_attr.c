@@ -101,7 +101,8 @@ int command_query_qp(const struct call *call)
 	if (!object)
 		return -EINVAL;
 	if (object->qp) {
-		qp_query(object->qp, &attr);
+		if (qp_query(object->qp, &attr))
+			return -ERESTART;
 		response->sq_sig_all = object->qp->signal_all;
 	} else if (qp_peek_xrc_target(call->file->context.device.adapter, object->qpn, &state)) {
 		qp_state_attributes(&state, &attr);

@@ -43,7 +43,8 @@ static int create(const struct call *call, const struct ib_uverbs_create_xsrq *c
 	if (!error)
 		error = context->model->driver->create_srq(object->srq, &attr, &call->driver);
 	if (error) {
-		srq_free(object->srq);
+		while (srq_end(call->file, object))
+			continue; /* only a request with a stale number can be at a new queue */
 		return object_discard(call, object, error);
 	}
 	object->srq->attr = attr;
@@ -110,11 +111,8 @@ int command_query_srq(const struct call *call)
 
 int srq_end(struct uverbs_file *file, struct object *object)
 {
-	const struct srq_state *state = object->srq->state;
-
-	srq_free(object->srq);
-	object->events[0] = event_pipe_withdraw(&file->async, &state->async);
-	return 0;
+	(void)file;
+	return srq_free(object->srq, &object->events[0]);
 }
 
 int command_destroy_srq(const struct call *call)

@@ -9,12 +9,6 @@
 #include "simulator/kernel/file.h"
 #include "simulator/runtime/ids.h"
 
-/* A pipe of events. The program reads one end; this is our descriptor for both. */
-struct event_pipe {
-	struct remote_file own;
-	size_t event_size;
-};
-
 /* Where something was made. It is all zeros unless leaks are looked for. */
 struct birth {
 	pid_t process;
@@ -80,7 +74,6 @@ struct uverbs_file {
 	struct hca_context context;
 	bool running; /* holds the device; not so in a forked child until its first command */
 	bool has_context;
-	struct event_pipe async;
 	int program_async_fd;
 	struct ids handles;
 	struct object **objects;
@@ -133,11 +126,8 @@ int uverbs_hold_device(struct uverbs_file *file);
 void uverbs_after_fork(void);
 void uverbs_report_leaks(void);
 
-/* events.c. Opening returns the program's descriptor. */
-int event_pipe_open(struct event_pipe *pipe, size_t event_size);
-void event_pipe_close(struct event_pipe *pipe);
-/* Withdraws an object's unread events, and returns how many the program has read. */
-uint32_t event_pipe_withdraw(const struct event_pipe *pipe, const struct event_sink *sink);
+/* events.c */
+
 /* Takes a reference, or returns NULL with a finding. */
 struct channel *channel_get(const struct call *call, int fd);
 /* The same without a finding, and it needs no lock. */

@@ -35,14 +35,14 @@ struct wait {
 		WAIT_ACKNOWLEDGEMENT
 	} kind;
 	struct stack *stack;
-	uint64_t channel; /* its pipe's inode */
+	uint32_t channel; /* its pipe's id */
 	bool alone;
 	bool was_hopeless;
 	uint32_t polled; /* from the channel's CQs, at the last look */
 	struct unacknowledged destroy;
 };
 
-/* Guards the waits. It is taken after the kernel's mutex, and before lanes. */
+/* Guards the waits. It is taken after the kernel's mutex, and before QPs' locks. */
 static pthread_mutex_t waits_mutex = PTHREAD_MUTEX_INITIALIZER;
 static struct wait waits[MAX_WAITS];
 
@@ -54,17 +54,17 @@ struct channel_survey {
 	bool armed;
 };
 
-static struct channel_survey survey(uint64_t channel)
+static struct channel_survey survey(uint32_t channel)
 {
 	const struct object_tables *tables = tables_of(own_space);
 	struct channel_survey found = { 0 };
 
-	space_halt();
 	for (uint32_t number = 1; number < tables->cq_count; number++) {
-		const struct cq_state *cq = &tables->cqs[number];
+		struct cq *locked = cq_try_lock_of_channel(number, channel);
+		const struct cq_state *cq = locked ? locked->state : NULL;
 		uint32_t pending;
 
-		if (!cq->entries || cq->channel.pipe.inode != channel)
+		if (!cq)
 			continue;
 		pending = adapter_types[cq->model]->ops.cqes_pending(own_space, cq);
 		found.polled += cq->producer - pending;
@@ -75,8 +75,8 @@ static struct channel_survey survey(uint64_t channel)
 			found.events = cq->events_raised;
 			found.armed = cq->arming == ARMED_ANY;
 		}
+		cq_unlock(locked);
 	}
-	space_resume();
 	return found;
 }
 
@@ -192,7 +192,7 @@ struct wait *wait_begin(int fd, bool alone)
 	if (own_space && !diag_ignores(RULE_MISSED_EVENT))
 		wait = watch(&(struct wait){ .kind = WAIT_EVENT,
 					     .stack = stack_sample(clock_now()),
-					     .channel = channel->pipe.own.inode,
+					     .channel = channel->pipe.id,
 					     .alone = alone });
 	kernel_unlock();
 	file_put(&channel->file);

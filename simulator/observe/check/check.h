@@ -7,21 +7,21 @@
 /* check_send.c */
 
 /*
- * Before a send queue is run, with the outbound lane held. Returns true if its requests are to wait
+ * Before a send queue is run, with the send lock held. Returns true if its requests are to wait
  * for check_release_sends() or a timer.
  */
 bool check_holds_sends(struct qp *qp);
 
-/* The program is waiting for something. Returns false if nothing was held. No lane is held. */
+/* The program is waiting for something. Returns false if nothing was held. No lock is held. */
 bool check_release_sends(void);
 
-/* The same at exit, where the caller may have interrupted the holder of a lane. */
+/* The same at exit, where the caller may have interrupted the holder of a lock. */
 void check_release_sends_at_exit(void);
 
-/* Where the oldest request was posted, if that is known. The outbound lane is held. */
+/* Where the oldest request was posted, if that is known. The send lock is held. */
 struct diag_origin check_send_origin(const struct qp *qp);
 
-/* With the space halted: the QP is being reset or destroyed. */
+/* With both locks held: the QP is being reset or destroyed. */
 void check_forget_sends(struct qp *qp);
 void check_sends_finish(void);
 

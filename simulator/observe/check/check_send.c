@@ -38,15 +38,15 @@ struct posting {
 	uint32_t number; /* of the WQE */
 	bool watched;
 	uint64_t digest;
-	uint64_t inbound; /* inbound_bytes() just before the digest was taken */
+	uint64_t writes; /* to this process's memory, that had ended before the digest was taken */
 	struct stack *posted_at;
 };
 
-/* Guarded by the QP's outbound lane. The counts are of WQEs, like sends_done. */
+/* Guarded by the QP's send lock. The counts are of WQEs, like sends_done. */
 struct postings {
 	struct qp *qp;
-	uint64_t held_since; /* 0 unless it is in its lane's list */
-	LIST_ENTRY(postings) link;
+	uint64_t held_since; /* 0 unless it is in the list */
+	TAILQ_ENTRY(postings) link;
 	bool releasing;
 	uint32_t noted, verified;
 	uint32_t fetches_until; /* just past the last read or atomic */
@@ -55,8 +55,10 @@ struct postings {
 
 static void release_overdue(struct timer *timer);
 
-static LIST_HEAD(, postings) held[LANES];
-static atomic_uint holding_lanes; /* a bit for each list that is not empty */
+/* Guards the list. It is taken after a QP's locks. */
+static pthread_mutex_t held_mutex = PTHREAD_MUTEX_INITIALIZER;
+static TAILQ_HEAD(, postings) held = TAILQ_HEAD_INITIALIZER(held);
+static atomic_uint held_count;
 static struct timer release_timer = { .expired = release_overdue };
 static atomic_bool timer_is_started, exiting;
 static struct budget full_holds;
@@ -115,24 +117,23 @@ static uint64_t digest_bytes(uint64_t digest, const uint8_t *bytes, uint32_t len
 /* The chunks are the same whichever way the memory is reached, and that can change. */
 static bool digest_buffer(const struct qp *qp, const struct buffer *buffer, uint64_t *digest)
 {
-	struct region *region =
-		region_check(own_space, &(struct access){ .key = buffer->key,
-							  .pd = qp->state->pd,
-							  .iova = buffer->address,
-							  .length = buffer->length });
+	DMA_LIST(list, own_space);
 
-	for (uint64_t done = 0; region && done < buffer->length; done += CHUNK) {
+	if (dma_add(&list, &(struct access){ .key = buffer->key,
+					     .pd = qp->state->pd,
+					     .iova = buffer->address,
+					     .length = buffer->length }) != ACCESS_GRANTED)
+		return false;
+	for (uint64_t done = 0; done < buffer->length; done += CHUNK) {
 		const uint32_t step = MIN(buffer->length - done, CHUNK);
-		struct dma_list list;
+		const uint8_t *mapped = list.pieces[0].mapped;
 		uint8_t copy[CHUNK];
 
-		dma_begin(&list, own_space, qp->state->lane);
-		dma_add(&list, region, buffer->address + done, step);
-		if (!list.pieces[0].mapped && dma_read(copy, &list, 0, step) != DMA_DONE)
+		if (!mapped && dma_read(copy, &list, done, step) != DMA_DONE)
 			return false;
-		*digest = digest_bytes(*digest, list.pieces[0].mapped ?: copy, step);
+		*digest = digest_bytes(*digest, mapped ? mapped + done : copy, step);
 	}
-	return region;
+	return true;
 }
 
 /* Returns false if the adapter has no buffer to read for the request, or cannot read one. */
@@ -156,30 +157,10 @@ static bool digest_request(const struct qp *qp, const struct send_request *reque
 	return has_buffer;
 }
 
-/* What peers have sent to this process. Without the inbound lanes it may lag, but never leads. */
-static uint64_t inbound_bytes(const struct qp *qp)
-{
-	const unsigned int ports =
-		fabric->hosts[qp->context->adapter->host].adapter_count * ADAPTER_PORTS;
-	uint64_t sum = 0;
-
-	for (unsigned int lane = LANES; lane < 2 * LANES; lane++) {
-		for (unsigned int port = 0; port < ports; port++)
-			sum += __atomic_load_n(&own_space->process->traffic[lane][port].rcv_bytes,
-					       __ATOMIC_ACQUIRE);
-	}
-	return sum;
-}
-
 /* Some programs, benchmarks above all, receive into the buffer that they send from. */
-static bool peer_may_have_written(const struct qp *qp, const struct posting *posting)
+static bool peer_may_have_written(const struct posting *posting)
 {
-	/* A peer counts its bytes after it has stored them, but before it lets go of the lane. */
-	for (unsigned int lane = LANES; lane < 2 * LANES; lane++) {
-		lane_lock(own_space, lane);
-		lane_unlock(own_space, lane);
-	}
-	return inbound_bytes(qp) != posting->inbound;
+	return tables_of(own_space)->writes_begun != posting->writes;
 }
 
 static struct diag_origin origin_of(const struct posting *posting)
@@ -215,7 +196,7 @@ static void verify(struct qp *qp, uint32_t number)
 	    !digest_request(qp, &request, &digest) || digest == posting->digest)
 		return;
 	posting->watched = false;
-	if (!peer_may_have_written(qp, posting))
+	if (!peer_may_have_written(posting))
 		report_change(qp, posting, &request);
 }
 
@@ -254,7 +235,7 @@ static bool note_new_requests(struct qp *qp, uint64_t *now)
 		/* Behind a read or an atomic, a request may rightly send what that fetches. */
 		if (postings->fetches_until != done || diag_ignores(RULE_BUFFER_IN_FLIGHT))
 			continue;
-		posting->inbound = inbound_bytes(qp);
+		posting->writes = tables_of(own_space)->writes_ended;
 		posting->watched = digest_request(qp, &request, &posting->digest);
 		any_watched |= posting->watched;
 	}
@@ -269,24 +250,23 @@ static void start_timer(void)
 
 static void hold(struct postings *postings, uint64_t now)
 {
-	const unsigned int lane = postings->qp->state->lane;
-
+	pthread_mutex_lock(&held_mutex);
 	postings->held_since = now;
-	LIST_INSERT_HEAD(&held[lane], postings, link);
-	holding_lanes |= 1U << lane;
+	TAILQ_INSERT_TAIL(&held, postings, link);
+	held_count++;
+	pthread_mutex_unlock(&held_mutex);
 	start_timer();
 }
 
 static void end_hold(struct postings *postings)
 {
-	const unsigned int lane = postings->qp->state->lane;
-
 	if (!postings->held_since)
 		return;
+	pthread_mutex_lock(&held_mutex);
 	postings->held_since = 0;
-	LIST_REMOVE(postings, link);
-	if (LIST_EMPTY(&held[lane]))
-		holding_lanes &= ~(1U << lane);
+	TAILQ_REMOVE(&held, postings, link);
+	held_count--;
+	pthread_mutex_unlock(&held_mutex);
 }
 
 static void catch_up(uint32_t *count, uint32_t done, uint32_t slots)
@@ -328,26 +308,45 @@ bool check_holds_sends(struct qp *qp)
 	return false;
 }
 
+/* Moves the first in the list to its end, and returns its QP's entry if that is due. */
+static struct qp_entry *take_turn(uint64_t latest)
+{
+	struct qp_entry *entry = NULL;
+	struct postings *first;
+
+	pthread_mutex_lock(&held_mutex);
+	first = TAILQ_FIRST(&held);
+	if (first) {
+		TAILQ_REMOVE(&held, first, link);
+		TAILQ_INSERT_TAIL(&held, first, link);
+		entry = first->held_since <= latest ? first->qp->entry : NULL;
+	}
+	pthread_mutex_unlock(&held_mutex);
+	return entry;
+}
+
 /* Returns true if some QP had been held since that time or earlier. */
 static bool release_held_since(uint64_t latest)
 {
 	bool released = false;
 
-	for (unsigned int lanes = holding_lanes; lanes; lanes &= lanes - 1) {
-		const unsigned int lane = __builtin_ctz(lanes);
+	for (unsigned int left = held_count; left; left--) {
+		struct qp_entry *entry = take_turn(latest);
+		struct postings *postings;
+		const struct qp *qp;
 
-		lane_lock(own_space, lane);
-		for (struct postings *postings = LIST_FIRST(&held[lane]), *next; postings;
-		     postings = next) {
-			next = LIST_NEXT(postings, link);
-			if (postings->held_since > latest)
-				continue;
+		if (!entry || !send_try_lock(entry))
+			continue;
+		qp = own_qps[entry->state.index];
+		postings = qp ? qp->postings : NULL;
+		if (postings && postings->held_since &&
+		    cq_is_ready(own_space, qp->send_cq->state)) {
 			postings->releasing = released = true;
 			qp_run(postings->qp);
 			postings->releasing = false;
 			end_hold(postings);
 		}
-		lane_unlock(own_space, lane);
+		send_unlock(entry);
 	}
 	return released;
 }
@@ -361,7 +360,7 @@ static void release_overdue(struct timer *timer)
 		budget_charge(&full_holds, now, FULL_HOLD_CHARGE);
 	/* In this order, so that either this or hold() sees what the other has done. */
 	timer_is_started = false;
-	if (holding_lanes)
+	if (held_count)
 		start_timer();
 }
 
@@ -373,7 +372,7 @@ bool check_release_sends(void)
 void check_release_sends_at_exit(void)
 {
 	exiting = true;
-	for (unsigned int step = 0; holding_lanes && step < EXIT_WAIT_STEPS; step++)
+	for (unsigned int step = 0; held_count && step < EXIT_WAIT_STEPS; step++)
 		usleep(EXIT_WAIT_MICROSECONDS);
 }
 
@@ -397,7 +396,8 @@ void check_forget_sends(struct qp *qp)
 
 void check_sends_finish(void)
 {
-	memset(held, 0, sizeof(held));
-	holding_lanes = 0;
+	pthread_mutex_init(&held_mutex, NULL);
+	TAILQ_INIT(&held);
+	held_count = 0;
 	timer_is_started = false;
 }

@@ -90,7 +90,7 @@ struct completion {
 };
 
 /*
- * The transport calls these with a lane held. Those that take a space run in whichever process
+ * The transport calls these with a QP's lock held. Those that take a space run in whichever process
  * sent the request, so they may use nothing but the shared state and ring_at().
  */
 struct adapter_ops {

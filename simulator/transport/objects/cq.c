@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* Completion queues: writing entries, arming, and overrun. */
 #include <errno.h>
-#include <rdma/ib_user_verbs.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -10,16 +9,16 @@
 #include "simulator/transport/internal.h"
 
 static struct ids numbers;
-static struct cq *own_cqs[MAX_CQS]; /* by number; an entry changes only while the space is halted */
+static struct cq *own_cqs[MAX_CQS]; /* by number; guarded by the CQ's doorbell lock */
 
-int cq_new(struct device_context *context, uint64_t handle, const struct remote_file *channel,
+int cq_new(struct device_context *context, uint64_t handle, const struct event_pipe *channel,
 	   struct cq **cq)
 {
-	struct object_tables *tables = tables_of(own_space);
 	const int id = ids_take(&numbers, context->type->limits.max_cq);
 	const uint32_t number = id + 1;
+	struct cq_state *state = id < 0 ? NULL : cq_state_at(own_space, number);
 
-	*cq = id < 0 ? NULL : calloc(1, sizeof(**cq));
+	*cq = state ? calloc(1, sizeof(**cq)) : NULL;
 	if (!*cq) {
 		if (id >= 0)
 			ids_give(&numbers, id);
@@ -27,27 +26,38 @@ int cq_new(struct device_context *context, uint64_t handle, const struct remote_
 				   context->adapter->name, context->type->limits.max_cq);
 	}
 	(*cq)->context = context;
-	(*cq)->state = &tables->cqs[number];
-	space_halt();
-	tables->cqs[number] = (struct cq_state){
-		.number = number,
-		.model = context->adapter->spec.model,
-		.channel = { .pipe = *channel, .handle = handle },
-		.async = { .pipe = context->async_pipe, .handle = handle },
-	};
-	tables->cq_count = numbers.issued + 1;
+	(*cq)->state = state;
+	fabric_lock(&state->doorbell_lock);
+	memcpy(state,
+	       &(struct cq_state){
+		       .number = number,
+		       .model = context->adapter->spec.model,
+		       .channel = { .pipe = channel ? channel->id : 0,
+				    .number = FIRST_CHANNEL_SINK + number,
+				    .handle = handle },
+		       .async = { .pipe = context->async_pipe.id,
+				  .number = FIRST_CQ_SINK + number,
+				  .handle = handle },
+	       },
+	       offsetof(struct cq_state, doorbell_lock));
+	tables_of(own_space)->cq_count = numbers.issued + 1;
 	own_cqs[number] = *cq;
-	space_resume();
+	fabric_unlock(&state->doorbell_lock);
 	return 0;
 }
 
-void cq_free(struct cq *cq)
+/* No QP completes here any more, so no peer can be at it. */
+void cq_free(struct cq *cq, uint32_t events[2])
 {
-	space_halt();
-	own_cqs[cq->state->number] = NULL;
-	cq->state->entries = 0;
-	space_resume();
-	ids_give(&numbers, cq->state->number - 1);
+	struct cq_state *state = cq->state;
+
+	fabric_lock(&state->doorbell_lock);
+	own_cqs[state->number] = NULL;
+	state->entries = 0;
+	fabric_unlock(&state->doorbell_lock);
+	events[0] = event_sink_close(&state->async);
+	events[1] = event_sink_close(&state->channel);
+	ids_give(&numbers, state->number - 1);
 	holdings_release(&cq->memory);
 	free(cq);
 }
@@ -58,42 +68,96 @@ void cqs_finish(void)
 	ids_clear(&numbers);
 }
 
-static void commit(const struct space *space, struct cq_state *cq)
+static uint64_t *cursor_of(struct qp_state *qp)
 {
-	if (cq->intent.offset)
-		*(uint64_t *)((char *)tables_of(space) + cq->intent.offset) = cq->intent.value;
+	return qp->srq ? &qp->responder.held : &qp->queue.cursor.both;
+}
+
+static void commit(struct cq_state *cq, struct qp_state *receiver)
+{
+	if (receiver)
+		*cursor_of(receiver) = cq->intent.value;
 	atomic_signal_fence(memory_order_seq_cst); /* the producer moves last, ending the intent */
 	cq->producer = cq->intent.producer;
 }
 
-static void lock(const struct space *space, struct cq_state *cq)
+static bool is_mapped(struct space *space, const struct cq_state *cq)
 {
-	if (likely(!fabric_lock(&cq->lock)) || cq->intent.producer != cq->producer + 1)
-		return;
-	if (cq->entries && adapter_types[cq->model]->ops.cqe_written(space, cq))
-		commit(space, cq);
-	cq->intent.producer = cq->producer;
+	return ring_is_mapped(space, cq->ring) && ring_is_mapped(space, cq->record);
 }
 
-/* The dead process's intent may concern a QP of the lane, so it is settled before that is used. */
-void cqs_recover(struct space *space)
+/* With the lock held: finishes a dead holder's CQE. Returns false if the owner has died too. */
+static __attribute__((noinline)) bool settle(struct space *space, struct cq_state *cq)
 {
-	struct object_tables *tables = tables_of(space);
+	const bool has_intent = cq->intent.producer == cq->producer + 1;
+	struct qp_entry *entry = NULL;
 
-	for (uint32_t number = 1; number < tables->cq_count; number++) {
-		struct cq_state *cq = &tables->cqs[number];
-
-		if (cq->lock.holder) {
-			lock(space, cq);
-			fabric_unlock(&cq->lock);
-		}
+	while (!is_mapped(space, cq) ||
+	       (has_intent && cq->intent.qp && !(entry = qp_entry_at(space, cq->intent.qp - 1)))) {
+		if (!space_await_owner(space))
+			return false;
 	}
+	if (has_intent && adapter_types[cq->model]->ops.cqe_written(space, cq))
+		commit(cq, entry ? &entry->state : NULL);
+	cq->intent.producer = cq->producer;
+	return true;
 }
 
-void cq_lock(struct cq *cq)
+/* A resize may have changed the ring since cq_is_ready(). The lock is taken even on failure. */
+static bool lock(struct space *space, struct cq_state *cq)
 {
-	lane_lock(own_space, cq->state->number % LANES);
-	lock(own_space, cq->state);
+	return likely(!fabric_lock(&cq->lock) && (space == own_space || is_mapped(space, cq))) ||
+	       settle(space, cq);
+}
+
+bool cq_is_ready(struct space *space, struct cq_state *cq)
+{
+	return (space == own_space || is_mapped(space, cq)) && fabric_lock_is_available(&cq->lock);
+}
+
+void cq_recover(struct space *space, uint32_t number)
+{
+	struct cq_state *cq;
+
+	while (!(cq = cq_state_at(space, number))) {
+		if (!space_await_owner(space))
+			return;
+	}
+	lock(space, cq);
+	fabric_unlock(&cq->lock);
+}
+
+/* With the doorbell lock held, which on failure it is no more. */
+static bool try_second_lock(struct cq *cq)
+{
+	const enum lock_result result = fabric_try_lock(&cq->state->lock);
+
+	if (result == LOCK_TAKEN_FROM_DEAD)
+		settle(own_space, cq->state);
+	if (result == LOCK_BUSY)
+		cq_let_go(cq);
+	return result != LOCK_BUSY;
+}
+
+int cq_try_lock(struct cq *cq)
+{
+	return fabric_try_lock(&cq->state->doorbell_lock) != LOCK_BUSY && try_second_lock(cq)
+		       ? 0
+		       : -ERESTART;
+}
+
+struct cq *cq_try_lock_of_channel(uint32_t number, uint32_t pipe)
+{
+	struct cq_state *state = cq_state_at(own_space, number);
+	struct cq *cq;
+
+	if (fabric_try_lock(&state->doorbell_lock) == LOCK_BUSY)
+		return NULL;
+	cq = own_cqs[number];
+	if (cq && cq->has_ring && state->channel.pipe == pipe)
+		return try_second_lock(cq) ? cq : NULL;
+	fabric_unlock(&state->doorbell_lock);
+	return NULL;
 }
 
 void cq_unlock(struct cq *cq)
@@ -104,16 +168,19 @@ void cq_unlock(struct cq *cq)
 
 struct cq *cq_hold_by_number(const struct device_context *context, uint32_t number)
 {
-	struct cq *cq;
-
 	/* A forked child has its parent's CQs, but not the device behind them. */
 	if (!own_space)
 		return NULL;
-	lane_lock(own_space, number % LANES);
-	cq = number < MAX_CQS ? own_cqs[number] : NULL;
-	if (cq && cq->context == context && cq->has_ring)
-		return cq;
-	lane_unlock(own_space, number % LANES);
+	if (likely(number < tables_of(own_space)->cq_count)) {
+		struct cq_state *state = cq_state_at(own_space, number);
+		struct cq *cq;
+
+		fabric_lock(&state->doorbell_lock);
+		cq = own_cqs[number];
+		if (likely(cq && cq->context == context && cq->has_ring))
+			return cq;
+		fabric_unlock(&state->doorbell_lock);
+	}
 	diag_report(
 		RULE_BAD_DOORBELL,
 		"a doorbell of %s names CQ %#x, which its context does not have; was it destroyed?",
@@ -123,7 +190,7 @@ struct cq *cq_hold_by_number(const struct device_context *context, uint32_t numb
 
 void cq_let_go(const struct cq *cq)
 {
-	lane_unlock(own_space, cq->state->number % LANES);
+	fabric_unlock(&cq->state->doorbell_lock);
 }
 
 struct cq *cq_lock_by_number(const struct device_context *context, uint32_t number)
@@ -133,13 +200,6 @@ struct cq *cq_lock_by_number(const struct device_context *context, uint32_t numb
 	if (cq)
 		lock(own_space, cq->state);
 	return cq;
-}
-
-void cq_raise_event(const struct space *space, struct cq_state *cq)
-{
-	const struct ib_uverbs_comp_event_desc event = { .cq_handle = cq->channel.handle };
-
-	event_send(space, &cq->channel, &event, sizeof(event));
 }
 
 static void disarm(struct cq_state *cq)
@@ -153,6 +213,7 @@ void cq_arm(struct cq *cq, enum arming arming, uint32_t unseen)
 	struct cq_state *state = cq->state;
 
 	polling_end();
+	event_sink_flush(&state->channel);
 	if (arming > state->arming)
 		state->arming = arming;
 	if (state->arming == ARMED_ANY ? unseen > 0
@@ -194,31 +255,32 @@ static __attribute__((noinline)) bool find_room(struct space *space, struct cq_s
 }
 
 void cq_complete(struct space *space, struct cq_state *cq, const struct completion *completion,
-		 uint64_t *cursor, uint64_t value)
+		 struct qp_state *receiver, uint64_t cursor)
 {
 	const bool solicited = completion->status != IBV_WC_SUCCESS ||
 			       (!completion->is_send && completion->header->solicited);
-	const uintptr_t offset = (uintptr_t)cursor - (uintptr_t)tables_of(space);
 	bool event = false;
 
-	lock(space, cq);
-	if (likely(cq->producer - cq->consumer_seen < cq->capacity) || find_room(space, cq)) {
-		cq->intent.offset = offset < sizeof(struct object_tables) ? offset : 0;
-		cq->intent.value = value;
+	if (lock(space, cq) &&
+	    (likely(cq->producer - cq->consumer_seen < cq->capacity) || find_room(space, cq))) {
+		/* An XRC target works as a copy of itself, which would die with this process. */
+		cq->intent.qp =
+			receiver && receiver->type != IBV_QPT_XRC_RECV ? receiver->index + 1 : 0;
+		cq->intent.value = cursor;
 		/* Against a kill only the compiler's order matters: the intent, then the CQE. */
 		atomic_signal_fence(memory_order_seq_cst);
 		cq->intent.producer = cq->producer + 1;
 		atomic_signal_fence(memory_order_seq_cst);
 		adapter_types[cq->model]->ops.write_cqe(space, cq, completion);
-		commit(space, cq);
+		commit(cq, receiver);
 		if (solicited)
 			cq->solicited_until = cq->producer;
 		event = cq->arming == ARMED_ANY || (cq->arming == ARMED_SOLICITED && solicited);
 		if (event)
 			disarm(cq);
 	}
-	if (cursor)
-		*cursor = value;
+	if (receiver)
+		*cursor_of(receiver) = cursor;
 	fabric_unlock(&cq->lock);
 	if (unlikely(event))
 		cq_raise_event(space, cq);

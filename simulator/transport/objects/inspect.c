@@ -11,7 +11,7 @@ static uint32_t receives_waiting(struct space *space, const struct qp_state *qp)
 	uint32_t waiting;
 
 	if (!type || !qp->queue.slots || qp->state == IBV_QPS_RESET ||
-	    !space_rings_are_mapped(space))
+	    !ring_is_mapped(space, qp->queue.record))
 		return 0;
 	waiting = type->ops.receives_waiting(space, &qp->queue, qp->queue.cursor.taken);
 	return waiting <= qp->queue.slots ? waiting : 0;
@@ -20,7 +20,7 @@ static uint32_t receives_waiting(struct space *space, const struct qp_state *qp)
 static struct qp_summary summarise(struct space *space, const struct qp_state *qp)
 {
 	const struct fabric_adapter *adapter =
-		&fabric->hosts[space->process->host].adapters[qp->adapter];
+		&fabric_host(space->process->host)->adapters[qp->adapter];
 	struct qp_summary summary = { .number = qp->number,
 				      .type = qp->type,
 				      .state = qp->state,
@@ -53,7 +53,8 @@ int inspect_qps(process_id owner, struct qp_summary **qps)
 	entries = tables_of(space)->qp_count;
 	*qps = calloc(entries + 1, sizeof(**qps));
 	for (uint32_t i = 0; *qps && i < entries; i++) {
-		const struct qp_state qp = tables_of(space)->qps[i];
+		const struct qp_entry *entry = qp_entry_at(space, i);
+		const struct qp_state qp = entry ? entry->state : (struct qp_state){ 0 };
 
 		if (qp.number && qp.type != QPT_XRC_SRQ)
 			(*qps)[count++] = summarise(space, &qp);
@@ -67,7 +68,7 @@ static uint32_t cqes_pending(struct space *space, const struct cq_state *cq)
 	const struct adapter_type *type = adapter_types[cq->model];
 	uint32_t pending;
 
-	if (!type || !space_rings_are_mapped(space))
+	if (!type || !ring_is_mapped(space, cq->record))
 		return 0;
 	pending = type->ops.cqes_pending(space, cq);
 	return pending <= cq->capacity ? pending : 0;
@@ -84,7 +85,8 @@ int inspect_cqs(process_id owner, struct cq_summary **cqs)
 	entries = tables_of(space)->cq_count;
 	*cqs = calloc(entries + 1, sizeof(**cqs));
 	for (uint32_t i = 1; *cqs && i < entries; i++) {
-		const struct cq_state cq = tables_of(space)->cqs[i];
+		const struct cq_state *state = cq_state_at(space, i);
+		const struct cq_state cq = state ? *state : (struct cq_state){ 0 };
 
 		if (cq.entries)
 			(*cqs)[count++] = (struct cq_summary){ .number = cq.number,

@@ -316,6 +316,8 @@ static void apply(const struct change *change)
 	struct qp *qp = change->qp;
 	struct ibv_qp_attr *attr = &qp->state->attr;
 
+	if (change->to == IBV_QPS_RESET || change->to == IBV_QPS_ERR)
+		roce_part(qp);
 	if (change->to == IBV_QPS_RESET) {
 		qp_reset(qp);
 		return;
@@ -343,10 +345,9 @@ int qp_modify(struct qp *qp, const struct ibv_qp_attr *attr, unsigned int mask)
 
 	if (is_iwarp(qp))
 		return iwarp_modify(qp, attr, mask);
-	error = roce_before_modify(qp, attr, mask);
+	error = roce_before_modify(qp, attr, mask) ?: qp_begin_change(qp->entry);
 	if (error)
 		return error;
-	space_halt();
 	change.from = qp->state->state;
 	change.to = mask & IBV_QP_STATE ? attr->qp_state : change.from;
 
@@ -355,12 +356,9 @@ int qp_modify(struct qp *qp, const struct ibv_qp_attr *attr, unsigned int mask)
 		error = check_values(&change);
 	if (!error)
 		apply(&change);
-	space_resume();
-
-	if (!error && change.to >= IBV_QPS_RTS) {
-		lane_lock(own_space, qp->state->lane);
-		qp_run(qp);
-		lane_unlock(own_space, qp->state->lane);
-	}
+	qp_changed(qp->entry);
+	if (!error && change.to >= IBV_QPS_RTS)
+		qp_run_or_defer(qp);
+	send_unlock(qp->entry);
 	return error;
 }

@@ -33,7 +33,13 @@ static struct block *claim(struct fabric_adapter *adapter, uint32_t count)
 
 	if (id < 0)
 		return NULL;
-	tables_of(own_space)->qp_count = block_ids.issued * QPN_BLOCK;
+	/* Whoever finds the block in the directory counts on its entries being mapped here. */
+	if (!own_qp_entry(id * QPN_BLOCK) || !own_qp_entry(id * QPN_BLOCK + QPN_BLOCK - 1)) {
+		ids_give(&block_ids, id);
+		return NULL;
+	}
+	if (tables_of(own_space)->qp_count <= (uint32_t)id * QPN_BLOCK)
+		tables_of(own_space)->qp_count = (id + 1) * QPN_BLOCK;
 	for (uint32_t tries = 0; tries < count; tries++) {
 		const uint32_t place = adapter->next_qpn_block++ % count;
 		uint64_t entry = adapter->qpn_blocks[place];

@@ -1,15 +1,16 @@
 // SPDX-License-Identifier: MIT
 /*
  * The transport's objects as their owner sees them, and what the kernel and the models may do with
- * them. Unless a lane is mentioned, callers hold the kernel's mutex and no lane, and failures have
- * been reported.
+ * them. Unless a lock is mentioned, callers hold the kernel's mutex and no other. Failures have
+ * been reported, but for -ERESTART: another process holds the object, and nothing has been done.
  */
 #pragma once
 
 #include "simulator/memory/ring.h"
 #include "simulator/runtime/service.h"
 #include "simulator/transport/link/roce/roce.h"
-#include "simulator/transport/objects/state.h"
+#include "simulator/transport/objects/events.h"
+#include "simulator/transport/objects/locks.h"
 
 struct port_view {
 	uint64_t downs;
@@ -28,7 +29,7 @@ struct context_view {
 struct device_context {
 	struct fabric_adapter *adapter;
 	const struct adapter_type *type;
-	struct remote_file async_pipe;
+	struct event_pipe async_pipe;
 	struct ring_pool pool; /* the command file, for rings that the provider maps from it */
 	struct context_view seen;
 };
@@ -50,13 +51,14 @@ struct cq {
 
 struct srq {
 	struct srq_state *state;
+	uint32_t index;
 	struct device_context *context;
 	struct holdings memory;
 	struct ibv_srq_attr attr;
 	struct qp *xrc_entry;
 };
 
-/* Set by the model, and its own to use under the QP's outbound lane. */
+/* Set by the model, and its own to use under the QP's send lock. */
 struct work_ring {
 	uint8_t *ring;
 	uint8_t *record;
@@ -68,7 +70,7 @@ struct work_ring {
 	uint32_t rung_slot;
 };
 
-/* Why the oldest request has not completed, guarded by the outbound lane. */
+/* Why the oldest request has not completed, guarded by the send lock. */
 struct stall {
 	enum {
 		STALL_NONE,
@@ -83,36 +85,20 @@ struct stall {
 	uint64_t deadline; /* of the next try that counts */
 };
 
-/* A QP of any process. */
-struct target {
-	struct space *space;
-	struct qp_state *qp;
-	unsigned int lane; /* inbound */
-};
-
-/* The shared part of a region, as last looked up. */
-struct known_key {
-	uint32_t key;
-	uint32_t access;
-	uint64_t iova;
-	uint64_t length;
-	uint8_t *mapped;
-};
-
-/* What express.c remembers of the last delivery, guarded by the outbound lane. */
+/* What express.c remembers of the last delivery, guarded by the send lock. */
 struct express {
-	uint64_t own_halts, peer_halts;
+	uint32_t own_changes, peer_changes;
+	process_id peer;
+	uint32_t peer_mappings;
 	uint32_t port_changes;
 	uint8_t operations; /* a bit for each enum operation that both QPs allow */
 	uint8_t sink_rights;
 	uint16_t slid;
-	uint32_t receive_pd;
 	struct target target;
 	struct traffic *sent, *received;
-	struct known_key local, remote, receive;
 };
 
-/* Carries requests to a peer outside the fabric, several at a time. The outbound lane is held. */
+/* Carries requests to a peer outside the fabric, several at a time. The send lock is held. */
 struct remote_ops {
 	/* The oldest request may go. Returns true to have qp_run() look at the QP again. */
 	bool (*run)(struct qp *qp);
@@ -121,7 +107,8 @@ struct remote_ops {
 };
 
 struct qp {
-	struct qp_state *state;
+	struct qp_entry *entry;
+	struct qp_state *state; /* the entry's */
 	struct device_context *context;
 	const struct adapter_type *type;
 	struct cq *send_cq;
@@ -145,27 +132,23 @@ struct qp {
 	struct roce_flow roce;
 	struct stall stall;
 	struct flight *flight;	   /* NULL unless faults are on the fabric's paths */
-	struct postings *postings; /* under --check, guarded by the outbound lane */
+	struct postings *postings; /* under --check, guarded by the send lock */
 	char *last_cause;	   /* why the latest try went unanswered */
 	struct timer timer;
 	bool in_error_list;
 	LIST_ENTRY(qp) error_link;
 	bool iwarp_connected;
 	bool iwarp_flushed;
-	struct stream *stream; /* of an iWARP peer outside the fabric; changes under both lanes */
+	bool iwarp_flush_is_due; /* once the receive lock can be had */
+	struct stream *stream;	 /* of an iWARP peer outside the fabric; changes under both locks */
 	unsigned int groups;
-	unsigned int handles; /* the kernel's; an XRC target may have several */
+	bool xrc_is_abandoned; /* its own context has no handle left */
+	unsigned int handles;  /* the kernel's; an XRC target may have several */
 	struct holdings memory;
 };
 
-struct transport_hooks {
-	/* On the service thread, after each wake. */
-	void (*woken)(void);
-	/* Calls region_share_hot() under the kernel's mutex, if that is free. */
-	void (*share_hot_region)(void);
-};
-
-int transport_start(unsigned int host, const struct transport_hooks *hooks);
+/* The service thread calls woken after each wake. */
+int transport_start(unsigned int host, void (*woken)(void));
 void transport_finish(void);
 void transport_before_fork(void);
 /* In the child, sharing_after_fork() has come first. */
@@ -176,20 +159,21 @@ void transport_print_notes(void);
 
 void holdings_release(struct holdings *memory);
 
-/* Writes an event to a pipe of the space's owner. */
-void async_raise(const struct space *space, struct event_sink *sink, enum ibv_event_type type);
-
 /* The model gives a new object its rings before anything refers to it. */
-int cq_new(struct device_context *context, uint64_t handle, const struct remote_file *channel,
+int cq_new(struct device_context *context, uint64_t handle, const struct event_pipe *channel,
 	   struct cq **cq);
-void cq_free(struct cq *cq);
+/* Those that free give the counts of events delivered: asynchronous, then completion events. */
+void cq_free(struct cq *cq, uint32_t events[2]);
 
-/* For doorbells: the CQ with an outbound lane and its own lock held, or NULL with a finding. */
+/* For doorbells: the CQ with both of its locks held, or NULL with a finding. */
 struct cq *cq_lock_by_number(const struct device_context *context, uint32_t number);
-void cq_lock(struct cq *cq);
+int cq_try_lock(struct cq *cq); /* for commands */
+/* The CQ of that number, if its events go to that pipe and it can be locked now. */
+struct cq *cq_try_lock_of_channel(uint32_t number, uint32_t pipe);
 void cq_unlock(struct cq *cq);
 
-/* The same with the lane alone, which leaves the lock's cache line with whoever writes CQEs. */
+/* The same with the doorbell lock alone, which leaves the other's cache line with whoever writes
+ * CQEs. */
 struct cq *cq_hold_by_number(const struct device_context *context, uint32_t number);
 void cq_let_go(const struct cq *cq);
 
@@ -202,9 +186,9 @@ void cq_arm(struct cq *cq, enum arming arming, uint32_t unseen);
 int srq_new(struct device_context *context, uint32_t pd, uint64_t handle, struct srq **srq);
 int srq_make_xrc(struct srq *srq, uint64_t domain, struct cq *cq);
 void srq_set_limit(struct srq *srq, uint32_t limit);
-void srq_free(struct srq *srq);
+int srq_free(struct srq *srq, uint32_t *events);
 
-/* For doorbells: the SRQ with an outbound lane held, or NULL with a finding. */
+/* For doorbells: the SRQ with its doorbell lock held, or NULL with a finding. */
 struct srq *srq_lock_by_number(const struct device_context *context, uint32_t number);
 void srq_unlock(struct srq *srq);
 
@@ -223,15 +207,14 @@ struct qp_parameters {
 int qp_new(struct device_context *context, const struct qp_parameters *parameters, struct qp **qp);
 void qp_set_capacities(struct qp *qp, const struct ibv_qp_cap *cap);
 int qp_modify(struct qp *qp, const struct ibv_qp_attr *attr, unsigned int mask);
-void qp_query(struct qp *qp, struct ibv_qp_attr *attr);
+int qp_query(struct qp *qp, struct ibv_qp_attr *attr);
 
 void qp_state_attributes(const struct qp_state *state, struct ibv_qp_attr *attr);
-void qp_silence(struct qp *qp);
 
-/* Like a CQ's and an SRQ's, its state can be read until the next object is made. */
-void qp_free(struct qp *qp);
+/* Unless events is NULL, gives the count of events delivered. */
+int qp_free(struct qp *qp, uint32_t *events);
 
-/* One of this process's QPs, or NULL. The caller holds the kernel's mutex or halts the space. */
+/* One of this process's QPs, or NULL. The caller holds the kernel's mutex. */
 struct qp *qp_find(const struct fabric_adapter *adapter, uint32_t number);
 
 /* Counts another context's handle on an XRC target, if the domain has that QP. */
@@ -244,20 +227,15 @@ bool xrc_target_abandon(struct qp *qp);
 bool qp_peek_xrc_target(const struct fabric_adapter *adapter, uint32_t number,
 			struct qp_state *copy);
 
-/* For doorbells: the QP with its outbound lane held, or NULL with a finding. */
+/* For doorbells: the QP with its send lock held, or NULL with a finding. */
 struct qp *qp_lock_by_number(const struct device_context *context, uint32_t number);
 
-void transport_share_hot_region(void);
-
-/* A doorbell is the program's own thread at a safe point, so pages may be moved here. */
 static inline void qp_unlock(struct qp *qp)
 {
-	lane_unlock(own_space, qp->state->lane);
-	if (unlikely(atomic_load_explicit(&own_space->file->hot_region, memory_order_relaxed)))
-		transport_share_hot_region();
+	send_unlock(qp->entry);
 }
 
-/* With the outbound lane held: carries out, or flushes, what has been posted to the send queue. */
+/* With the send lock held: carries out, or flushes, what has been posted to the send queue. */
 void qp_run(struct qp *qp);
 
 int group_attach(struct qp *qp, const union ibv_gid *gid, uint16_t lid);

@@ -8,17 +8,21 @@
 
 int qp_new(struct device_context *context, const struct qp_parameters *parameters, struct qp **made)
 {
-	struct object_tables *tables = tables_of(own_space);
 	struct qp *qp = malloc(sizeof(*qp));
 	uint32_t number;
 	const int index = qp ? qp_number_take(context, &number)
 			     : diag_refuse(ENOMEM, RULE_LIMIT, "no memory for a QP; destroy some");
+	struct qp_entry *entry = index < 0 ? NULL : own_qp_entry(index);
+	const int error = entry ? qp_begin_change(entry) : index;
 
-	if (index < 0) {
+	if (error) {
+		if (entry)
+			qp_number_give(index);
 		free(qp);
-		return index;
+		return error;
 	}
-	*qp = (struct qp){ .state = &tables->qps[index],
+	*qp = (struct qp){ .entry = entry,
+			   .state = &entry->state,
 			   .context = context,
 			   .type = context->type,
 			   .send_cq = parameters->send_cq,
@@ -27,21 +31,23 @@ int qp_new(struct device_context *context, const struct qp_parameters *parameter
 			   .signal_all = parameters->signal_all,
 			   .blocks_own_multicast = parameters->blocks_own_multicast,
 			   .timer.expired = retry_timer_expired };
-	space_halt();
 	*qp->state = (struct qp_state){
 		.number = number | (parameters->type == IBV_QPT_XRC_RECV ? XRC_TARGET_BIT : 0),
 		.type = parameters->type,
 		.model = context->adapter->spec.model,
 		.adapter = context->adapter->index,
-		.lane = index % LANES,
+		.index = index,
 		.pd = parameters->pd,
 		.receive_cq = qp->receive_cq ? qp->receive_cq->state->number : 0,
-		.srq = qp->srq ? qp->srq->state - tables->srqs : 0,
+		.srq = qp->srq ? qp->srq->index : 0,
 		.xrc_domain = parameters->xrc_domain,
-		.async = { .pipe = context->async_pipe, .handle = parameters->handle },
+		.xrc_holders = 1,
+		.async = { .pipe = context->async_pipe.id,
+			   .number = FIRST_QP_SINK + index,
+			   .handle = parameters->handle },
 	};
 	own_qps[index] = qp;
-	space_resume();
+	qp_end_change(entry);
 	*made = qp;
 	return 0;
 }
@@ -68,6 +74,7 @@ void qp_reset(struct qp *qp)
 {
 	struct qp_state *state = qp->state;
 
+	event_sink_flush(&state->async);
 	qp_forget_error(qp);
 	check_forget_sends(qp);
 	timer_stop(&qp->timer);
@@ -96,43 +103,42 @@ void qp_state_attributes(const struct qp_state *state, struct ibv_qp_attr *attr)
 {
 	*attr = state->attr;
 	attr->qp_state = attr->cur_qp_state = state->state;
-	attr->rq_psn = state->responder.expected_psn;
+	attr->rq_psn = __atomic_load_n(&state->responder.expected_psn, __ATOMIC_RELAXED);
 }
 
-void qp_query(struct qp *qp, struct ibv_qp_attr *attr)
+/* A peer may be moving the responder on, as it may while an adapter is asked. */
+int qp_query(struct qp *qp, struct ibv_qp_attr *attr)
 {
-	space_halt();
+	if (!send_try_lock(qp->entry))
+		return -ERESTART;
 	qp_state_attributes(qp->state, attr);
 	attr->sq_psn = qp->psn;
-
-	space_resume();
+	send_unlock(qp->entry);
+	return 0;
 }
 
-void qp_silence(struct qp *qp)
+int qp_free(struct qp *qp, uint32_t *events)
 {
-	space_halt();
-	qp->state->async.pipe.inode = 0;
-	space_resume();
-}
-
-void qp_free(struct qp *qp)
-{
-	const uint32_t index = qp_index(qp);
+	const uint32_t index = qp->state->index;
+	uint32_t delivered;
 
 	group_detach_all(qp);
+	if (qp_begin_change(qp->entry))
+		return -ERESTART;
 	roce_part(qp);
-	space_halt();
 	if (is_iwarp(qp))
 		iwarp_qp_destroyed(qp);
 	qp_forget_error(qp);
 	check_forget_sends(qp);
 	timer_stop(&qp->timer);
 	count_feeding(qp, -1);
-
 	qp->state->number = 0;
 	qp->state->state = IBV_QPS_RESET;
 	own_qps[index] = NULL;
-	space_resume();
+	qp_end_change(qp->entry);
+	delivered = event_sink_close(&qp->state->async);
+	if (events)
+		*events = delivered;
 
 	/* A timer that had already expired finds the QP in RESET, but must find it. */
 	if (qp->timer.deadline)
@@ -143,6 +149,7 @@ void qp_free(struct qp *qp)
 	fault_forget_qp(qp);
 	free(qp->last_cause);
 	free(qp);
+	return 0;
 }
 
 struct qp *qp_find(const struct fabric_adapter *adapter, uint32_t number)
@@ -158,18 +165,12 @@ struct qp *qp_find(const struct fabric_adapter *adapter, uint32_t number)
 
 struct qp *qp_lock_by_number(const struct device_context *context, uint32_t number)
 {
-	uint32_t index;
+	struct qp *qp = qp_lock_own(context->adapter, number);
 
-	if (likely(qp_number_owner(context->adapter, number, &index) == process_self &&
-		   process_self)) {
-		struct qp *qp;
-
-		lane_lock(own_space, index % LANES);
-		qp = own_qps[index];
-		if (likely(qp && qp->context == context && qp->state->number == number))
-			return qp;
-		lane_unlock(own_space, index % LANES);
-	}
+	if (likely(qp && qp->context == context))
+		return qp;
+	if (qp)
+		qp_unlock(qp);
 	diag_report(RULE_BAD_DOORBELL,
 		    "a doorbell of %s names QP %#x, which its context does not have; post only to "
 		    "live QPs, and only from the process that made them",

@@ -8,19 +8,15 @@
 #include "simulator/transport/internal.h"
 
 static struct ids numbers;
-static struct srq *own_srqs[MAX_SRQS]; /* an entry changes only while the space is halted */
-
-static uint32_t srq_index(const struct srq *srq)
-{
-	return srq->state - tables_of(own_space)->srqs;
-}
+static struct srq *own_srqs[MAX_SRQS]; /* guarded by the SRQ's doorbell lock */
 
 int srq_new(struct device_context *context, uint32_t pd, uint64_t handle, struct srq **srq)
 {
 	const int id = ids_take(&numbers, context->type->limits.max_srq);
 	const uint32_t number = id + 1;
+	struct srq_state *state = id < 0 ? NULL : srq_state_at(own_space, number);
 
-	*srq = id < 0 ? NULL : calloc(1, sizeof(**srq));
+	*srq = state ? calloc(1, sizeof(**srq)) : NULL;
 	if (!*srq) {
 		if (id >= 0)
 			ids_give(&numbers, id);
@@ -28,16 +24,22 @@ int srq_new(struct device_context *context, uint32_t pd, uint64_t handle, struct
 				   context->adapter->name, context->type->limits.max_srq);
 	}
 	(*srq)->context = context;
-	(*srq)->state = &tables_of(own_space)->srqs[number];
-	space_halt();
-	*(*srq)->state = (struct srq_state){
-		.queue.is_srq = true,
-		.number = number,
-		.pd = pd,
-		.async = { .pipe = context->async_pipe, .handle = handle },
-	};
+	(*srq)->state = state;
+	(*srq)->index = number;
+	fabric_lock(&state->doorbell_lock);
+	memcpy(state,
+	       &(struct srq_state){
+		       .queue.is_srq = true,
+		       .number = number,
+		       .pd = pd,
+		       .async = { .pipe = context->async_pipe.id,
+				  .number = FIRST_SRQ_SINK + number,
+				  .handle = handle },
+	       },
+	       offsetof(struct srq_state, doorbell_lock));
+	tables_of(own_space)->srq_count = numbers.issued + 1;
 	own_srqs[number] = *srq;
-	space_resume();
+	fabric_unlock(&state->doorbell_lock);
 	return 0;
 }
 
@@ -57,21 +59,24 @@ int srq_make_xrc(struct srq *srq, uint64_t domain, struct cq *cq)
 
 void srq_set_limit(struct srq *srq, uint32_t limit)
 {
-	space_halt();
+	event_sink_flush(&srq->state->async);
 	srq->state->limit = limit;
-	space_resume();
 }
 
-void srq_free(struct srq *srq)
+int srq_free(struct srq *srq, uint32_t *events)
 {
-	if (srq->xrc_entry)
-		qp_free(srq->xrc_entry);
-	space_halt();
-	own_srqs[srq_index(srq)] = NULL;
-	space_resume();
-	ids_give(&numbers, srq_index(srq) - 1);
+	const int error = srq->xrc_entry ? qp_free(srq->xrc_entry, NULL) : 0;
+
+	if (error)
+		return error;
+	fabric_lock(&srq->state->doorbell_lock);
+	own_srqs[srq->index] = NULL;
+	fabric_unlock(&srq->state->doorbell_lock);
+	*events = event_sink_close(&srq->state->async);
+	ids_give(&numbers, srq->index - 1);
 	holdings_release(&srq->memory);
 	free(srq);
+	return 0;
 }
 
 void srqs_finish(void)
@@ -82,15 +87,18 @@ void srqs_finish(void)
 
 struct srq *srq_lock_by_number(const struct device_context *context, uint32_t number)
 {
-	struct srq *srq;
-
 	if (!own_space)
 		return NULL;
-	lane_lock(own_space, number % LANES);
-	srq = number < MAX_SRQS ? own_srqs[number] : NULL;
-	if (srq && srq->context == context && srq->state->queue.slots)
-		return srq;
-	lane_unlock(own_space, number % LANES);
+	if (likely(number < tables_of(own_space)->srq_count)) {
+		struct srq_state *state = srq_state_at(own_space, number);
+		struct srq *srq;
+
+		fabric_lock(&state->doorbell_lock);
+		srq = own_srqs[number];
+		if (likely(srq && srq->context == context && state->queue.slots))
+			return srq;
+		fabric_unlock(&state->doorbell_lock);
+	}
 	diag_report(RULE_BAD_DOORBELL,
 		    "a doorbell of %s names SRQ %#x, which its context does not have; was it "
 		    "destroyed?",
@@ -100,5 +108,5 @@ struct srq *srq_lock_by_number(const struct device_context *context, uint32_t nu
 
 void srq_unlock(struct srq *srq)
 {
-	lane_unlock(own_space, srq_index(srq) % LANES);
+	fabric_unlock(&srq->state->doorbell_lock);
 }

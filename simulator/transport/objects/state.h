@@ -1,8 +1,9 @@
 // SPDX-License-Identifier: MIT
 /*
  * The part of QPs, CQs and SRQs that peers see, in the owner's space. Fields without a word on
- * locking change only while the space is halted. Each group that requests write has its own cache
- * line, which stays with whoever sends the requests.
+ * locking change only while the object is made, or with both of a QP's locks held; see locks.h.
+ * Each group that requests write has its own cache line, which stays with whoever sends the
+ * requests.
  */
 #pragma once
 
@@ -22,11 +23,23 @@ enum {
 	NOTES = 16,
 };
 
-/* Where an object's events go. */
+/* A number for every object's sink, by which a peer tells the owner where to look. */
+enum {
+	FIRST_QP_SINK = 0,
+	FIRST_CQ_SINK = FIRST_QP_SINK + MAX_QPS,
+	FIRST_CHANNEL_SINK = FIRST_CQ_SINK + MAX_CQS,
+	FIRST_SRQ_SINK = FIRST_CHANNEL_SINK + MAX_CQS,
+	EVENT_SINKS = FIRST_SRQ_SINK + MAX_SRQS,
+};
+
+/* Where an object's events go; see events.h. */
 struct event_sink {
-	struct remote_file pipe; /* with inode 0 if nowhere */
+	_Atomic uint32_t pipe; /* 0 if nowhere */
+	uint32_t number;
 	uint64_t handle;
-	_Atomic uint32_t sent;
+	uint32_t sent;
+	_Atomic uint64_t
+		pending; /* what peers have raised: a byte with each type + 1, the latest lowest */
 };
 
 enum arming {
@@ -37,7 +50,7 @@ enum arming {
 
 struct cq_state {
 	alignas(CACHE_LINE) struct fabric_lock
-		lock;		  /* guards all that follows; taken after lanes */
+		lock;		  /* guards all that follows; taken after a QP's */
 	uint32_t producer;	  /* CQEs ever written */
 	uint32_t consumer_seen;	  /* at least this many have been polled */
 	uint32_t solicited_until; /* just past the last solicited CQE */
@@ -48,7 +61,7 @@ struct cq_state {
 	/* Lets the next holder finish a completion if this one dies; see cq_complete(). */
 	struct {
 		uint32_t producer; /* after the CQE; no CQE is under way unless this is ahead */
-		uint32_t offset;   /* in struct object_tables */
+		uint32_t qp;	   /* the index + 1 of the QP whose receive it completes, or 0 */
 		uint64_t value;
 	} intent;
 
@@ -63,6 +76,9 @@ struct cq_state {
 	uint32_t depth_feeding; /* the sizes of the queues that complete here, added up */
 	struct event_sink channel;
 	struct event_sink async;
+
+	/* The owner's: keeps the CQ from being destroyed under a doorbell. It comes first. */
+	alignas(CACHE_LINE) struct fabric_lock doorbell_lock;
 };
 
 union receive_cursor {
@@ -84,7 +100,7 @@ struct receive_queue {
 	uint8_t max_sge;
 	bool is_srq;
 
-	/* Guarded by the QP's inbound lane, or the SRQ's lock. */
+	/* Guarded by the QP's receive lock, or the SRQ's lock. */
 	uint32_t posted_seen;
 	union receive_cursor cursor;
 
@@ -94,14 +110,15 @@ struct receive_queue {
 
 struct srq_state {
 	struct receive_queue queue;
-	alignas(CACHE_LINE) struct fabric_lock lock; /* guards the cursor and the limit */
-	uint32_t limit;
+	alignas(CACHE_LINE) struct fabric_lock lock; /* guards the cursor */
+	_Atomic uint32_t limit;
 	uint32_t number;
 	uint32_t pd;
 	struct event_sink async;
+	alignas(CACHE_LINE) struct fabric_lock doorbell_lock; /* as a CQ's */
 };
 
-/* The responder's progress, guarded by the QP's inbound lane. */
+/* The responder's progress, guarded by the QP's receive lock. */
 struct responder {
 	uint32_t expected_psn;
 	uint32_t history; /* how many PSNs before that one were really received */
@@ -135,32 +152,39 @@ struct iwarp_capture {
 struct qp_state {
 	alignas(CACHE_LINE) uint32_t number; /* 0 in a free entry */
 	uint8_t type;			     /* enum ibv_qp_type */
-	/* enum ibv_qp_state. Either lane is enough to move it to SQE or ERR. */
+	/* enum ibv_qp_state. Either lock is enough to move it to SQE or ERR. */
 	_Atomic uint8_t state;
 	uint8_t model;
 	uint8_t adapter;
-	uint8_t lane; /* outbound; the inbound one is LANES further */
 	bool iwarp_active;
 	_Atomic bool last_wqe_reached;
 	uint16_t iwarp_peer_port;
+	uint32_t index; /* in the table */
 	uint32_t pd;
 	uint32_t receive_cq; /* an index, as is the next; 0 for none */
 	uint32_t srq;
 	uint64_t xrc_domain;
-	uint32_t
-		xrc_holders; /* handles in other contexts; under the inbound lane, as is the next */
-	bool xrc_abandoned;  /* its own context has no handle left */
-	struct ibv_qp_attr attr; /* but for the state and the PSNs */
+	_Atomic uint32_t xrc_holders; /* the other contexts that have it open, and 1 for its own */
+	struct ibv_qp_attr attr;      /* but for the state and the PSNs */
 	struct event_sink async;
 
 	struct receive_queue queue;
 	alignas(CACHE_LINE) struct responder responder;
 
-	/* Guarded by the outbound lane. */
+	/* Guarded by the send lock. */
 	alignas(CACHE_LINE) uint32_t sends_done;
 	uint32_t sends_waiting; /* when the queue last stalled */
 	struct iwarp_capture iwarp_capture;
 };
+
+/* What outlasts the QPs that have a place in the table. */
+struct qp_entry {
+	alignas(CACHE_LINE) struct fabric_lock receive_lock;
+	uint32_t changes; /* grows under both locks, so that a cached answer can be told stale */
+	struct qp_state state;
+	alignas(CACHE_LINE) struct fabric_lock send_lock;
+};
+static_assert(sizeof(struct qp_entry) * MAX_QPS <= (size_t)CHUNK_BYTES * TABLE_CHUNKS, "they fit");
 
 /* A finding that a peer has left for the owner to print. */
 struct note {
@@ -174,17 +198,41 @@ struct object_tables {
 	_Atomic bool has_overrun;
 	_Atomic uint32_t note_count;
 	struct note notes[NOTES];
-	_Atomic uint64_t attention[MAX_QPS / 64]; /* QPs that a peer has put in error */
-	struct cq_state cqs[MAX_CQS];
-	_Atomic uint32_t cq_count;
-	struct srq_state srqs[MAX_SRQS];
-	struct qp_state qps[MAX_QPS];
+	_Atomic uint64_t attention[MAX_QPS / 64];  /* QPs that the service thread is to look at */
+	_Atomic uint64_t raised[EVENT_SINKS / 64]; /* sinks with pending events */
+	_Atomic uint64_t raised_words[EVENT_SINKS / 64 / 64];
+	_Atomic uint32_t cq_count, srq_count; /* like qp_count */
+	/* Only under --check, requests that write to the process's memory are counted. */
+	bool counts_writes;
+	alignas(CACHE_LINE) _Atomic uint64_t writes_begun;
+	_Atomic uint64_t writes_ended;
 };
 static_assert(sizeof(struct object_tables) <= SPACE_OBJECT_BYTES, "the space has room");
 
 static inline struct object_tables *tables_of(const struct space *space)
 {
 	return (struct object_tables *)space->file->objects;
+}
+
+/* Each gives NULL if that part of a peer's table cannot be mapped now. */
+static inline struct qp_entry *qp_entry_at(struct space *space, uint32_t index)
+{
+	return space_entry(space, TABLE_QPS, index, sizeof(struct qp_entry));
+}
+
+static inline struct cq_state *cq_state_at(struct space *space, uint32_t number)
+{
+	return space_entry(space, TABLE_CQS, number, sizeof(struct cq_state));
+}
+
+static inline struct srq_state *srq_state_at(struct space *space, uint32_t index)
+{
+	return space_entry(space, TABLE_SRQS, index, sizeof(struct srq_state));
+}
+
+static inline struct qp_entry *qp_entry_of(struct qp_state *state)
+{
+	return container_of(state, struct qp_entry, state);
 }
 
 /* By model, for the QPs and CQs of any process. */

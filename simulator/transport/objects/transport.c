@@ -1,8 +1,5 @@
 // SPDX-License-Identifier: MIT
 /* Starts and stops the transport in a process, and carries it across fork(). */
-#include <errno.h>
-#include <rdma/ib_user_verbs.h>
-
 #include "simulator/memory/sharing.h"
 #include "simulator/observe/check/check.h"
 #include "simulator/transport/internal.h"
@@ -10,30 +7,7 @@
 
 const struct adapter_type *adapter_types[MAX_MODELS];
 
-static const struct transport_hooks *kernel_hooks;
-
-void event_send(const struct space *space, struct event_sink *sink, const void *event, size_t size)
-{
-	const int error =
-		sink->pipe.inode ? process_write_pipe(space->id, &sink->pipe, event, size) : -EBADF;
-
-	sink->sent += !error;
-	if (error == -ENOSPC)
-		diag_report(RULE_LIMIT,
-			    "process %d has a pipe full of unread events, and loses the next; read "
-			    "them as they come",
-			    space->process->pid);
-}
-
-void async_raise(const struct space *space, struct event_sink *sink, enum ibv_event_type type)
-{
-	const struct ib_uverbs_async_event_desc event = { .element = sink->handle,
-							  .event_type = type };
-
-	if (tracing)
-		trace_async_event(space, type);
-	event_send(space, sink, &event, sizeof(event));
-}
+static void (*woken_above)(void);
 
 void holdings_release(struct holdings *memory)
 {
@@ -44,30 +18,30 @@ void holdings_release(struct holdings *memory)
 	}
 }
 
-void transport_share_hot_region(void)
-{
-	kernel_hooks->share_hot_region();
-}
-
 static void woken(void)
 {
 	transport_print_notes();
+	events_deliver();
 	faults_attend();
 	errors_attend();
 	iwarp_tell_cm();
-	kernel_hooks->woken();
+	woken_above();
 }
 
-int transport_start(unsigned int host, const struct transport_hooks *hooks)
+int transport_start(unsigned int host, void (*woken_hook)(void))
 {
-	static const struct space_hooks space_hooks = { .woken = woken, .recover = cqs_recover };
-	int error;
+	int error = rings_start();
 
-	kernel_hooks = hooks;
-	error = space_start(host, &space_hooks);
+	woken_above = woken_hook;
 	if (!error)
-		capture_announce();
-	return error;
+		error = space_start(host, woken);
+	if (error) {
+		rings_finish();
+		return error;
+	}
+	tables_of(own_space)->counts_writes = diag_options.check;
+	capture_announce();
+	return 0;
 }
 
 static void forget_objects(void)
@@ -93,9 +67,6 @@ void transport_finish(void)
 
 void transport_before_fork(void)
 {
-	service_pause();
-	space_halt();
-	service_before_fork();
 	sharing_before_fork();
 }
 
@@ -107,8 +78,5 @@ void transport_after_fork(bool child)
 		forget_objects();
 	} else {
 		sharing_after_fork(false);
-		service_forked_parent();
-		space_resume();
-		service_resume();
 	}
 }

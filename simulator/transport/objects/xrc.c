@@ -6,26 +6,19 @@
  */
 #include "simulator/transport/internal.h"
 
-static void unlock_target(const struct target *target)
-{
-	lane_unlock(target->space, target->lane);
-	lane_unlock(own_space, 0);
-}
-
-static bool lock_target(struct target *target, const struct fabric_adapter *adapter,
+static bool find_target(struct target *target, const struct fabric_adapter *adapter,
 			uint32_t number)
 {
-	struct reply reply;
+	enum target_result result;
 
-	lane_lock(own_space, 0);
-	if (!target_lock(target, adapter, number, &reply)) {
-		lane_unlock(own_space, 0);
+	for (unsigned int round = 0;
+	     (result = target_find(target, adapter, number)) == TARGET_BUSY;)
+		fabric_backoff(&round);
+	if (result != TARGET_FOUND)
 		return false;
-	}
-	if (target->qp->type == IBV_QPT_XRC_RECV &&
-	    (!target->qp->xrc_abandoned || target->qp->xrc_holders))
+	if (target->qp->type == IBV_QPT_XRC_RECV && target->qp->xrc_holders)
 		return true;
-	unlock_target(target);
+	space_put(target->space);
 	return false;
 }
 
@@ -34,11 +27,22 @@ bool qp_peek_xrc_target(const struct fabric_adapter *adapter, uint32_t number,
 {
 	struct target target;
 
-	if (!lock_target(&target, adapter, number))
+	if (!find_target(&target, adapter, number))
 		return false;
 	*copy = *target.qp;
-	unlock_target(&target);
+	space_put(target.space);
 	return true;
+}
+
+/* Returns the count from before, which stays 0 once it is. */
+static uint32_t count_holders(struct qp_state *state, int change)
+{
+	uint32_t holders = state->xrc_holders;
+
+	while (holders &&
+	       !atomic_compare_exchange_weak(&state->xrc_holders, &holders, holders + change))
+		continue;
+	return holders;
 }
 
 bool xrc_target_hold(const struct fabric_adapter *adapter, uint32_t number, uint64_t domain)
@@ -46,36 +50,29 @@ bool xrc_target_hold(const struct fabric_adapter *adapter, uint32_t number, uint
 	struct target target;
 	bool held;
 
-	if (!lock_target(&target, adapter, number))
+	if (!find_target(&target, adapter, number))
 		return false;
-	held = target.qp->xrc_domain == domain;
-	target.qp->xrc_holders += held;
-	unlock_target(&target);
+	held = target.qp->xrc_domain == domain && count_holders(target.qp, 1);
+	space_put(target.space);
 	return held;
 }
 
 void xrc_target_release(const struct fabric_adapter *adapter, uint32_t number, uint64_t domain)
 {
 	struct target target;
-	struct qp_state *state;
 
-	if (!lock_target(&target, adapter, number))
+	if (!find_target(&target, adapter, number))
 		return;
-	state = target.qp;
 	/* Only the owner can free it, but it stops answering now. */
-	if (state->xrc_domain == domain && state->xrc_holders && !--state->xrc_holders &&
-	    state->xrc_abandoned)
-		state->state = IBV_QPS_ERR;
-	unlock_target(&target);
+	if (target.qp->xrc_domain == domain && count_holders(target.qp, -1) == 1)
+		target.qp->state = IBV_QPS_ERR;
+	space_put(target.space);
 }
 
 bool xrc_target_abandon(struct qp *qp)
 {
-	bool held;
-
-	space_halt();
-	qp->state->xrc_abandoned = true;
-	held = qp->state->xrc_holders;
-	space_resume();
-	return held;
+	if (!qp->xrc_is_abandoned)
+		count_holders(qp->state, -1);
+	qp->xrc_is_abandoned = true;
+	return qp->state->xrc_holders;
 }

@@ -11,12 +11,14 @@
 #define LAST_LOOK (50 * MILLISECOND)
 
 static void look_for_receives(struct timer *timer);
+static void attend_again(struct timer *timer);
 
-/* Changed with an outbound lane and this mutex held, and walked with the space halted. */
+/* Guards the list. It is taken after a QP's locks, which under it are only tried. */
 static pthread_mutex_t error_list_mutex = PTHREAD_MUTEX_INITIALIZER;
 static LIST_HEAD(, qp) error_list;
 static uint64_t look_interval;
 static struct timer look_timer = { .expired = look_for_receives };
+static struct timer attention_timer = { .expired = attend_again };
 
 void target_leave_note(const struct target *target, enum diag_rule rule, const char *format, ...)
 {
@@ -48,16 +50,39 @@ void transport_print_notes(void)
 	}
 }
 
+static void ask_attention(const struct space *space, uint32_t index)
+{
+	struct object_tables *tables = tables_of(space);
+
+	tables->attention[index / 64] |= UINT64_C(1) << index % 64;
+	tables->needs_attention = true;
+}
+
+static void attend_later(uint32_t index)
+{
+	ask_attention(own_space, index);
+	timer_start(&attention_timer, LOCK_RETRY);
+}
+
+void qp_run_later(const struct qp *qp)
+{
+	attend_later(qp->state->index);
+}
+
+void qp_run_or_defer(struct qp *qp)
+{
+	if (!qp->send_cq || cq_is_ready(own_space, qp->send_cq->state))
+		qp_run(qp);
+	else
+		qp_run_later(qp);
+}
+
 void target_fail(const struct target *target)
 {
-	struct object_tables *tables = tables_of(target->space);
-	const uint32_t index = target->qp - tables->qps;
-
 	target->qp->state = IBV_QPS_ERR;
 	if (target_adapter(target)->spec.link != LINK_IWARP)
 		receives_flush(target);
-	tables->attention[index / 64] |= UINT64_C(1) << index % 64;
-	tables->needs_attention = true;
+	ask_attention(target->space, target->qp->index);
 	process_wake(target->space->id);
 }
 
@@ -65,19 +90,23 @@ static void look_for_receives(struct timer *timer)
 {
 	struct qp *qp;
 
-	space_halt();
+	pthread_mutex_lock(&error_list_mutex);
 	look_interval = MIN(look_interval + look_interval / 2, LAST_LOOK);
 	LIST_FOREACH(qp, &error_list, error_link) {
 		const struct target target = own_target(qp);
-		const uint32_t taken = qp->state->queue.cursor.taken;
+		uint32_t taken;
 
+		if (!receive_try_lock(own_space, qp->entry))
+			continue;
+		taken = qp->state->queue.cursor.taken;
 		receives_flush(&target);
 		if (qp->state->queue.cursor.taken != taken)
 			look_interval = FIRST_LOOK;
+		receive_unlock(qp->entry);
 	}
 	if (!LIST_EMPTY(&error_list))
 		timer_start(timer, look_interval);
-	space_resume();
+	pthread_mutex_unlock(&error_list_mutex);
 }
 
 static void watch_for_receives(struct qp *qp)
@@ -94,9 +123,12 @@ static void watch_for_receives(struct qp *qp)
 
 void qp_forget_error(struct qp *qp)
 {
-	if (qp->in_error_list)
-		LIST_REMOVE(qp, error_link);
+	if (!qp->in_error_list)
+		return;
+	pthread_mutex_lock(&error_list_mutex);
+	LIST_REMOVE(qp, error_link);
 	qp->in_error_list = false;
+	pthread_mutex_unlock(&error_list_mutex);
 }
 
 static void flush_sends(struct qp *qp)
@@ -126,6 +158,7 @@ static void flush_sends(struct qp *qp)
 void qp_flush(struct qp *qp)
 {
 	const struct target target = own_target(qp);
+	bool is_flushed = false;
 
 	if (is_iwarp(qp)) {
 		iwarp_flush(qp);
@@ -134,9 +167,12 @@ void qp_flush(struct qp *qp)
 	flush_sends(qp);
 	if (qp->state->state != IBV_QPS_ERR)
 		return;
-	lane_lock(own_space, target.lane);
-	receives_flush(&target);
-	lane_unlock(own_space, target.lane);
+	if (receive_try_lock(own_space, qp->entry)) {
+		is_flushed = receives_flush(&target);
+		receive_unlock(qp->entry);
+	}
+	if (!is_flushed)
+		qp_run_later(qp);
 	if (qp->state->queue.slots)
 		watch_for_receives(qp);
 }
@@ -148,18 +184,24 @@ static bool has_overrun(const struct cq *cq)
 
 static void attend_to(uint32_t index)
 {
+	struct qp_entry *entry = own_qp_entry(index);
 	struct qp *qp;
 
-	lane_lock(own_space, index % LANES);
+	if (!send_try_lock(entry)) {
+		attend_later(index);
+		return;
+	}
 	qp = own_qps[index];
 	if (qp && qp->state->state > IBV_QPS_RESET && qp->state->state != IBV_QPS_ERR &&
 	    (has_overrun(qp->send_cq) || has_overrun(qp->receive_cq))) {
 		qp->state->state = IBV_QPS_ERR;
 		async_raise(own_space, &qp->state->async, IBV_EVENT_QP_FATAL);
 	}
-	if (qp && qp->state->state == IBV_QPS_ERR)
-		qp_flush(qp);
-	lane_unlock(own_space, index % LANES);
+	if (qp && qp->iwarp_flush_is_due)
+		iwarp_flush(qp);
+	else if (qp && qp->state->state >= IBV_QPS_RTS)
+		qp_run_or_defer(qp);
+	send_unlock(entry);
 }
 
 void errors_attend(void)
@@ -172,12 +214,20 @@ void errors_attend(void)
 	for (uint32_t first = 0; first < tables->qp_count; first += 64) {
 		uint64_t bits = atomic_exchange(&tables->attention[first / 64], 0);
 
-		for (bits = all ? UINT64_MAX : bits; bits; bits &= bits - 1)
+		for (bits = all ? UINT64_MAX >> (64 - MIN(tables->qp_count - first, 64)) : bits;
+		     bits; bits &= bits - 1)
 			attend_to(first + __builtin_ctzll(bits));
 	}
 }
 
+static void attend_again(struct timer *timer)
+{
+	(void)timer;
+	errors_attend();
+}
+
 void errors_finish(void)
 {
+	pthread_mutex_init(&error_list_mutex, NULL);
 	LIST_INIT(&error_list);
 }

@@ -35,13 +35,14 @@ static void fail_responder(struct qp *qp, const struct send_request *request,
 	struct reply reply;
 
 	if (verdict == ACCEPTED || !destination || !is_reliable(qp->state->type) || is_iwarp(qp) ||
-	    !target_lock(&target, port_adapter(destination), qp->state->attr.dest_qp_num, &reply))
+	    target_wait_lock(&target, port_adapter(destination), qp->state->attr.dest_qp_num) !=
+		    TARGET_FOUND)
 		return;
 	if (is_running(target.qp) && target.qp->attr.dest_qp_num == qp->state->number) {
 		reply_refuse(&reply, verdict, RULE_FAULT, "%s asks for that", fault->spec.text);
 		responder_fail(&target, &message, &reply);
 	}
-	lane_unlock(target.space, target.lane);
+	target_unlock(&target);
 }
 
 bool fault_fails_send(struct qp *qp, const struct send_request *request,
@@ -97,12 +98,12 @@ bool fault_fails_receive(const struct fabric_port *destination, uint32_t qpn,
 	    !has_receive_fault() || !target_lock(&target, port_adapter(destination), qpn, reply))
 		return false;
 	if (is_running(target.qp) && target.qp->type == message->qp_type &&
-	    receive_fetch(&target, &receive))
+	    receive_is_ready(&target) && receive_fetch(&target, &receive))
 		fault = find_culprit(destination, &target.space->process->subject, true);
 	if (fault) {
 		spoil_receive(&target, &receive, fault, reply);
 		responder_fail(&target, message, reply);
 	}
-	lane_unlock(target.space, target.lane);
+	target_unlock(&target);
 	return fault;
 }

@@ -76,7 +76,7 @@ void fault_forget_qp(struct qp *qp)
 /* Nothing in it differs between two runs of a program, as QP numbers and PSNs may. */
 static uint64_t next_key(const struct job *job, enum series series)
 {
-	const uint64_t place = (uint64_t)job->source->host << 32 | qp_index(job->qp);
+	const uint64_t place = (uint64_t)job->source->host << 32 | job->qp->state->index;
 	const uint64_t draw = (uint64_t)series << 32 | job->trip->draws[series]++;
 
 	return fault_mix(fault_mix(place, job->trip->request), draw) | 1;
@@ -314,9 +314,8 @@ static void explain_loss(const struct job *job)
 	const struct fault *fault = job->trip->culprit;
 
 	if (!is_reliable(job->qp->state->type))
-		traffic_count(&own_space->process->traffic[job->qp->state->lane]
-							  [port_index_in_host(job->source)],
-			      true, job->message->length, job->message->packets, false);
+		traffic_count(own_traffic(job->qp, false, job->source), true, job->message->length,
+			      job->message->packets, false);
 	if (fault->spec.kind == FAULT_PARTITION)
 		reply_refuse(job->reply, UNANSWERED, RULE_UNREACHABLE_PEER,
 			     "the fault %s keeps host %u from host %u; link-up ends it",

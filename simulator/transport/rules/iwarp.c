@@ -23,7 +23,7 @@ struct ending {
 
 void (*iwarp_connection_ended)(const struct fabric_adapter *adapter, uint32_t qpn, bool orderly);
 
-/* What the CM has yet to hear: it takes its own mutex, and lanes are taken under that. */
+/* What the CM has yet to hear: it takes its own mutex, and QPs' locks are taken under that. */
 static pthread_mutex_t endings_mutex = PTHREAD_MUTEX_INITIALIZER;
 static STAILQ_HEAD(, ending) endings = STAILQ_HEAD_INITIALIZER(endings);
 
@@ -79,6 +79,7 @@ void iwarp_finish(void)
 /* No request is under way, and none will reach the QP again. */
 static void ask_flush(struct qp *qp)
 {
+	qp->iwarp_flush_is_due = false;
 	if (qp->stream)
 		stream_leave(qp->stream);
 	if (qp->iwarp_flushed)
@@ -91,13 +92,21 @@ static void ask_flush(struct qp *qp)
 		cq_raise_event(own_space, qp->send_cq->state);
 }
 
+/* With the send lock held. A peer that is stopped in a request must see it through first. */
+static void ask_flush_soon(struct qp *qp)
+{
+	qp->iwarp_flush_is_due = true;
+	if (qp_try_change(qp->entry)) {
+		ask_flush(qp);
+		qp_changed(qp->entry);
+	} else {
+		qp_run_later(qp);
+	}
+}
+
 void iwarp_flush(struct qp *qp)
 {
-	const struct target target = own_target(qp);
-
-	lane_lock(own_space, target.lane);
-	ask_flush(qp);
-	lane_unlock(own_space, target.lane);
+	ask_flush_soon(qp);
 	end_connection(qp, false);
 }
 
@@ -106,7 +115,6 @@ void iwarp_terminate(struct qp *qp, enum ibv_event_type event)
 {
 	const struct fabric_port *port = fabric_port(qp->state->iwarp_peer_port);
 	struct target peer;
-	struct reply reply;
 
 	if (qp->stream)
 		stream_terminate(qp->stream, TERMINATE_LOCAL_ERROR);
@@ -114,13 +122,14 @@ void iwarp_terminate(struct qp *qp, enum ibv_event_type event)
 		capture_terminate(qp);
 	qp->state->state = IBV_QPS_ERR;
 	async_raise(own_space, &qp->state->async, event);
-	if (!port || !target_lock(&peer, port_adapter(port), qp->state->attr.dest_qp_num, &reply))
+	if (!port || target_wait_lock(&peer, port_adapter(port), qp->state->attr.dest_qp_num) !=
+			     TARGET_FOUND)
 		return;
 	if (peer.qp->state == IBV_QPS_RTS && peer.qp->attr.dest_qp_num == qp->state->number) {
 		async_raise(peer.space, &peer.qp->async, IBV_EVENT_QP_REQ_ERR);
 		target_fail(&peer);
 	}
-	lane_unlock(peer.space, peer.lane);
+	target_unlock(&peer);
 }
 
 struct ddp_segment ddp_segment_of(const struct send_request *request, uint32_t msn)
@@ -248,11 +257,11 @@ static bool is_idle(const struct qp *qp)
 
 bool iwarp_qp_is_idle(const struct fabric_adapter *adapter, uint32_t qpn)
 {
-	bool idle;
+	struct qp *qp = qp_lock_own(adapter, qpn);
+	const bool idle = is_idle(qp);
 
-	space_halt();
-	idle = is_idle(qp_find(adapter, qpn));
-	space_resume();
+	if (qp)
+		qp_unlock(qp);
 	return idle;
 }
 
@@ -281,18 +290,20 @@ static void connect_qp(struct qp *qp, const struct iwarp_connection *connection)
 int iwarp_connect(const struct iwarp_connection *connection)
 {
 	const struct fabric_adapter *adapter = port_adapter(connection->port);
-	struct qp *qp;
+	struct qp *qp = qp_lock_own(adapter, connection->qpn);
+	const bool idle = is_idle(qp);
 	int error = 0;
-	bool idle;
 
-	space_halt();
-	qp = qp_find(adapter, connection->qpn);
-	idle = is_idle(qp);
-	if (idle && !connection->peer_port)
-		error = stream_open(qp, connection);
-	if (idle && !error)
-		connect_qp(qp, connection);
-	space_resume();
+	if (idle) {
+		receive_lock(own_space, qp->entry);
+		if (!connection->peer_port)
+			error = stream_open(qp, connection);
+		if (!error)
+			connect_qp(qp, connection);
+		qp_changed(qp->entry);
+	}
+	if (qp)
+		qp_unlock(qp);
 	if (idle)
 		return error;
 	return diag_refuse(EINVAL, RULE_CONNECTION,
@@ -303,38 +314,39 @@ int iwarp_connect(const struct iwarp_connection *connection)
 struct cq_progress iwarp_receive_progress(const struct fabric_adapter *adapter, uint32_t qpn)
 {
 	struct cq_progress progress = { 0 };
-	const struct qp *qp;
+	struct qp *qp = qp_lock_own(adapter, qpn);
 
-	space_halt();
-	qp = qp_find(adapter, qpn);
-	if (qp && qp->state->state == IBV_QPS_RTS) {
+	if (!qp)
+		return progress;
+	if (qp->state->state == IBV_QPS_RTS && !cq_try_lock(qp->receive_cq)) {
 		const struct cq_state *cq = qp->receive_cq->state;
 
 		progress.written = cq->producer;
 		progress.polled = cq->producer - qp->type->ops.cqes_pending(own_space, cq);
+		cq_unlock(qp->receive_cq);
 	}
-	space_resume();
+	qp_unlock(qp);
 	return progress;
 }
 
 void iwarp_close(const struct fabric_adapter *adapter, uint32_t qpn)
 {
-	const struct qp *qp;
+	struct qp *qp = qp_lock_own(adapter, qpn);
 
-	space_halt();
-	qp = qp_find(adapter, qpn);
-	if (qp && qp->stream)
+	if (!qp)
+		return;
+	if (qp->stream)
 		stream_close(qp->stream);
-	space_resume();
+	qp_unlock(qp);
 }
 
 void iwarp_disconnect(const struct fabric_adapter *adapter, uint32_t qpn, bool orderly)
 {
-	struct qp *qp;
+	struct qp *qp = qp_lock_own(adapter, qpn);
 
-	space_halt();
-	qp = qp_find(adapter, qpn);
-	if (qp && !is_idle(qp)) {
+	if (!qp)
+		return;
+	if (!is_idle(qp)) {
 		if (qp->stall.since && qp->last_cause && !orderly)
 			diag_report(RULE_UNREACHABLE_PEER,
 				    "the connection of %s QP %#x was reset with requests waiting, "
@@ -345,9 +357,9 @@ void iwarp_disconnect(const struct fabric_adapter *adapter, uint32_t qpn, bool o
 		mark_disconnected(qp, orderly);
 		qp->state->state =
 			orderly && qp->state->state != IBV_QPS_ERR ? IBV_QPS_INIT : IBV_QPS_ERR;
-		ask_flush(qp);
+		ask_flush_soon(qp);
 	}
-	space_resume();
+	qp_unlock(qp);
 }
 
 void iwarp_qp_destroyed(struct qp *qp)
@@ -399,9 +411,10 @@ static int change_state(struct qp *qp, enum ibv_qp_state to)
 
 int iwarp_modify(struct qp *qp, const struct ibv_qp_attr *attr, unsigned int mask)
 {
-	int error = 0;
+	int error = qp_begin_change(qp->entry);
 
-	space_halt();
+	if (error)
+		return error;
 	if ((mask & IBV_QP_STATE) && attr->qp_state != IBV_QPS_RTR)
 		error = change_state(qp, attr->qp_state);
 	else if ((mask & IBV_QP_ACCESS_FLAGS) && !is_idle(qp))
@@ -410,6 +423,6 @@ int iwarp_modify(struct qp *qp, const struct ibv_qp_attr *attr, unsigned int mas
 			"%s QP %#x is connected, and iWARP cannot change its access flags now; "
 			"set them before connecting",
 			qp->context->adapter->name, qp->state->number);
-	space_resume();
+	qp_end_change(qp->entry);
 	return error;
 }

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 /*
  * iWARP connections. The CM names the QPs; the transport applies iWARP's rules from then on.
- * Each call concerns a QP of this process, and is made with no lane held.
+ * Each call concerns a QP of this process, and is made with no QP's lock held.
  */
 #pragma once
 

@@ -194,7 +194,7 @@ void raw_send(struct qp *qp, struct send_request *request, const struct dma_list
 			  "its buffer has been unmapped or protected; deregister it first");
 		return;
 	}
-	dma_begin(&data, own_space, state->lane);
+	dma_begin(&data, own_space);
 	dma_add_bytes(&data, bytes, length);
 	request->header.solicited = false; /* in a raw WQE that bit means "no ICRC" */
 	frame = (struct frame){ .fields = parse(bytes, length),
@@ -212,8 +212,7 @@ void raw_send(struct qp *qp, struct send_request *request, const struct dma_list
 					     .spares_sender = qp->blocks_own_multicast } };
 	if (source->up) {
 		deliver(&frame, &reply);
-		traffic_count(&own_space->process->traffic[state->lane][port_index_in_host(source)],
-			      true, length, 1, false);
+		traffic_count(own_traffic(qp, false, source), true, length, 1, false);
 	} else {
 		port_count(source, PORT_XMIT_DISCARDS);
 		reply_refuse(&reply, UNANSWERED, RULE_UNREACHABLE_PEER,

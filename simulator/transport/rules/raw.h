@@ -8,5 +8,5 @@
 int flow_add(const struct flow_rule *rule);
 void flow_remove(uint32_t place);
 
-/* With the outbound lane held: sends the prepared request as one frame, and completes it. */
+/* With the send lock held: sends the prepared request as one frame, and completes it. */
 void raw_send(struct qp *qp, struct send_request *request, const struct dma_list *list);

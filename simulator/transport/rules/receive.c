@@ -7,6 +7,32 @@ enum {
 	PREFETCH_DISTANCE = 8
 };
 
+static bool queue_is_mapped(struct space *space, const struct receive_queue *queue)
+{
+	return ring_is_mapped(space, queue->ring) && ring_is_mapped(space, queue->record) &&
+	       ring_is_mapped(space, queue->table);
+}
+
+bool receive_is_ready(const struct target *target)
+{
+	const struct qp_state *qp = target->qp;
+	struct cq_state *cq = cq_state_at(target->space, qp->receive_cq);
+	struct srq_state *srq;
+
+	if (unlikely(!cq || !cq_is_ready(target->space, cq)))
+		return false;
+	if (!qp->srq)
+		return queue_is_mapped(target->space, &qp->queue);
+	srq = srq_state_at(target->space, qp->srq);
+	return srq && queue_is_mapped(target->space, &srq->queue) &&
+	       fabric_lock_is_available(&srq->lock);
+}
+
+uint32_t receive_pd(const struct target *target)
+{
+	return target->qp->srq ? srq_state_at(target->space, target->qp->srq)->pd : target->qp->pd;
+}
+
 static bool has_receive(const struct target *target, struct receive_queue *queue)
 {
 	uint32_t waiting;
@@ -41,16 +67,16 @@ static bool take_from_srq(const struct target *target, struct srq_state *srq,
 	taken = has_receive(target, queue);
 	if (taken) {
 		const union receive_cursor cursor = queue->cursor;
+		uint32_t limit = srq->limit;
 
 		ops->read_receive(target->space, queue, cursor.slot, request);
 		queue->cursor.both = (union receive_cursor){ .taken = cursor.taken + 1,
 							     .slot = request->next_slot }
 					     .both;
 		target->qp->responder.held = cursor.slot + 1;
-		low = srq->limit &&
-		      ops->receives_waiting(target->space, queue, cursor.taken + 1) < srq->limit;
-		if (low)
-			srq->limit = 0;
+		low = limit &&
+		      ops->receives_waiting(target->space, queue, cursor.taken + 1) < limit &&
+		      atomic_compare_exchange_strong(&srq->limit, &limit, 0);
 	}
 	fabric_unlock(&srq->lock);
 	if (low)
@@ -65,7 +91,7 @@ bool receive_fetch(const struct target *target, struct receive_request *request)
 	const struct adapter_ops *ops = &adapter_types[qp->model]->ops;
 
 	if (qp->srq) {
-		struct srq_state *srq = &tables_of(target->space)->srqs[qp->srq];
+		struct srq_state *srq = srq_state_at(target->space, qp->srq);
 
 		if (!qp->responder.held)
 			return take_from_srq(target, srq, request);
@@ -94,8 +120,8 @@ static void prefetch_receive(const struct target *target, const struct receive_q
 void receive_complete(const struct target *target, const struct receive_request *request,
 		      struct completion *completion)
 {
-	struct object_tables *tables = tables_of(target->space);
 	struct qp_state *qp = target->qp;
+	struct cq_state *cq = cq_state_at(target->space, qp->receive_cq);
 	struct receive_queue *queue = &qp->queue;
 	const union receive_cursor next = { .taken = queue->cursor.taken + 1,
 					    .slot = request->next_slot };
@@ -104,26 +130,27 @@ void receive_complete(const struct target *target, const struct receive_request 
 	completion->qpn = qp->number;
 	if (qp->srq) {
 		if (qp->type == IBV_QPT_XRC_RECV)
-			completion->srqn = tables->srqs[qp->srq].number;
-		cq_complete(target->space, &tables->cqs[qp->receive_cq], completion,
-			    &qp->responder.held, 0);
+			completion->srqn = srq_state_at(target->space, qp->srq)->number;
+		cq_complete(target->space, cq, completion, qp, 0);
 		return;
 	}
-	cq_complete(target->space, &tables->cqs[qp->receive_cq], completion, &queue->cursor.both,
-		    next.both);
+	cq_complete(target->space, cq, completion, qp, next.both);
 	prefetch_receive(target, queue, 0);
 	prefetch_receive(target, queue, PREFETCH_DISTANCE);
 }
 
-void receives_flush(const struct target *target)
+bool receives_flush(const struct target *target)
 {
 	struct qp_state *qp = target->qp;
 	struct receive_request request;
 
+	if (!receive_is_ready(target))
+		return false;
 	/* Of an SRQ's WQEs, only one that this QP had begun to fill is its to flush. */
 	while ((!qp->srq || qp->responder.held) && receive_fetch(target, &request))
 		receive_complete(target, &request,
 				 &(struct completion){ .status = IBV_WC_WR_FLUSH_ERR });
 	if (qp->srq && !atomic_exchange(&qp->last_wqe_reached, true))
 		async_raise(target->space, &qp->async, IBV_EVENT_QP_LAST_WQE_REACHED);
+	return true;
 }

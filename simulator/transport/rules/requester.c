@@ -142,11 +142,12 @@ static const char *check_operation(const struct qp *qp, const struct send_reques
 static void refuse_buffer(struct qp *qp, const struct send_request *request, struct access access)
 {
 	const bool iwarp_sink = access.rights == IBV_ACCESS_REMOTE_WRITE;
+	const struct region *region = region_entry(own_space, access.key);
 	char cause[CAUSE_MAX];
 
 	region_explain(own_space, &access, cause);
 	access.rights = IBV_ACCESS_LOCAL_WRITE;
-	if (iwarp_sink && region_check(own_space, &access))
+	if (iwarp_sink && region && region_allows(region, &access))
 		send_fail(qp, request, IBV_WC_LOC_PROT_ERR, RULE_UNSUPPORTED,
 			  "on iWARP the peer writes a read's data, and %s", cause);
 	else
@@ -160,11 +161,11 @@ static bool gather(struct qp *qp, const struct send_request *request, struct dma
 				    : is_iwarp(qp)		? IBV_ACCESS_REMOTE_WRITE
 								: IBV_ACCESS_LOCAL_WRITE;
 
-	dma_begin(list, own_space, qp->state->lane);
+	dma_end(list);
+	dma_begin(list, own_space);
 	for (uint32_t i = 0; i < request->list.count; i++) {
 		const struct buffer *buffer = &request->list.buffers[i];
 		struct access access;
-		struct region *region;
 
 		if (!buffer->length)
 			continue;
@@ -183,12 +184,10 @@ static bool gather(struct qp *qp, const struct send_request *request, struct dma
 					  .rights = rights,
 					  .iova = buffer->address,
 					  .length = buffer->length };
-		region = region_check(own_space, &access);
-		if (unlikely(!region)) {
+		if (unlikely(dma_add(list, &access) != ACCESS_GRANTED)) {
 			refuse_buffer(qp, request, access);
 			return false;
 		}
-		dma_add(list, region, buffer->address, buffer->length);
 	}
 	if (diag_checks(RULE_STALE_REGISTRATION))
 		check_local_memory(qp, list);
@@ -232,7 +231,7 @@ void send_execute_locally(struct qp *qp, struct send_request *request)
 	request->binding.pd = qp->state->pd;
 	request->binding.qpn = qp->state->number;
 	if (request->header.operation == OP_BIND)
-		cause = window_bind(own_space, &request->binding);
+		cause = window_bind(&request->binding);
 	else if (request->header.operation == OP_INVALIDATE)
 		cause = window_invalidate(own_space, request->header.invalidate_key, qp->state->pd);
 	if (cause)
@@ -271,6 +270,10 @@ static bool handle_refusal(struct qp *qp, const struct send_request *request,
 		[LOCAL_MEMORY_GONE] = IBV_WC_LOC_PROT_ERR,
 	};
 
+	if (reply->verdict == RESPONDER_BUSY) {
+		retry_when_free(qp);
+		return false;
+	}
 	if (reply->verdict != LOCAL_MEMORY_GONE) {
 		if (is_iwarp(qp)) {
 			iwarp_refused(qp, request, reply, list->length);
@@ -391,7 +394,7 @@ static __attribute__((noinline)) void warn_of_early_send(const struct qp *qp)
 static __attribute__((noinline)) bool execute(struct qp *qp, struct send_request *request)
 {
 	const uint32_t done = qp->state->sends_done;
-	struct dma_list list;
+	DMA_LIST(list, own_space);
 
 	if (unlikely(qp->remote))
 		return qp->remote->run(qp);

@@ -30,17 +30,31 @@ void reply_set(struct reply *reply, enum verdict verdict, enum diag_rule rule, c
 	va_end(arguments);
 }
 
+static bool busy(const struct job *job)
+{
+	return reply_refuse(job->reply, RESPONDER_BUSY, RULE_STOPPED_PEER,
+			    "a stopped process holds up QP %#x in process %d; continue it",
+			    job->target->qp->number, job->target->space->process->pid);
+}
+
 static bool no_receive(const struct job *job)
 {
 	const struct qp_state *qp = job->target->qp;
 	const struct receive_queue *queue =
-		qp->srq ? &tables_of(job->target->space)->srqs[qp->srq].queue : &qp->queue;
+		qp->srq ? &srq_state_at(job->target->space, qp->srq)->queue : &qp->queue;
 
 	job->reply->rnr_timer = qp->attr.min_rnr_timer;
 	return reply_refuse(job->reply, NO_RECEIVE, RULE_NO_RECEIVE,
 			    "the %s of QP %#x in process %d is empty, after %u receives",
 			    qp->srq ? "SRQ" : "receive queue", qp->number,
 			    job->target->space->process->pid, queue->cursor.taken);
+}
+
+static bool take_receive(const struct job *job, struct receive_request *receive)
+{
+	if (unlikely(!receive_is_ready(job->target)))
+		return busy(job);
+	return likely(receive_fetch(job->target, receive)) || no_receive(job);
 }
 
 /* The reply has been refused; the receive that the message took learns of it too. */
@@ -74,6 +88,8 @@ static bool copied(const struct job *job, enum dma_result result, enum dma_resul
 
 	if (likely(result == DMA_DONE))
 		return true;
+	if (result == DMA_PEER_BUSY)
+		return busy(job);
 	if (result == DMA_PEER_DEAD)
 		return reply_refuse(job->reply, UNANSWERED, RULE_UNREACHABLE_PEER,
 				    "process %d has died; connect again", pid);
@@ -103,10 +119,8 @@ static bool scatter(const struct job *job, const struct receive_request *receive
 		    struct dma_list *list)
 {
 	const struct target *target = job->target;
-	const uint32_t pd = target->qp->srq ? tables_of(target->space)->srqs[target->qp->srq].pd
-					    : target->qp->pd;
+	const uint32_t pd = receive_pd(target);
 
-	dma_begin(list, target->space, target->lane);
 	for (uint32_t i = 0; i < receive->list.count && list->length < needed; i++) {
 		const struct buffer *buffer = &receive->list.buffers[i];
 		const struct access access = { .key = buffer->key,
@@ -115,16 +129,15 @@ static bool scatter(const struct job *job, const struct receive_request *receive
 					       .iova = buffer->address,
 					       .length =
 						       MIN(buffer->length, needed - list->length) };
-		struct region *region;
+		const enum access_result result =
+			buffer->length ? dma_add(list, &access) : ACCESS_GRANTED;
 
-		if (!buffer->length)
-			continue;
-		region = region_check(target->space, &access);
-		if (unlikely(!region)) {
+		if (unlikely(result == ACCESS_BUSY))
+			return busy(job);
+		if (unlikely(result == ACCESS_REFUSED)) {
 			refuse_access(job, &access, OPERATION_FAILED);
 			return fail_receive(job, receive, IBV_WC_LOC_PROT_ERR);
 		}
-		dma_add(list, region, access.iova, access.length);
 	}
 	if (diag_checks(RULE_STALE_REGISTRATION))
 		check_target_memory(target, list);
@@ -158,18 +171,17 @@ static bool execute_send(const struct job *job)
 	const uint32_t offset = job->target->qp->type == IBV_QPT_UD ? GRH_BYTES : responder->offset;
 	const uint64_t end = (uint64_t)offset + message->length;
 	struct receive_request receive;
-	struct dma_list list;
 	enum dma_result result = DMA_DONE;
+	DMA_LIST(list, job->target->space);
 
-	if (unlikely(!receive_fetch(job->target, &receive)))
-		return no_receive(job);
-	if (!scatter(job, &receive, end, &list))
+	if (!take_receive(job, &receive) || !scatter(job, &receive, end, &list))
 		return false;
 	if (message->grh)
 		result = dma_write(&list, 0, message->grh, GRH_BYTES);
 	if (likely(result == DMA_DONE))
 		result = dma_copy(&list, offset, message->data, message->data_offset,
 				  message->length);
+	dma_end(&list);
 	if (unlikely(!copied(job, result, DMA_TARGET_GONE)))
 		return result == DMA_TARGET_GONE &&
 		       fail_receive(job, &receive, IBV_WC_LOC_PROT_ERR);
@@ -193,9 +205,8 @@ static bool reach(const struct job *job, unsigned int right, uint32_t rkey, uint
 				       .rights = right,
 				       .iova = address,
 				       .length = checked };
-	struct region *region;
+	enum access_result result;
 
-	dma_begin(list, target->space, target->lane);
 	list->unannounced = true;
 	if (unlikely(!(qp->attr.qp_access_flags & right)))
 		return reply_refuse(job->reply, INVALID_REQUEST, RULE_PROTECTION,
@@ -210,10 +221,10 @@ static bool reach(const struct job *job, unsigned int right, uint32_t rkey, uint
 	/* The key of an empty access is not looked at. */
 	if (!checked)
 		return true;
-	region = region_check(target->space, &access);
-	if (unlikely(!region))
-		return refuse_access(job, &access, ACCESS_VIOLATION);
-	dma_add(list, region, address, checked);
+	result = dma_add(list, &access);
+	if (unlikely(result != ACCESS_GRANTED))
+		return result == ACCESS_BUSY ? busy(job)
+					     : refuse_access(job, &access, ACCESS_VIOLATION);
 	if (diag_checks(RULE_STALE_REGISTRATION))
 		check_target_memory(target, list);
 	return true;
@@ -225,8 +236,8 @@ static bool execute_write(const struct job *job)
 	struct responder *responder = &job->target->qp->responder;
 	const bool notifies = message->last && message->header->has_immediate;
 	struct receive_request receive;
-	struct dma_list list;
 	uint32_t left;
+	DMA_LIST(list, job->target->space);
 
 	if (message->first) {
 		responder->rkey = message->header->rkey;
@@ -243,11 +254,12 @@ static bool execute_write(const struct job *job)
 	if (!reach(job, IBV_ACCESS_REMOTE_WRITE, responder->rkey,
 		   responder->remote_address + responder->offset, left, &list))
 		return false;
-	if (notifies && !receive_fetch(job->target, &receive))
-		return no_receive(job);
+	if (notifies && !take_receive(job, &receive))
+		return false;
 	if (!copied(job, dma_copy(&list, 0, message->data, message->data_offset, message->length),
 		    DMA_TARGET_GONE))
 		return false;
+	dma_end(&list);
 	if (notifies)
 		complete_receive(job, &receive, responder->length);
 	return true;
@@ -256,7 +268,7 @@ static bool execute_write(const struct job *job)
 static bool execute_read(const struct job *job)
 {
 	const struct message *message = job->message;
-	struct dma_list list;
+	DMA_LIST(list, job->target->space);
 
 	return reach(job, IBV_ACCESS_REMOTE_READ, message->header->rkey,
 		     message->header->remote_address, message->total_length, &list) &&
@@ -282,21 +294,54 @@ static enum dma_result update(const struct dma_list *word, const struct request_
 	}
 	result = dma_read(original, word, 0, sizeof(*original));
 	if (result != DMA_DONE)
-		return result == DMA_PEER_DEAD ? result : DMA_TARGET_GONE;
+		return result == DMA_SOURCE_GONE ? DMA_TARGET_GONE : result;
 	if (header->operation == OP_COMPARE_SWAP && *original != header->compare)
 		return DMA_DONE;
 	value = header->swap_or_add + (header->operation == OP_FETCH_ADD ? *original : 0);
 	return dma_write(word, 0, &value, sizeof(value));
 }
 
+/* A copy that a dead holder had asked for may be still to come. */
+static bool lock_word(struct space *space, struct fabric_lock *lock)
+{
+	const enum lock_result result = fabric_try_lock(lock);
+
+	if (result == LOCK_TAKEN_FROM_DEAD)
+		bounces_settle(space);
+	return result != LOCK_BUSY;
+}
+
+/*
+ * Even a mapped word takes a lock, as another region may reach it by copying. Memory that processes
+ * share has an address in each, so only the adapter's lock covers it.
+ */
+static enum dma_result update_locked(const struct job *job, const struct dma_list *word)
+{
+	struct space *space = job->target->space;
+	const uint32_t hash = word->pieces[0].address * UINT64_C(0x9e3779b97f4a7c15) >> 32;
+	struct fabric_lock *lock = &space->file->atomic_locks[hash % ATOMIC_LOCKS];
+	struct fabric_lock *shared_lock = word->pieces[0].region->has_shared_memory
+						  ? &target_adapter(job->target)->atomics
+						  : NULL;
+	enum dma_result result = DMA_PEER_BUSY;
+
+	if (!lock_word(space, lock))
+		return result;
+	if (!shared_lock || lock_word(space, shared_lock)) {
+		result = update(word, job->message->header, &job->reply->original);
+		if (shared_lock)
+			fabric_unlock(shared_lock);
+	}
+	fabric_unlock(lock);
+	return result;
+}
+
 static bool execute_atomic(const struct job *job)
 {
 	const struct request_header *header = job->message->header;
 	struct responder *responder = &job->target->qp->responder;
-	struct fabric_lock *lock = &target_adapter(job->target)->atomics;
 	const unsigned int replay = responder->next_replay % ATOMIC_REPLAYS;
-	struct dma_list word;
-	enum dma_result result;
+	DMA_LIST(word, job->target->space);
 
 	if (header->remote_address % sizeof(uint64_t))
 		return reply_refuse(job->reply, INVALID_REQUEST, RULE_BAD_REQUEST,
@@ -306,11 +351,7 @@ static bool execute_atomic(const struct job *job)
 	if (!reach(job, IBV_ACCESS_REMOTE_ATOMIC, header->rkey, header->remote_address,
 		   sizeof(uint64_t), &word))
 		return false;
-	/* Even a mapped word takes the lock: another region may reach it by the copy path. */
-	fabric_lock(lock);
-	result = update(&word, header, &job->reply->original);
-	fabric_unlock(lock);
-	if (!copied(job, result, DMA_TARGET_GONE))
+	if (!copied(job, update_locked(job, &word), DMA_TARGET_GONE))
 		return false;
 	responder->replay_psns[replay] = job->message->psn + 1;
 	responder->replay_values[replay] = job->reply->original;
@@ -430,6 +471,21 @@ static bool execute(const struct job *job)
 	}
 }
 
+static bool execute_counted(const struct job *job)
+{
+	struct object_tables *tables = tables_of(job->target->space);
+	const bool counted =
+		unlikely(tables->counts_writes) && job->message->header->operation != OP_READ;
+	bool done;
+
+	if (counted)
+		tables->writes_begun++;
+	done = execute(job);
+	if (counted)
+		tables->writes_ended++;
+	return done;
+}
+
 static void advance(struct responder *responder, const struct message *message)
 {
 	responder_advance(responder, message->psn, message->packets, message->last);
@@ -454,7 +510,7 @@ void responder_execute(const struct target *target, const struct message *messag
 		}
 		if (message->first)
 			qp->responder.offset = 0;
-		if (likely(execute(&job))) {
+		if (likely(execute_counted(&job))) {
 			advance(&qp->responder, message);
 			return;
 		}

@@ -119,6 +119,17 @@ bool retry_no_receive(struct qp *qp, const struct send_request *request, const s
 	return false;
 }
 
+void retry_when_free(struct qp *qp)
+{
+	const uint64_t now = begin_stall(qp);
+	const uint64_t delay =
+		MIN(20 * MICROSECOND + (now - qp->stall.since) / 4, 20 * MILLISECOND);
+
+	qp->stall.kind = STALL_UNDER_WAY;
+	qp->stall.deadline = now + delay;
+	retry_wait(qp, delay);
+}
+
 /* The last timeout ends a request without another try. */
 void retry_keep_cause(struct qp *qp, const struct reply *reply)
 {
@@ -191,12 +202,20 @@ void retry_timer_expired(struct timer *timer)
 	struct qp_state *state = qp->state;
 	struct stall *stall = &qp->stall;
 
-	lane_lock(own_space, state->lane);
+	if (!send_try_lock(qp->entry)) {
+		timer_start(timer, LOCK_RETRY);
+		return;
+	}
 	if (state->state >= IBV_QPS_RTS && stall->kind) {
+		if (!cq_is_ready(own_space, qp->send_cq->state)) {
+			timer_start(timer, LOCK_RETRY);
+			send_unlock(qp->entry);
+			return;
+		}
 		if (stall->kind == STALL_NO_ANSWER && state->state < IBV_QPS_SQE &&
 		    clock_now() >= stall->deadline)
 			time_out(qp);
 		qp_run(qp);
 	}
-	lane_unlock(own_space, state->lane);
+	send_unlock(qp->entry);
 }

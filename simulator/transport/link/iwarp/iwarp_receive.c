@@ -69,7 +69,7 @@ static const char *peer_name(const struct stream *stream, char text[INET_ADDRSTR
 	return inet_ntop(AF_INET, &stream->flow.ends[TCP_THEIRS].sin_addr, text, INET_ADDRSTRLEN);
 }
 
-/* With the outbound lane held, and the QP still there. The caller runs or flushes the QP. */
+/* With the send lock held, and the QP still there. The caller runs or flushes the QP. */
 static void fail(struct stream *stream, const struct refusal *refusal)
 {
 	struct qp *qp = stream->qp;
@@ -86,17 +86,17 @@ static void fail(struct stream *stream, const struct refusal *refusal)
 			      "connecting, and count credits"
 			    : "");
 	stream_terminate(stream, refusal->cause);
-	lane_lock(own_space, target.lane);
+	receive_lock(own_space, stream->entry);
 	if (reply->verdict >= NO_RECEIVE) {
 		responder_fail(&target, &(struct message){ .header = &refusal->header }, reply);
 	} else {
 		qp->state->state = IBV_QPS_ERR;
 		async_raise(own_space, &qp->state->async, IBV_EVENT_QP_FATAL);
 	}
-	lane_unlock(own_space, target.lane);
+	receive_unlock(stream->entry);
 }
 
-/* With the inbound lane held. A message that leaves the PSN behind changes nothing in the QP. */
+/* With the receive lock held. A message that leaves the PSN behind changes nothing in the QP. */
 static bool respond(const struct stream *stream, struct message *message, uint32_t psns_behind,
 		    struct refusal *refusal)
 {
@@ -106,7 +106,10 @@ static bool respond(const struct stream *stream, struct message *message, uint32
 	message->qp_type = IBV_QPT_RC;
 	message->psn = (target.qp->responder.expected_psn - psns_behind) & PSN_MASK;
 	message->packets = 1;
-	responder_execute(&target, message, &refusal->reply);
+	/* TCP cannot drop a segment, so this waits for a process that holds a queue of the QP. */
+	do
+		responder_execute(&target, message, &refusal->reply);
+	while (unlikely(refusal->reply.verdict == RESPONDER_BUSY) && space_await_owner(own_space));
 	if (likely(refusal->reply.verdict == ACCEPTED))
 		return true;
 	refusal->cause = iwarp_cause(&target, message->header, &refusal->reply);
@@ -129,9 +132,9 @@ bool stream_fetch(struct stream *stream, const struct tagged_buffer *source, uin
 	bool done;
 
 	refusal.header = read_header(source);
-	dma_begin(&list, own_space, stream->lane);
+	dma_begin(&list, own_space);
 	dma_add_bytes(&list, bytes, length);
-	lane_lock(own_space, LANES + stream->lane);
+	receive_lock(own_space, stream->entry);
 	done = respond(stream,
 		       &(struct message){ .first = true,
 					  .last = true,
@@ -139,13 +142,13 @@ bool stream_fetch(struct stream *stream, const struct tagged_buffer *source, uin
 					  .data = &list,
 					  .length = length },
 		       1, &refusal);
-	lane_unlock(own_space, LANES + stream->lane);
+	receive_unlock(stream->entry);
 	if (!done && stream->qp->state->state != IBV_QPS_ERR)
 		fail(stream, &refusal);
 	return done;
 }
 
-/* With the inbound lane held. No segment tells a write's length, so each is a write by itself. */
+/* With the receive lock held. No segment tells a write's length, so each is a write by itself. */
 static bool take_data(struct stream *stream, const struct ddp_segment *segment,
 		      struct refusal *refusal)
 {
@@ -173,7 +176,7 @@ static bool take_data(struct stream *stream, const struct ddp_segment *segment,
 		.rkey = segment->stag,
 		.remote_address = segment->offset,
 	};
-	dma_begin(&list, own_space, LANES + stream->lane);
+	dma_begin(&list, own_space);
 	dma_add_bytes(&list, segment->payload, segment->length);
 	if (!respond(stream, &message, 0, refusal))
 		return false;
@@ -181,7 +184,7 @@ static bool take_data(struct stream *stream, const struct ddp_segment *segment,
 	return true;
 }
 
-/* The rest hold the outbound lane. The whole read is checked now, and no byte moved yet. */
+/* The rest hold the send lock. The whole read is checked now, and no byte moved yet. */
 static bool take_read(struct stream *stream, const struct ddp_segment *segment,
 		      struct refusal *refusal)
 {
@@ -190,14 +193,14 @@ static bool take_read(struct stream *stream, const struct ddp_segment *segment,
 	if (segment->msn != ++stream->reads_in)
 		return refuse(refusal, TERMINATE_BAD_MSN);
 	refusal->header = read_header(&segment->read.source);
-	lane_lock(own_space, LANES + stream->lane);
+	receive_lock(own_space, stream->entry);
 	allowed = respond(stream,
 			  &(struct message){ .first = true,
 					     .last = true,
 					     .total_length = segment->read.length,
 					     .data = &(struct dma_list){ 0 } },
 			  0, refusal);
-	lane_unlock(own_space, LANES + stream->lane);
+	receive_unlock(stream->entry);
 	if (!allowed)
 		return false;
 	if (stream->owed.count == stream->qp->state->attr.max_dest_rd_atomic) {
@@ -219,7 +222,7 @@ static bool take_response(struct stream *stream, const struct ddp_segment *segme
 	struct rdmap_read *read = &pending->read;
 	struct qp *qp = stream->qp;
 	struct send_request request;
-	struct dma_list list;
+	DMA_LIST(list, own_space);
 
 	if (!stream->asked.count || !qp->type->ops.read_send(qp, pending->request, &request))
 		return refuse(refusal, TERMINATE_BAD_OPCODE);
@@ -267,19 +270,19 @@ static bool take_rtr(struct stream *stream, const struct ddp_segment *segment)
 	const bool is_send = stream->rtr == RTR_SEND && segment->opcode == RDMAP_SEND &&
 			     !segment->length && segment->last;
 
-	lane_lock(own_space, stream->lane);
-	lane_lock(own_space, LANES + stream->lane);
+	send_lock(stream->entry);
+	receive_lock(own_space, stream->entry);
 	stream->rtr = 0;
 	if (stream->qp)
 		stream->qp->state->responder.established = true;
-	lane_unlock(own_space, LANES + stream->lane);
-	lane_unlock(own_space, stream->lane);
+	receive_unlock(stream->entry);
+	send_unlock(stream->entry);
 	stream->sends_in += is_send;
 	stream->has_work = true;
 	return is_send;
 }
 
-/* With either lane held. What comes after an error or the QP's leaving is only thrown away. */
+/* With either lock held. What comes after an error or the QP's leaving is only thrown away. */
 static bool is_receiving(const struct stream *stream)
 {
 	return stream->qp && stream->qp->state->state != IBV_QPS_ERR;
@@ -288,16 +291,19 @@ static bool is_receiving(const struct stream *stream)
 static bool take_segment(struct stream *stream, const struct ddp_segment *segment,
 			 struct refusal *refusal)
 {
-	/* Sends and writes leave the outbound lane to the program. */
+	/* Sends and writes leave the send lock to the program. */
 	const bool is_data = segment->opcode == RDMAP_WRITE || rdmap_is_send(segment->opcode);
-	const unsigned int lane = stream->lane + (is_data ? LANES : 0);
 	bool taken = true;
 
 	if (unlikely(stream->rtr) && take_rtr(stream, segment))
 		return true;
-	lane_lock(own_space, lane);
+	if (is_data)
+		receive_lock(own_space, stream->entry);
+	else
+		send_lock(stream->entry);
 	if (is_receiving(stream)) {
-		traffic_count(stream_traffic(stream, lane), false, segment->length,
+		traffic_count(own_traffic(stream->qp, is_data, stream->port), false,
+			      segment->length,
 			      packets_for(segment->length, stream->qp->state->attr.path_mtu), true);
 		if (is_data)
 			taken = take_data(stream, segment, refusal);
@@ -310,7 +316,10 @@ static bool take_segment(struct stream *stream, const struct ddp_segment *segmen
 		if (!is_data && !is_receiving(stream))
 			qp_flush(stream->qp);
 	}
-	lane_unlock(own_space, lane);
+	if (is_data)
+		receive_unlock(stream->entry);
+	else
+		send_unlock(stream->entry);
 	stream->has_work |= !is_data;
 	return taken;
 }
@@ -324,12 +333,12 @@ static void take_fpdu(struct stream *stream, const uint8_t *fpdu)
 	if (likely(cause == NO_TERMINATE ? take_segment(stream, &segment, &refusal)
 					 : refuse(&refusal, cause)))
 		return;
-	lane_lock(own_space, stream->lane);
+	send_lock(stream->entry);
 	if (is_receiving(stream)) {
 		fail(stream, &refusal);
 		qp_flush(stream->qp);
 	}
-	lane_unlock(own_space, stream->lane);
+	send_unlock(stream->entry);
 }
 
 size_t stream_receive(struct stream *stream, const uint8_t *bytes, size_t length)

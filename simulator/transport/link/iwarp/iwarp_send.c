@@ -24,7 +24,7 @@ static uint8_t *begin_segment(const struct stream *stream, const struct ddp_segm
 
 static void end_segment(struct stream *stream, uint32_t length)
 {
-	struct traffic *traffic = stream_traffic(stream, stream->lane);
+	struct traffic *traffic = own_traffic(stream->qp, false, stream->port);
 	uint8_t *fpdu = stream->out + stream->out_end;
 	const uint32_t size = mpa_seal(fpdu);
 
@@ -139,8 +139,8 @@ static bool issue_request(struct stream *stream)
 {
 	struct qp *qp = stream->qp;
 	struct send_request request;
-	struct dma_list list;
 	bool sound;
+	DMA_LIST(list, own_space);
 
 	if (!qp->type->ops.read_send(qp, stream->issued, &request) ||
 	    (request.fence && stream->asked.count))

@@ -33,7 +33,7 @@ enum {
 
 void (*iwarp_stream_ended)(uint32_t name, bool orderly);
 
-/* Guards the list, which changes only with the space halted or on the service thread. */
+/* Guards the list, which changes only under a QP's locks or on the service thread. */
 static pthread_mutex_t streams_mutex = PTHREAD_MUTEX_INITIALIZER;
 static LIST_HEAD(, stream) streams;
 
@@ -58,7 +58,7 @@ void stream_watch_for_room(struct stream *stream)
 	set_watch(stream);
 }
 
-/* This runs in the program's threads, which must not be cancelled while they hold a lane. */
+/* This runs in the program's threads, which must not be cancelled while they hold a QP's lock. */
 bool stream_flush(struct stream *stream)
 {
 	const int saved_errno = errno;
@@ -154,7 +154,7 @@ static void stream_free(struct stream *stream)
 
 static void stop_reading(struct stream *stream, bool by_reset)
 {
-	lane_lock(own_space, stream->lane);
+	send_lock(stream->entry);
 	if (!stream->is_broken)
 		capture_end(stream, TCP_THEIRS, by_reset ? TH_RST : TH_FIN);
 	stream->is_broken |= by_reset;
@@ -163,7 +163,7 @@ static void stop_reading(struct stream *stream, bool by_reset)
 	by_reset = stream->is_broken || stream->phase > STREAM_CLOSING;
 	if (!stream->qp)
 		timer_start(&stream->timer, 0);
-	lane_unlock(own_space, stream->lane);
+	send_unlock(stream->entry);
 	iwarp_stream_ended(stream->name, !by_reset);
 }
 
@@ -173,7 +173,7 @@ static void carry_on(struct timer *timer)
 	const uint64_t now = clock_now();
 	bool over = false;
 
-	lane_lock(own_space, stream->lane);
+	send_lock(stream->entry);
 	if (stream->qp && stream->nudge_due && now >= stream->nudge_due) {
 		stream->nudge_due = 0;
 		stream_nudge(stream);
@@ -182,7 +182,7 @@ static void carry_on(struct timer *timer)
 		stream_run(stream->qp);
 	else if (!(over = wind_down(stream)))
 		timer_start(timer, ENDING_POLL + (now + ENDING_PATIENCE - stream->deadline) / 8);
-	lane_unlock(own_space, stream->lane);
+	send_unlock(stream->entry);
 	if (!over)
 		return;
 	watch_stop(stream->socket);
@@ -223,14 +223,14 @@ static void ready(struct watch *watch, uint32_t events)
 	stream->has_work = false;
 	if (events & EPOLLOUT)
 		polling_offer(watch);
-	lane_lock(own_space, stream->lane);
+	send_lock(stream->entry);
 	if (events & EPOLLOUT)
 		stream->is_full = false;
 	if (stream->qp)
 		stream_run(stream->qp);
 	if ((events & EPOLLOUT) && !stream->is_full)
 		set_watch(stream);
-	lane_unlock(own_space, stream->lane);
+	send_unlock(stream->entry);
 }
 
 int stream_open(struct qp *qp, const struct iwarp_connection *connection)
@@ -243,7 +243,7 @@ int stream_open(struct qp *qp, const struct iwarp_connection *connection)
 	if (stream && buffers != MAP_FAILED) {
 		*stream = (struct stream){
 			.socket = connection->socket,
-			.lane = qp->state->lane,
+			.entry = qp->entry,
 			.name = connection->name,
 			.port = fabric_port(port_index(connection->port)),
 			.qp = qp,

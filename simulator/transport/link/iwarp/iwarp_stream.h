@@ -34,16 +34,16 @@ struct read_queue {
 
 struct stream {
 	int socket;
-	unsigned int lane; /* the QP's outbound one */
+	struct qp_entry *entry; /* the QP's, whose locks the stream keeps using once it has left */
 	uint32_t name;
 	struct fabric_port *port;
-	struct qp *qp; /* NULL once it has left, with both of its lanes held */
+	struct qp *qp; /* NULL once it has left, with both of its locks held */
 	struct watch watch;
 	struct timer timer;
 	LIST_ENTRY(stream) link;
 	struct tcp_flow flow;
 
-	/* Guarded by the outbound lane. */
+	/* Guarded by the send lock. */
 	enum stream_phase phase;
 	uint64_t deadline;  /* for ending, once the QP has left */
 	bool is_full;	    /* so the service thread watches for room */
@@ -97,11 +97,11 @@ enum terminate_cause iwarp_cause(const struct target *target, const struct reque
 
 /* iwarp_stream.c */
 
-/* With the space halted. On success the stream owns the socket. Failures have been reported. */
+/* With both locks held. On success the stream owns the socket. Failures have been reported. */
 int stream_open(struct qp *qp, const struct iwarp_connection *connection);
-/* With both of the QP's lanes held. Unless the stream is closing or terminating, it is aborted. */
+/* With both of the QP's locks held. Unless the stream is closing or terminating, it is aborted. */
 void stream_leave(struct stream *stream);
-/* With the outbound lane held, as are the next two. */
+/* With the send lock held, as are the next two. */
 void stream_close(struct stream *stream);
 /* Returns true once the socket has taken all that has been encoded. */
 bool stream_flush(struct stream *stream);
@@ -110,7 +110,7 @@ void stream_watch_for_room(struct stream *stream);
 void stream_shut(struct stream *stream);
 void streams_finish(void);
 
-/* iwarp_send.c: with the outbound lane held */
+/* iwarp_send.c: with the send lock held */
 
 /* Sends and completes all that can be, and flushes the QP if it has failed. Returns false. */
 bool stream_run(struct qp *qp);
@@ -122,16 +122,11 @@ void stream_terminate(struct stream *stream, enum terminate_cause cause);
 /* iwarp_receive.c */
 
 /*
- * On the service thread, with no lane held: acts on each whole FPDU in the bytes, which are
+ * On the service thread, with no QP's lock held: acts on each whole FPDU in the bytes, which are
  * untrusted. Returns how many it has used; the rest is the start of an FPDU.
  */
 size_t stream_receive(struct stream *stream, const uint8_t *bytes, size_t length);
 
-/* With the outbound lane held: reads part of what the peer has asked for, or fails the QP. */
+/* With the send lock held: reads part of what the peer has asked for, or fails the QP. */
 bool stream_fetch(struct stream *stream, const struct tagged_buffer *source, uint8_t *bytes,
 		  uint32_t length);
-
-static inline struct traffic *stream_traffic(const struct stream *stream, unsigned int lane)
-{
-	return &own_space->process->traffic[lane][port_index_in_host(stream->port)];
-}

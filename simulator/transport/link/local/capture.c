@@ -20,7 +20,7 @@ struct recording {
 	const struct fabric_port *port;
 	const struct ibv_ah_attr *path;
 	uint32_t peer_qpn;
-	/* No lane of it is held, so what it shows may be a moment old. Its qp is NULL if gone. */
+	/* It is not locked, so what it shows may be a moment old. Its qp is NULL if gone. */
 	struct target peer;
 	struct capture_set files;
 	uint8_t *packet;
@@ -30,11 +30,11 @@ static void find_peer(struct recording *recording, const struct fabric_port *por
 {
 	uint32_t index;
 	const process_id owner = qp_number_owner(port_adapter(port), recording->peer_qpn, &index);
-	struct space *space = space_of(owner);
+	struct target peer;
 
 	capture_set_add(&recording->files, owner);
-	if (space && tables_of(space)->qps[index].number == recording->peer_qpn)
-		recording->peer = (struct target){ space, &tables_of(space)->qps[index], 0 };
+	if (target_find(&peer, port_adapter(port), recording->peer_qpn) == TARGET_FOUND)
+		recording->peer = peer;
 }
 
 static void find_members(struct recording *recording)
@@ -47,6 +47,14 @@ static void find_members(struct recording *recording)
 		for (unsigned int k = 0; k < GROUP_MAX_MEMBERS; k++)
 			capture_set_add(&recording->files, group->members[k].owner);
 	}
+}
+
+static void recording_close(struct recording *recording)
+{
+	free(recording->packet);
+	capture_set_close(&recording->files);
+	if (recording->peer.qp)
+		space_put(recording->peer.space);
 }
 
 /* Returns false if there is nothing to do. What leaves the fabric is captured at its socket. */
@@ -76,14 +84,8 @@ static bool recording_open(struct recording *recording, struct qp *qp,
 				    ? malloc(PACKET_ROOM)
 				    : NULL;
 	if (!recording->packet)
-		capture_set_close(&recording->files);
+		recording_close(recording);
 	return recording->packet;
-}
-
-static void recording_close(struct recording *recording)
-{
-	free(recording->packet);
-	capture_set_close(&recording->files);
 }
 
 /* InfiniBand and RoCE */

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 /*
  * Shows traffic within the fabric as the packets that would have carried it. These are called with
- * the QP's outbound lane held, and only if fabric->has_captures.
+ * the QP's send lock held, and only if fabric->has_captures.
  */
 #pragma once
 

@@ -70,30 +70,27 @@ static bool link_carries(struct fabric_port *source, const struct fabric_port *d
 bool target_lock(struct target *target, const struct fabric_adapter *adapter, uint32_t qpn,
 		 struct reply *reply)
 {
-	uint32_t index;
-	const process_id owner = qp_number_owner(adapter, qpn, &index);
-	struct space *space = space_of(owner);
-
-	if (likely(space)) {
-		*target = (struct target){ space, &tables_of(space)->qps[index],
-					   LANES + index % LANES };
-		lane_lock(space, target->lane);
-		if (likely(target->qp->number == qpn && target->qp->adapter == adapter->index &&
-			   space_rings_are_mapped(space)))
-			return true;
-		lane_unlock(space, target->lane);
-	} else if (owner) {
+	switch (target_try_lock(target, adapter, qpn)) {
+	case TARGET_FOUND:
+		return true;
+	case TARGET_BUSY:
+		return reply_refuse(
+			reply, RESPONDER_BUSY, RULE_STOPPED_PEER,
+			"a stopped process holds up QP %#x on %s of host %u; continue it", qpn,
+			adapter->name, adapter->host);
+	case TARGET_DEAD:
 		return reply_refuse(
 			reply, UNANSWERED, RULE_UNREACHABLE_PEER,
 			"the process that had QP %#x on %s of host %u is dead, or has closed the "
 			"device; keep it alive until its peers are done",
 			qpn, adapter->name, adapter->host);
+	default:
+		return reply_refuse(
+			reply, UNANSWERED, RULE_UNREACHABLE_PEER,
+			"%s on host %u has no QP %#x; check the number, and keep that QP until its "
+			"peers are done",
+			adapter->name, adapter->host, qpn);
 	}
-	return reply_refuse(
-		reply, UNANSWERED, RULE_UNREACHABLE_PEER,
-		"%s on host %u has no QP %#x; check the number, and keep that QP until its "
-		"peers are done",
-		adapter->name, adapter->host, qpn);
 }
 
 static bool is_on_port(const struct target *target, const struct fabric_port *port,
@@ -173,42 +170,43 @@ static void count(struct traffic *traffic, const struct message *message, bool i
 static void count_sent(const struct qp *qp, const struct fabric_port *source,
 		       const struct message *message)
 {
-	count(&own_space->process->traffic[qp->state->lane][port_index_in_host(source)], message,
-	      true);
+	count(own_traffic(qp, false, source), message, true);
 }
 
 static void finish(const struct target *target, const struct fabric_port *port,
 		   const struct message *message, const struct reply *reply)
 {
 	if (likely(reply->verdict == ACCEPTED))
-		count(&target->space->process->traffic[target->lane][port_index_in_host(port)],
-		      message, false);
+		count(traffic_row(target, true, port), message, false);
 	else if (reply->fatal)
 		responder_fail(target, message, reply);
-	lane_unlock(target->space, target->lane);
+	target_unlock(target);
 }
 
 /*
- * The SRQ may belong to a third process, and no two inbound lanes are held together. So a copy of
- * the target QP does the work under the SRQ's lane; only this requester moves the original on.
- * Returns with the target locked again, unless it has gone meanwhile.
+ * The SRQ may belong to a third process, and no two receive locks are held together. So a copy of
+ * the target QP does the work under the SRQ's entry's lock; only this requester moves the original
+ * on. Returns with the target locked again, unless it has gone meanwhile.
  */
 bool execute_xrc(struct target *target, const struct fabric_adapter *adapter,
 		 const struct message *message, struct reply *reply)
 {
 	struct qp_state copy = *target->qp;
 	const uint32_t srqn = message->header->srqn;
-	struct reply lookup;
 	struct target sink;
-	bool found;
+	enum target_result found;
 
-	lane_unlock(target->space, target->lane);
-	found = target_lock(&sink, adapter, srqn, &lookup);
-	if (found && sink.qp->type == QPT_XRC_SRQ && sink.qp->xrc_domain == copy.xrc_domain) {
+	target_unlock(target);
+	found = target_try_lock(&sink, adapter, srqn);
+	if (found == TARGET_BUSY) {
+		reply_refuse(reply, RESPONDER_BUSY, RULE_STOPPED_PEER,
+			     "a stopped process holds up XRC SRQ %#x; continue it", srqn);
+	} else if (found == TARGET_FOUND && sink.qp->type == QPT_XRC_SRQ &&
+		   sink.qp->xrc_domain == copy.xrc_domain) {
 		copy.pd = sink.qp->pd;
 		copy.srq = sink.qp->srq;
 		copy.receive_cq = sink.qp->receive_cq;
-		responder_execute(&(struct target){ sink.space, &copy, sink.lane }, message, reply);
+		responder_execute(&(struct target){ sink.space, &copy }, message, reply);
 	} else {
 		reply_refuse(reply, INVALID_REQUEST, RULE_PROTECTION,
 			     "the XRC domain of QP %#x has no SRQ %#x; set remote_srqn from "
@@ -216,9 +214,9 @@ bool execute_xrc(struct target *target, const struct fabric_adapter *adapter,
 			     copy.number, srqn);
 		reply->fatal = true;
 	}
-	if (found)
-		lane_unlock(sink.space, sink.lane);
-	if (!target_lock(target, adapter, copy.number, &lookup))
+	if (found == TARGET_FOUND)
+		target_unlock(&sink);
+	if (target_wait_lock(target, adapter, copy.number) != TARGET_FOUND)
 		return false;
 	if (target->qp->state == copy.state || target->qp->state == IBV_QPS_RTS)
 		target->qp->responder = copy.responder;
@@ -259,8 +257,8 @@ void route_connected(struct qp *qp, const struct message *message, struct reply 
 		count_sent(qp, source, message);
 }
 
-void datagram_deliver(struct fabric_port *port, uint32_t qpn, const struct message *message,
-		      struct reply *reply)
+static void datagram_try(struct fabric_port *port, uint32_t qpn, const struct message *message,
+			 struct reply *reply)
 {
 	struct target target;
 
@@ -269,6 +267,16 @@ void datagram_deliver(struct fabric_port *port, uint32_t qpn, const struct messa
 	if (is_on_port(&target, port, reply))
 		responder_execute(&target, message, reply);
 	finish(&target, port, message, reply);
+}
+
+void datagram_deliver(struct fabric_port *port, uint32_t qpn, const struct message *message,
+		      struct reply *reply)
+{
+	for (unsigned int round = 0;; fabric_backoff(&round)) {
+		datagram_try(port, qpn, message, reply);
+		if (reply->verdict != RESPONDER_BUSY)
+			return;
+	}
 }
 
 void route_datagram(struct qp *qp, const struct send_request *request, struct message *message,
@@ -295,9 +303,9 @@ void route_datagram(struct qp *qp, const struct send_request *request, struct me
 	} else {
 		port = path_destination(source, path);
 		if (port ? link_carries(source, port, reply) : no_port(source, path, reply))
-			datagram_deliver(port, request->datagram.qpn, message, reply);
+			datagram_try(port, request->datagram.qpn, message, reply);
 	}
 	message->grh = NULL;
-	if (reply->verdict != NO_RECEIVE)
+	if (reply->verdict != NO_RECEIVE && reply->verdict != RESPONDER_BUSY)
 		count_sent(qp, source, message);
 }

@@ -10,7 +10,7 @@
  * acked <= next <= sent.
  */
 struct roce_flow {
-	/* The requester's, guarded by the outbound lane. */
+	/* The requester's, guarded by the send lock. */
 	uint32_t acked;
 	uint32_t next;	       /* to be sent, or sent again */
 	uint32_t sent;	       /* past the farthest that ever was */
@@ -28,12 +28,12 @@ struct roce_flow {
 	int send_error;
 	uint64_t quiet_since;
 
-	/* A delayed acknowledgement, guarded by the outbound lane too. */
+	/* A delayed acknowledgement, guarded by the send lock too. */
 	bool owes_ack;
 	int credit;
 	uint32_t owed_psn, owed_msn;
 	uint64_t asked_at;
 
-	/* The responder's, guarded by the inbound lane. */
+	/* The responder's, guarded by the receive lock. */
 	bool has_refused; /* one NAK is enough until the expected packet comes */
 };

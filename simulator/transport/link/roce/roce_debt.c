@@ -34,7 +34,7 @@ void debt_pay(struct qp *qp, struct roce_batch *batch)
 
 	packet.msn = flow->owed_msn;
 	roce_batch_reserve(batch, &packet);
-	roce_emit(qp->state->lane, qp_port(qp), batch, &packet);
+	roce_emit(qp, batch, &packet);
 	flow->owes_ack = false;
 }
 
@@ -67,24 +67,19 @@ bool debt_incur(struct qp *qp)
 /* A QP that still waits for an ACK itself is not about to answer. */
 static void collect(bool overdue)
 {
-	struct roce_batch *batch;
-	unsigned int lane;
-	uint32_t index;
-	struct qp *qp;
+	struct qp *qp = qp_lock_own(debt.adapter, debt.qpn);
 
-	qp_number_owner(debt.adapter, debt.qpn, &index);
-	lane = index % LANES;
-	lane_lock(own_space, lane);
-	qp = qp_find(debt.adapter, debt.qpn);
-	if (qp && qp->state->lane == lane && qp->roce.owes_ack && (overdue || qp->roce.sent)) {
-		batch = roce_begin(lane, &qp->state->attr.ah_attr);
+	if (qp && qp->roce.owes_ack && (overdue || qp->roce.sent)) {
+		struct roce_batch *batch = roce_begin(&qp->state->attr.ah_attr);
+
 		debt_pay(qp, batch);
-		roce_batch_send(batch);
+		roce_end(batch);
 		qp->roce.credit -= overdue ? FINE : 1;
 	}
 	if (!qp || !qp->roce.owes_ack)
 		debt.qpn = 0;
-	lane_unlock(own_space, lane);
+	if (qp)
+		qp_unlock(qp);
 }
 
 void debt_review(bool after_packets)

@@ -42,7 +42,7 @@ static inline bool is_armed(const struct qp *qp)
 	return qp->state->attr.path_mig_state != IBV_MIG_MIGRATED;
 }
 
-/* Without the MSN, which the inbound lane guards. */
+/* Without the MSN, which the receive lock guards. */
 static inline struct roce_packet roce_answer_of(const struct qp *qp, enum roce_kind kind,
 						uint32_t psn, uint8_t syndrome)
 {
@@ -63,18 +63,18 @@ static inline bool pkey_is_ours(uint16_t pkey)
 /* roce_port.c: how the socket hands over packets. */
 extern const struct roce_receiver roce_receiver;
 
-/* Each lane has a batch, which it guards. */
-struct roce_batch *roce_begin(unsigned int lane, const struct ibv_ah_attr *path);
+/* Takes a batch from a pool. roce_end() sends it, gives it back, and returns its error. */
+struct roce_batch *roce_begin(const struct ibv_ah_attr *path);
+int roce_end(struct roce_batch *batch);
 /* Commits the packet and counts it, unless a fault takes it. */
-void roce_emit(unsigned int lane, struct fabric_port *port, struct roce_batch *batch,
-	       const struct roce_packet *packet);
+void roce_emit(const struct qp *qp, struct roce_batch *batch, const struct roce_packet *packet);
 
-/* roce_debt.c. With both lanes held: returns true if the ACK that is due is now owed instead. */
+/* roce_debt.c. With both locks held: returns true if the ACK that is due is now owed instead. */
 bool debt_incur(struct qp *qp);
-/* With the outbound lane held. The first is told when a request starts on an idle QP. */
+/* With the send lock held. The first is told when a request starts on an idle QP. */
 void debt_note_answer(struct roce_flow *flow, uint64_t now);
 void debt_pay(struct qp *qp, struct roce_batch *batch);
-/* With no lane held, when no more packets are at hand. */
+/* With no QP's lock held, when no more packets are at hand. */
 void debt_review(bool after_packets);
 bool debt_is_open(void);
 void debt_finish(void);
@@ -82,10 +82,10 @@ void debt_finish(void);
 /* roce_groups.c */
 void roce_groups_finish(void);
 
-/* roce_requester.c: with the outbound lane held. qp_run() follows the last packet at hand. */
+/* roce_requester.c: with the send lock held. qp_run() follows the last packet at hand. */
 void roce_take_response(struct qp *qp, const struct roce_input *input);
 
-/* roce_responder.c: with both lanes held, and roce_answer() follows the last packet at hand. */
+/* roce_responder.c: with both locks held, and roce_answer() follows the last packet at hand. */
 struct roce_answers {
 	struct roce_batch *batch; /* NULL until there is one */
 	bool ack_is_due;

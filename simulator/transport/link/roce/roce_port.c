@@ -14,6 +14,7 @@ enum {
 	MANAGEMENT_QP = 1,
 	MULTICAST_QP = 0xffffff,
 	MAD_HEADERS = ROCE_BTH_BYTES + 8,
+	BATCHES = 8,
 	PARTING_ACKS = 2,
 	EXIT_NAPS = 100,
 	EXIT_NAP_US = 200,
@@ -22,9 +23,13 @@ enum {
 void (*roce_mad_received)(struct in_addr source, const uint8_t mad[MAD_BYTES]);
 void (*roce_mad_bounced)(struct in_addr destination, const uint8_t mad[MAD_BYTES]);
 
-static struct roce_batch batches[2 * LANES];
+/* A thread has one at a time, from roce_begin() to roce_end(). */
+static struct {
+	struct fabric_lock lock;
+	struct roce_batch batch;
+} batches[BATCHES];
 
-/* The receiver keeps a QP's lanes from one packet to the next, and answers once. */
+/* The receiver keeps a QP's locks from one packet to the next, and answers once. */
 static struct {
 	struct qp *_Atomic qp;
 	bool inbound;
@@ -47,21 +52,34 @@ bool roce_leads_outside(const struct fabric_port *source, const struct ibv_ah_at
 	       ntohl(address.s_addr) >> IN_CLASSA_NSHIFT != IN_LOOPBACKNET && !port_by_ip(&mapped);
 }
 
-struct roce_batch *roce_begin(unsigned int lane, const struct ibv_ah_attr *path)
+struct roce_batch *roce_begin(const struct ibv_ah_attr *path)
 {
-	roce_batch_begin(&batches[lane], path_address(path), path->grh.traffic_class,
+	unsigned int i = 0, round = 0;
+
+	while (!fabric_lock_quickly(&batches[i].lock)) {
+		i = (i + 1) % BATCHES;
+		if (!i)
+			fabric_backoff(&round);
+	}
+	roce_batch_begin(&batches[i].batch, path_address(path), path->grh.traffic_class,
 			 path->grh.hop_limit);
-	return &batches[lane];
+	return &batches[i].batch;
 }
 
-static struct traffic *traffic_of(unsigned int lane, const struct fabric_port *port)
+int roce_end(struct roce_batch *batch)
 {
-	return &own_space->process->traffic[lane][port_index_in_host(port)];
+	int error;
+
+	roce_batch_send(batch);
+	error = batch->error;
+	fabric_unlock(&container_of(batch, __typeof__(batches[0]), batch)->lock);
+	return error;
 }
 
-void roce_emit(unsigned int lane, struct fabric_port *port, struct roce_batch *batch,
-	       const struct roce_packet *packet)
+void roce_emit(const struct qp *qp, struct roce_batch *batch, const struct roce_packet *packet)
 {
+	struct fabric_port *port = qp_port(qp);
+
 	if (unlikely(fault_loses_packet(port, NULL))) {
 		batch->error = port->up ? batch->error : ENETDOWN;
 		return;
@@ -69,7 +87,7 @@ void roce_emit(unsigned int lane, struct fabric_port *port, struct roce_batch *b
 	roce_batch_commit(batch, packet);
 	/* The copies for the fabric's own members have counted it. */
 	if (!IN_MULTICAST(ntohl(batch->envelope.destination.s_addr)))
-		traffic_count(traffic_of(lane, port), true, packet->length, 1, false);
+		traffic_count(own_traffic(qp, false, port), true, packet->length, 1, false);
 }
 
 static void end_visit(void)
@@ -81,15 +99,15 @@ static void end_visit(void)
 	/* The answers go first: a program that has seen its CQE may destroy the QP and exit. */
 	if (visit.inbound) {
 		roce_answer(qp, &visit.answers);
-		lane_unlock(own_space, LANES + qp->state->lane);
+		receive_unlock(qp->entry);
 	} else if (qp->state->state >= IBV_QPS_RTS) {
 		qp_run(qp);
 	}
-	lane_unlock(own_space, qp->state->lane);
+	qp_unlock(qp);
 	visit.qp = NULL;
 }
 
-static struct qp *begin_visit(const struct roce_input *input, uint32_t index)
+static struct qp *begin_visit(const struct roce_input *input)
 {
 	const bool inbound = !(input->traits & ROCE_IS_RESPONSE);
 	struct qp *qp = visit.qp;
@@ -97,14 +115,15 @@ static struct qp *begin_visit(const struct roce_input *input, uint32_t index)
 	if (qp && qp->state->number == input->packet.qpn && visit.inbound == inbound)
 		return qp;
 	end_visit();
-	lane_lock(own_space, index % LANES);
-	qp = qp_find(port_adapter(input->port), input->packet.qpn);
-	if (!qp || qp != own_qps[index] || qp_port(qp) != input->port) {
-		lane_unlock(own_space, index % LANES);
+	qp = qp_lock_own(port_adapter(input->port), input->packet.qpn);
+	if (!qp)
+		return NULL;
+	if (qp_port(qp) != input->port) {
+		qp_unlock(qp);
 		return NULL;
 	}
 	if (inbound)
-		lane_lock(own_space, LANES + qp->state->lane);
+		receive_lock(own_space, qp->entry);
 	visit.qp = qp;
 	visit.inbound = inbound;
 	return qp;
@@ -140,16 +159,15 @@ static bool is_from_peer(const struct qp *qp, const struct roce_input *input)
 	       (qp->remote && comes_by(input, &qp->state->attr.ah_attr));
 }
 
-static bool deliver(const struct roce_input *input, uint32_t index)
+static bool deliver(const struct roce_input *input)
 {
-	struct qp *qp = begin_visit(input, index);
+	struct qp *qp = begin_visit(input);
 
 	if (!qp || qp->state->type == QPT_XRC_SRQ ||
 	    (input->packet.opcode & ROCE_SERVICE_MASK) != roce_service_of(qp->state->type) ||
 	    !is_from_peer(qp, input))
 		return false;
-	traffic_count(traffic_of(qp->state->lane, input->port), false, input->packet.length, 1,
-		      false);
+	traffic_count(own_traffic(qp, true, input->port), false, input->packet.length, 1, false);
 	follow_migration(qp, input);
 	if (visit.inbound)
 		roce_take_request(qp, input, &visit.answers);
@@ -162,7 +180,7 @@ static bool deliver_to_group(struct roce_input *input)
 {
 	const struct in6_addr source = ipv4_mapped(input->envelope.source);
 	const struct in6_addr group = ipv4_mapped(input->envelope.destination);
-	uint32_t qpns[GROUP_MAX_MEMBERS], index;
+	uint32_t qpns[GROUP_MAX_MEMBERS];
 	union ibv_gid gid;
 
 	if (input->packet.qpn != MULTICAST_QP || !(input->traits & ROCE_HAS_DETH))
@@ -173,8 +191,7 @@ static bool deliver_to_group(struct roce_input *input)
 	memcpy(&gid, &group, sizeof(gid));
 	for (unsigned int i = group_own_members(input->port, &gid, qpns); i-- > 0;) {
 		input->packet.qpn = qpns[i];
-		qp_number_owner(port_adapter(input->port), qpns[i], &index);
-		deliver(input, index);
+		deliver(input);
 	}
 	return true;
 }
@@ -207,7 +224,7 @@ static bool dispatch(const struct roce_arrival *arrival, struct roce_input *inpu
 	}
 	owner = qp_number_owner(port_adapter(input->port), input->packet.qpn, &index);
 	if (likely(owner == process_self))
-		return deliver(input, index);
+		return deliver(input);
 	if (arrival->passed_on || !owner || !process_is_alive(owner) ||
 	    !process_slot(owner)->wire_place)
 		return false;
@@ -261,6 +278,10 @@ void roce_finish(void)
 	roce_groups_finish();
 	roce_socket_close();
 	visit.qp = NULL;
+	for (unsigned int i = 0; i < BATCHES; i++) {
+		if (batches[i].lock.holder)
+			memset(&batches[i], 0, sizeof(batches[i]));
+	}
 }
 
 int roce_before_modify(struct qp *qp, const struct ibv_qp_attr *attr, unsigned int mask)
@@ -270,9 +291,6 @@ int roce_before_modify(struct qp *qp, const struct ibv_qp_attr *attr, unsigned i
 
 	if (!port->on_wire)
 		return 0;
-	if ((mask & IBV_QP_STATE) &&
-	    (attr->qp_state == IBV_QPS_RESET || attr->qp_state == IBV_QPS_ERR))
-		roce_part(qp);
 	if (qp->state->type != IBV_QPT_UD &&
 	    !((mask & IBV_QP_AV) && roce_leads_outside(port, &attr->ah_attr)) &&
 	    !((mask & IBV_QP_ALT_PATH) && roce_leads_outside(port, &attr->alt_ah_attr)))
@@ -290,14 +308,10 @@ void roce_part(struct qp *qp)
 
 	if (!qp_port(qp)->on_wire || is_iwarp(qp) || !is_reliable(state->type))
 		return;
-	lane_lock(own_space, state->lane);
-	lane_lock(own_space, LANES + state->lane);
 	if (state->responder.history && state->state != IBV_QPS_ERR && qp->remote) {
 		for (int i = 0; i < PARTING_ACKS; i++)
 			roce_answer(qp, &(struct roce_answers){ .ack_is_due = true });
 	}
-	lane_unlock(own_space, LANES + state->lane);
-	lane_unlock(own_space, state->lane);
 }
 
 static struct roce_packet mad_packet(void)
@@ -313,7 +327,7 @@ static struct roce_packet mad_packet(void)
 				     .length = MAD_BYTES };
 }
 
-/* It takes no lane, because a program may exit from a signal handler with one held. */
+/* It takes no QP's lock, because a program may exit from a signal handler with one held. */
 void roce_send_mad(struct in_addr destination, const uint8_t mad[MAD_BYTES])
 {
 	static struct roce_batch batch;

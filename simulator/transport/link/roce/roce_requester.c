@@ -106,7 +106,7 @@ static bool emit(const struct qp *qp, struct roce_batch *batch, const struct roc
 {
 	if (dma_read(roce_batch_reserve(batch, packet), list, offset, packet->length) != DMA_DONE)
 		return false;
-	roce_emit(qp->state->lane, qp_port(qp), batch, packet);
+	roce_emit(qp, batch, packet);
 	return true;
 }
 
@@ -129,17 +129,18 @@ static void explain_refusal(const struct qp *qp, int error, struct in_addr peer,
 void roce_send_datagram(struct qp *qp, const struct send_request *request,
 			const struct message *message, struct reply *reply)
 {
-	struct roce_batch *batch = roce_begin(qp->state->lane, &request->datagram.path);
+	struct roce_batch *batch = roce_begin(&request->datagram.path);
 	struct roce_packet packet = packet_of(qp, message->header, message->length, 0, qp->psn);
+	int error;
 
 	packet.qpn = request->datagram.qpn;
 	reply->verdict = ACCEPTED;
 	if (!emit(qp, batch, &packet, message->data, 0))
 		reply_refuse(reply, LOCAL_MEMORY_GONE, RULE_STALE_REGISTRATION,
 			     "its buffer has been unmapped or protected; deregister it first");
-	roce_batch_send(batch);
-	if (batch->error)
-		explain_refusal(qp, batch->error, batch->envelope.destination, reply);
+	error = roce_end(batch);
+	if (error)
+		explain_refusal(qp, error, path_address(&request->datagram.path), reply);
 }
 
 static void send_unreliably(struct outgoing *out)
@@ -322,14 +323,14 @@ static void timer_expired(struct timer *timer)
 	const struct qp_state *state = qp->state;
 	bool ours;
 
-	lane_lock(own_space, state->lane);
+	send_lock(qp->entry);
 	ours = qp->roce.timing;
 	qp->roce.timing = false;
 	if (ours && (state->state == IBV_QPS_RTS || state->state == IBV_QPS_SQD)) {
 		check_silence(qp);
 		qp_run(qp);
 	}
-	lane_unlock(own_space, state->lane);
+	send_unlock(qp->entry);
 	if (!ours)
 		retry_timer_expired(timer);
 }
@@ -364,15 +365,16 @@ static bool run(struct qp *qp)
 		return false;
 	flow->window = flow->window ?: FIRST_WINDOW;
 	out.qp = qp;
-	out.batch = roce_begin(qp->state->lane, &qp->state->attr.ah_attr);
+	out.batch = roce_begin(&qp->state->attr.ah_attr);
+	dma_begin(&out.list, own_space);
 	while (send_next(&out))
 		continue;
+	dma_end(&out.list);
 	qp->looking_ahead = false;
 	/* Last, since only the last packet of a run may be a short one. */
 	if (flow->owes_ack && out.batch->used)
 		debt_pay(qp, out.batch);
-	roce_batch_send(out.batch);
-	flow->send_error = out.batch->error ?: flow->send_error;
+	flow->send_error = roce_end(out.batch) ?: flow->send_error;
 	if (qp->state->state >= IBV_QPS_SQE)
 		return true;
 	if (qp->stall.kind == STALL_NO_ANSWER)
@@ -495,14 +497,20 @@ static bool suits(const struct qp *qp, const struct outgoing *out, const struct 
 	       input->packet.length == MIN(left, 1U << shift_of(qp));
 }
 
+static void end_outgoing(struct outgoing *out)
+{
+	dma_end(&out->list);
+}
+
 static void take_data(struct qp *qp, const struct roce_input *input)
 {
 	const struct roce_packet *packet = &input->packet;
 	struct roce_flow *flow = &qp->roce;
 	const uint32_t acked = flow->acked + 1;
 	enum dma_result result;
-	struct outgoing out;
+	struct outgoing out __attribute__((cleanup(end_outgoing)));
 
+	dma_begin(&out.list, own_space);
 	if (!read_request(qp, 0, &out.request) || !send_prepare(qp, &out.request, &out.list))
 		return;
 	if (!suits(qp, &out, input)) {

@@ -28,14 +28,14 @@ static uint8_t *reserve(const struct qp *qp, struct roce_answers *answers,
 			const struct roce_packet *packet)
 {
 	if (!answers->batch)
-		answers->batch = roce_begin(LANES + qp->state->lane, &qp->state->attr.ah_attr);
+		answers->batch = roce_begin(&qp->state->attr.ah_attr);
 	return roce_batch_reserve(answers->batch, packet);
 }
 
 static void commit(const struct qp *qp, struct roce_answers *answers,
 		   const struct roce_packet *packet)
 {
-	roce_emit(LANES + qp->state->lane, qp_port(qp), answers->batch, packet);
+	roce_emit(qp, answers->batch, packet);
 }
 
 static void acknowledge(const struct qp *qp, struct roce_answers *answers, uint32_t psn,
@@ -62,7 +62,7 @@ void roce_answer(struct qp *qp, struct roce_answers *answers)
 	if (!answers->ack_is_due || !is_lone || !debt_incur(qp))
 		settle_ack(qp, answers);
 	if (answers->batch)
-		roce_batch_send(answers->batch);
+		roce_end(answers->batch);
 	*answers = (struct roce_answers){ 0 };
 }
 
@@ -147,7 +147,7 @@ static bool has_right_size(struct job *job)
 
 static bool execute(struct job *job)
 {
-	/* The outbound lane is held, so the QP is still there afterwards. */
+	/* The send lock is held, so the QP is still there afterwards. */
 	if (job->qp->state->type == IBV_QPT_XRC_RECV)
 		execute_xrc(&job->target, job->qp->context->adapter, &job->message, &job->reply);
 	else
@@ -171,7 +171,7 @@ static void answer_read(struct job *job)
 				  request->psn + i, ROCE_ACK);
 
 		packet.length = MIN(request->dma_length - (i << shift), 1U << shift);
-		dma_begin(&payload, own_space, job->target.lane);
+		dma_begin(&payload, own_space);
 		dma_add_bytes(&payload, reserve(job->qp, job->answers, &packet), packet.length);
 		job->header.remote_address = request->address + (i << shift);
 		job->message.psn = packet.psn;
@@ -207,7 +207,7 @@ static void refuse(struct job *job)
 	const bool skipped = verdict == OUT_OF_SEQUENCE;
 	struct qp *qp = job->qp;
 
-	if (verdict == UNANSWERED || (skipped && qp->roce.has_refused))
+	if (verdict == UNANSWERED || verdict == RESPONDER_BUSY || (skipped && qp->roce.has_refused))
 		return;
 	qp->roce.has_refused = true;
 	settle_ack(qp, job->answers);
@@ -290,7 +290,7 @@ void roce_take_request(struct qp *qp, const struct roce_input *input, struct roc
 	job.reply.verdict = UNANSWERED;
 	job.reply.fatal = false;
 	decode(&job);
-	dma_begin(&payload, own_space, job.target.lane);
+	dma_begin(&payload, own_space);
 	dma_add_bytes(&payload, input->packet.payload, input->packet.length);
 	job.message.data = &payload;
 	if (qp->state->type == IBV_QPT_UD) {
