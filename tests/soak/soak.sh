@@ -1,21 +1,23 @@
 #!/bin/bash
 # SPDX-License-Identifier: MIT
-# usage: soak.sh BUILD_DIRECTORY SECONDS
-# 64 processes on 16 hosts trade checked payloads while some are killed and restarted at random.
-# It fails on a wrong byte, on a connection that hangs or breaks without cause, and on growth.
-if (($# != 2)) || [[ ! $2 =~ ^[1-9][0-9]*$ ]]; then
-	echo "usage: $0 BUILD_DIRECTORY SECONDS" >&2
+# usage: soak.sh BUILD_DIRECTORY SECONDS [WORKERS]
+# 64 processes on 16 hosts trade checked payloads while some are stopped, or killed and restarted, at
+# random. It fails on a wrong byte, on a connection that hangs or breaks without cause, and on growth.
+if (($# < 2 || $# > 3)) || [[ ! $2 =~ ^[1-9][0-9]*$ || ! ${3:-64} =~ ^([2-9]|[1-9][0-9]+)$ ]]; then
+	echo "usage: $0 BUILD_DIRECTORY SECONDS [WORKERS]" >&2
 	exit 2
 fi
 SOFTHCA_COMMAND=$1/bin/softhca
 # shellcheck source=tests/tools/common.sh
 . "$(dirname "$0")/../tools/common.sh"
 
-worker=$1/tests/soak/soak-worker seconds=$2 workers=64 hosts=16
+worker=$1/tests/soak/soak-worker seconds=$2 workers=${3:-64} hosts=16
 # The lower slots are never killed, so that anything they leak adds up.
 survivors=$((workers / 2))
 time_limit=$((seconds + 600))
-allowed='unreachable-peer|connection|flushed'
+allowed='unreachable-peer|connection|flushed|stopped-peer'
+# By slot: the turn at which a stopped worker is continued.
+declare -A stopped_until=()
 mkdir "$work/up"
 
 is_up() {
@@ -43,6 +45,7 @@ restart() {
 	await "worker $1" is_up "$1"
 	pid=$(readlink "$work/up/$1")
 	rm "$work/up/$1"
+	unset "stopped_until[$1]"
 	kill -KILL "$pid" || fail_for "$1" "had exited"
 	wait "${pids[$1]}" 2>/dev/null || true
 	! grep -E '^softhca: ' "$work/$1.log" | grep -Evq "^softhca: ($allowed): " ||
@@ -50,15 +53,46 @@ restart() {
 	start_worker "$1"
 }
 
-run_until() {
+signal_worker() {
+	kill "-$1" "$(readlink "$work/up/$2")" || fail_for "$2" "had exited"
+}
+
+# Most stops are short. One in eight may last long enough for those who wait to complain.
+stop_one() {
+	local slot=$((RANDOM % workers))
+	[[ -L $work/up/$slot && -z ${stopped_until[$slot]:-} ]] || return 0
+	signal_worker STOP "$slot"
+	stopped_until[$slot]=$((turn + 1 + RANDOM % (RANDOM % 8 ? 2 : 16)))
+	((++stops))
+}
+
+# continue_due TURN
+continue_due() {
 	local slot
-	while ((SECONDS < $1)); do
+	for slot in "${!stopped_until[@]}"; do
+		if ((${stopped_until[$slot]} <= $1)); then
+			signal_worker CONT "$slot"
+			unset "stopped_until[$slot]"
+		fi
+	done
+}
+
+# run_until SECOND FILE: adds a line of usage to the file about once a second.
+run_until() {
+	local slot sampled=-1
+	while ((sampled < 0 || SECONDS < $1)); do
+		((++turn))
+		continue_due "$turn"
+		stop_one
 		restart $((survivors + RANDOM % (workers - survivors)))
-		((++kills))
 		for ((slot = 0; slot < workers; slot++)); do
 			running "$slot" || fail_for "$slot" "has exited"
 		done
 		sleep "0.$((RANDOM % 4))"
+		if ((SECONDS > sampled)); then
+			usage >>"$work/$2"
+			sampled=$SECONDS
+		fi
 	done
 }
 
@@ -70,19 +104,41 @@ processes() {
 	done
 }
 
-# The survivors' descriptors, mappings and private KiB, and the KiB of the fabric's files. A process
-# maps each living peer that it has met, so its mappings are counted for each process that it maps.
+# The survivors' totals, in the order of these names.
+measures='descriptors,mappings,private KiB,resident KiB,KiB in memfds,KiB of fabric files'
 usage() {
 	local directories
 	mapfile -t directories < <(processes "$survivors")
 	{
 		find "${directories[@]/%//fd}" -mindepth 1 | wc -l
-		awk '$6 == "" || $6 ~ /^\/memfd:/ { mappings++ }
-			$6 == "/memfd:softhca" && !seen[FILENAME, $5]++ { peers++ }
-			END { print int(100 * mappings / peers) }' "${directories[@]/%//maps}"
-		awk '$1 == "RssAnon:" { sum += $2 } END { print sum }' "${directories[@]/%//status}"
+		cat "${directories[@]/%//maps}" | wc -l
+		awk '$1 == "RssAnon:" { private += $2 } $1 == "VmRSS:" { resident += $2 }
+			END { print private, resident }' "${directories[@]/%//status}"
+		find "${directories[@]/%//fd}" -lname '/memfd:*' -exec stat -Lc '%i %b %B' {} + |
+			awk '!seen[$1]++ { bytes += $2 * $3 } END { print int(bytes / 1024) }'
 		du -sk "$fabric_files" | cut -f1
 	} 2>/dev/null | xargs || true
+}
+
+# Connections come and go, so each third is judged by the mean of its samples. A short run
+# ends before the workers have warmed up, and only shows the figures.
+compare_thirds() {
+	awk -v measures="$measures" -v judge=$((seconds >= 60)) '
+		BEGIN { count = split(measures, names, ",") }
+		FNR == 1 { third++ }
+		NF != count { print "a sample is incomplete: " $0; failed = 1 }
+		{ samples[third]++; for (i = 1; i <= count; i++) sums[third, i] += $i }
+		END {
+			for (i = 1; i <= count; i++) {
+				middle = sums[1, i] / samples[1]
+				last = sums[2, i] / samples[2]
+				grew = judge && last > 1.05 * middle
+				printf "%s: %d in the middle third, %d in the last%s\n", names[i], middle, last,
+					grew ? ", which is over 5% more" : ""
+				failed = failed || grew || !middle
+			}
+			exit failed
+		}' "$work/middle" "$work/last"
 }
 
 # Each process has one such file, so the survivors map the dead if they map one that nobody has open.
@@ -103,11 +159,11 @@ for ((slot = 0; slot < workers; slot++)); do
 	await "worker $slot" is_up "$slot"
 done
 
-kills=0 SECONDS=0
-run_until $((seconds / 3))
-read -ra early <<<"$(usage)"
-run_until "$seconds"
-read -ra late <<<"$(usage)"
+turn=0 stops=0 SECONDS=0
+run_until $((seconds / 3)) first
+run_until $((2 * seconds / 3)) middle
+run_until "$seconds" last
+continue_due $((turn + 16))
 
 for ((slot = 0; slot < workers; slot++)); do
 	await "worker $slot" is_up "$slot"
@@ -120,17 +176,10 @@ for ((slot = 0; slot < workers; slot++)); do
 	finish "$slot"
 	((slot >= survivors)) || expect_printed "$slot" '^totals [1-9]'
 done
-awk -v kills="$kills" '$1 == "totals" { rounds += $2; calls += $3; cut += $4 }
-	END { print kills " kills; the last workers made " rounds " checked rounds in " calls \
-		" calls, of which kills cut " cut " short" }' "$work"/*.log
+awk -v kills="$turn" -v stops="$stops" '$1 == "totals" { rounds += $2; calls += $3; cut += $4 }
+	END { print kills " kills and " stops " stops; the last workers made " rounds \
+		" checked rounds in " calls " calls, of which kills cut " cut " short" }' "$work"/*.log
 rm "$work"/*.log
 expect_nothing_left
 
-# A steady leak would triple. A short run ends before the workers have warmed up.
-grown=''
-names=(descriptors 'mappings for 100 peers' 'private KiB' 'KiB of fabric files')
-for i in "${!names[@]}"; do
-	echo "${names[i]}: ${early[i]} after a third of the run, ${late[i]} at the end"
-	((seconds < 60 || late[i] <= early[i] * 5 / 4)) || grown+=" ${names[i]};"
-done
-[[ -z $grown ]] || fail "these grew:$grown"
+compare_thirds || fail "the totals are not steady"

@@ -14,6 +14,7 @@
 #include <rdma/rdma_cma.h>
 #include <signal.h>
 #include <stdio.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include "tests/support/harness.h"
@@ -106,16 +107,18 @@ static void await_note(struct connection *connection)
 	ibv_post_recv(connection->id->qp, &wr, &bad);
 }
 
-/* It has no QP if the caller has died meanwhile. */
+/* It has no QP if the caller has died meanwhile. A heap would stay at its largest size. */
 static struct connection *new_connection(struct rdma_cm_id *id)
 {
-	struct connection *connection = MUST(calloc(1, sizeof(*connection)));
+	struct connection *connection = mmap(NULL, sizeof(*connection), PROT_READ | PROT_WRITE,
+					     MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 	struct ibv_qp_init_attr init = { .send_cq = self.cq,
 					 .recv_cq = self.cq,
 					 .cap = { 8, 2, 1, 1, 0 },
 					 .qp_type = IBV_QPT_RC,
 					 .sq_sig_all = 1 };
 
+	assert_ptr_not_equal(connection, MAP_FAILED);
 	connection->id = id;
 	connection->mr = MUST(ibv_reg_mr(self.pd, connection, sizeof(*connection), ACCESS_ALL));
 	id->context = connection;
@@ -126,17 +129,22 @@ static struct connection *new_connection(struct rdma_cm_id *id)
 	return connection;
 }
 
+static void destroy(struct connection *connection)
+{
+	if (connection->id->qp)
+		rdma_destroy_qp(connection->id);
+	OK(ibv_dereg_mr(connection->mr));
+	OK(rdma_destroy_id(connection->id));
+	OK(munmap(connection, sizeof(*connection)));
+}
+
 static void drop(struct connection *connection)
 {
 	if (connection == call.connection)
 		call.connection = NULL;
-	if (connection->id->qp) {
+	if (connection->id->qp)
 		rdma_disconnect(connection->id);
-		rdma_destroy_qp(connection->id);
-	}
-	OK(ibv_dereg_mr(connection->mr));
-	OK(rdma_destroy_id(connection->id));
-	free(connection);
+	destroy(connection);
 }
 
 static void broken(struct connection *connection, const char *how)
@@ -286,6 +294,28 @@ static void serve_once(void)
 			     pid_of(call.peer) == call.pid ? "lives" : "was killed");
 }
 
+/*
+ * Callers pile up at a worker while it is stopped. Having had as many connections as there can ever
+ * be, it has no table left that such a moment could grow.
+ */
+static void warm_up(void)
+{
+	struct connection **connections = MUST(calloc(self.workers + 1, sizeof(connections[0])));
+	struct sockaddr_in address = address_of(self.slot);
+
+	address.sin_port = 0;
+	for (unsigned i = 0; i <= self.workers; i++) {
+		struct rdma_cm_id *id;
+
+		OK(rdma_create_id(self.events, &id, NULL, RDMA_PS_TCP));
+		OK(rdma_bind_addr(id, (struct sockaddr *)&address));
+		connections[i] = new_connection(id);
+	}
+	for (unsigned i = 0; i <= self.workers; i++)
+		destroy(connections[i]);
+	free(connections);
+}
+
 static void start_listening(void)
 {
 	struct sockaddr_in address = address_of(self.slot);
@@ -302,6 +332,7 @@ static void start_listening(void)
 		MUST(ibv_create_cq(listener->verbs, 32 * (int)self.workers, NULL, self.channel, 0));
 	OK(fcntl(self.events->fd, F_SETFL, O_NONBLOCK));
 	OK(fcntl(self.channel->fd, F_SETFL, O_NONBLOCK));
+	warm_up();
 	snprintf(pid, sizeof(pid), "%d", getpid());
 	OK(symlink(pid, link_of(self.slot)));
 }
