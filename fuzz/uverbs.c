@@ -16,6 +16,7 @@
 #include <unistd.h>
 
 #include "fuzz/rig.h"
+#include "kernel-abi/cxgb3.h"
 #include "kernel-abi/kick.h"
 #include "kernel-abi/mlx4.h"
 #include "kernel-abi/mthca.h"
@@ -155,6 +156,7 @@ struct command {
 		struct ib_uverbs_create_cq cq;
 		struct ib_uverbs_ex_create_cq cq_ex;
 		struct ib_uverbs_resize_cq resize;
+		struct ib_uverbs_destroy_cq destroy_cq;
 		struct ib_uverbs_create_xsrq xsrq;
 		struct ib_uverbs_modify_srq modify_srq;
 		struct ib_uverbs_alloc_mw window;
@@ -372,14 +374,24 @@ static struct ib_uverbs_attr input_attribute(uint16_t id, const void *bytes, siz
 }
 
 static bool call_ioctl(struct input *in, struct ib_uverbs_ioctl_hdr header,
-		       const struct ib_uverbs_attr *attributes, size_t size)
+		       struct ib_uverbs_attr *attributes, size_t size)
 {
+	static const uint32_t drivers[MODELS] = { RDMA_DRIVER_MLX4, RDMA_DRIVER_MLX4,
+						  RDMA_DRIVER_MTHCA, RDMA_DRIVER_MTHCA,
+						  CXGB3_DRIVER_ID };
 	uint64_t call[64] = { 0 };
+	int error;
 
+	header.driver_id = drivers[session.adapter->model];
+	header.length = sizeof(header) + size;
+	header.num_attrs = size / sizeof(*attributes);
 	if (take_rarely(in))
 		take_edits(in, &header, sizeof(header));
 	memcpy(mempcpy(call, &header, sizeof(header)), attributes, size);
-	return !ioctl(session.fd, RDMA_VERBS_IOCTL, call);
+	error = ioctl(session.fd, RDMA_VERBS_IOCTL, call);
+	CHECK(!error || errno != ERESTART);
+	memcpy(attributes, (const uint8_t *)call + sizeof(header), size);
+	return !error;
 }
 
 static bool send_by_ioctl(struct input *in, const struct command *c, uint64_t response)
@@ -392,23 +404,82 @@ static bool send_by_ioctl(struct input *in, const struct command *c, uint64_t re
 		{ .attr_id = UVERBS_ATTR_UHW_OUT, .len = c->driver_out, .data = response + c->out },
 		{ .attr_id = 100, .flags = take_rarely(in) ? UVERBS_ATTR_F_MANDATORY : 0 },
 	};
-	struct ib_uverbs_ioctl_hdr header = { .length = sizeof(header) + sizeof(attributes),
-					      .num_attrs = COUNT_OF(attributes) };
 
-	return call_ioctl(in, header, attributes, sizeof(attributes));
+	return call_ioctl(in, (struct ib_uverbs_ioctl_hdr){ 0 }, attributes, sizeof(attributes));
 }
 
-/* The one native method that is served. */
-static bool deregister_by_ioctl(struct input *in, const struct command *c)
+/* Spoils one in a way that cannot turn a value into an address, or make a buffer longer. */
+static void spoil(struct input *in, struct ib_uverbs_attr *attributes, size_t count)
 {
-	const struct ib_uverbs_attr handle = { .attr_id = take_rarely(in),
-					       .data = c->dereg_mr.mr_handle };
-	const struct ib_uverbs_ioctl_hdr header = { .length = sizeof(header) + sizeof(handle),
-						    .object_id = UVERBS_OBJECT_MR,
-						    .method_id = UVERBS_METHOD_MR_DESTROY,
-						    .num_attrs = 1 };
+	struct ib_uverbs_attr *attribute = &attributes[take_below(in, count)];
 
-	return call_ioctl(in, header, &handle, sizeof(handle));
+	switch (take_below(in, 5)) {
+	case 0:
+		attribute->attr_id = 100;
+		attribute->flags = take_byte(in);
+		break;
+	case 1:
+		attribute->len = take_below(in, attribute->len + 1);
+		break;
+	case 2:
+		attribute->attr_data.reserved = take_number(in);
+		break;
+	case 3:
+		attribute->data |= UINT64_C(1) << 63;
+		break;
+	default:
+		*attribute = attributes[take_below(in, count)];
+	}
+}
+
+static bool call_method(struct input *in, uint16_t object, uint16_t method,
+			struct ib_uverbs_attr *attributes, size_t count)
+{
+	while (take_rarely(in))
+		spoil(in, attributes, count);
+	return call_ioctl(in,
+			  (struct ib_uverbs_ioctl_hdr){ .object_id = object, .method_id = method },
+			  attributes, count * sizeof(*attributes));
+}
+
+static bool create_cq_by_method(struct input *in, const struct command *c, uint64_t response)
+{
+	const uint64_t flags = take_rarely(in) ? take_byte(in) : 0;
+	struct ib_uverbs_attr attributes[] = {
+		{ .attr_id = UVERBS_ATTR_CREATE_CQ_HANDLE },
+		input_attribute(UVERBS_ATTR_CREATE_CQ_CQE, &c->cq.cqe, 4),
+		input_attribute(UVERBS_ATTR_CREATE_CQ_USER_HANDLE, &c->cq.user_handle, 8),
+		input_attribute(UVERBS_ATTR_CREATE_CQ_COMP_VECTOR, &c->cq.comp_vector, 4),
+		input_attribute(UVERBS_ATTR_CREATE_CQ_FLAGS, &flags, 8),
+		{ .attr_id = UVERBS_ATTR_CREATE_CQ_RESP_CQE, .len = 4, .data = response + 4 },
+		input_attribute(UVERBS_ATTR_UHW_IN, &c->driver, c->driver_in),
+		{ .attr_id = UVERBS_ATTR_UHW_OUT, .len = c->driver_out, .data = response + 8 },
+		{ .attr_id = UVERBS_ATTR_CREATE_CQ_COMP_CHANNEL, .data_s64 = c->cq.comp_channel },
+	};
+	const bool made = call_method(in, UVERBS_OBJECT_CQ, UVERBS_METHOD_CQ_CREATE, attributes,
+				      COUNT_OF(attributes) - (c->cq.comp_channel < 0));
+
+	session.response[0] = attributes[0].data;
+	return made;
+}
+
+static bool destroy_cq_by_method(struct input *in, const struct command *c, uint64_t response)
+{
+	struct ib_uverbs_attr attributes[] = {
+		{ .attr_id = UVERBS_ATTR_DESTROY_CQ_HANDLE, .data = c->destroy_cq.cq_handle },
+		{ .attr_id = UVERBS_ATTR_DESTROY_CQ_RESP, .len = c->out, .data = response },
+	};
+
+	return call_method(in, UVERBS_OBJECT_CQ, UVERBS_METHOD_CQ_DESTROY, attributes,
+			   COUNT_OF(attributes));
+}
+
+static bool deregister_by_method(struct input *in, const struct command *c)
+{
+	struct ib_uverbs_attr handle = { .attr_id = UVERBS_ATTR_DESTROY_MR_HANDLE,
+					 .data = c->dereg_mr.mr_handle };
+
+	return call_method(in, UVERBS_OBJECT_MR, UVERBS_METHOD_MR_DESTROY, &handle, 1);
 }
 
 static bool send_command(struct input *in, const struct command *c, bool by_ioctl,
@@ -416,8 +487,12 @@ static bool send_command(struct input *in, const struct command *c, bool by_ioct
 {
 	if (!by_ioctl)
 		return send_by_write(in, c, response);
+	if (c->number == IB_USER_VERBS_CMD_CREATE_CQ && take_bool(in))
+		return create_cq_by_method(in, c, response);
+	if (c->number == IB_USER_VERBS_CMD_DESTROY_CQ && take_bool(in))
+		return destroy_cq_by_method(in, c, response);
 	if (c->number == IB_USER_VERBS_CMD_DEREG_MR && take_bool(in))
-		return deregister_by_ioctl(in, c);
+		return deregister_by_method(in, c);
 	return send_by_ioctl(in, c, response);
 }
 

@@ -8,13 +8,6 @@
 #include "simulator/kernel/uverbs/leaks.h"
 #include "simulator/observe/report/stack.h"
 
-static const char *const destroyers[OBJECT_KINDS] = {
-	[OBJECT_FLOW] = "ibv_destroy_flow", [OBJECT_MW] = "ibv_dealloc_mw",
-	[OBJECT_QP] = "ibv_destroy_qp",	    [OBJECT_SRQ] = "ibv_destroy_srq",
-	[OBJECT_CQ] = "ibv_destroy_cq",	    [OBJECT_MR] = "ibv_dereg_mr",
-	[OBJECT_XRCD] = "ibv_close_xrcd",   [OBJECT_PD] = "ibv_dealloc_pd",
-};
-
 struct birth birth_note(void)
 {
 	if (!diag_checks(RULE_LEAK))
@@ -63,7 +56,7 @@ static void report_group(const struct uverbs_file *file, const struct object *fi
 		snprintf(others, sizeof(others), ", with %zu more from the same place", count - 1);
 	diag_report_from((struct diag_origin){ "made at", first->birth.stack }, RULE_LEAK,
 			 "%s on %s was still alive %s%s; call %s()", name,
-			 file->context.device.adapter->name, when, others, destroyers[first->kind]);
+			 file->context.device.adapter->name, when, others, object_destroyer(first));
 }
 
 void objects_report_leaks(struct uverbs_file *file, const char *when)

@@ -1,7 +1,10 @@
 // SPDX-License-Identifier: MIT
 /* A context's handles, and which objects keep which others alive. */
+#include <inttypes.h>
+#include <rdma/ib_user_ioctl_cmds.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/param.h>
 
 #include "simulator/kernel/uverbs/leaks.h"
 #include "simulator/kernel/uverbs/waits.h"
@@ -12,15 +15,45 @@ enum {
 	MAX_HANDLES = 1 << 21
 };
 
+static int end_by_class(struct uverbs_file *file, struct object *object)
+{
+	return object->class->end ? object->class->end(&file->context, object->state) : 0;
+}
+
 static const struct {
-	const char *name;
+	const char *name, *destroyer;
 	int (*end)(struct uverbs_file *file, struct object *object);
+	uint16_t id;	   /* in the ioctl */
+	bool is_inherited; /* by a forked child */
 } kinds[OBJECT_KINDS] = {
-	[OBJECT_MW] = { "window", region_end }, [OBJECT_QP] = { "QP", qp_end },
-	[OBJECT_SRQ] = { "SRQ", srq_end },	[OBJECT_CQ] = { "CQ", cq_end },
-	[OBJECT_MR] = { "region", region_end }, [OBJECT_XRCD] = { "XRC domain", xrcd_end },
-	[OBJECT_PD] = { "PD", pd_end },		[OBJECT_FLOW] = { "flow", flow_end },
+	[OBJECT_FLOW] = { "flow", "ibv_destroy_flow", flow_end, UVERBS_OBJECT_FLOW },
+	[OBJECT_MW] = { "window", "ibv_dealloc_mw", region_end, UVERBS_OBJECT_MW },
+	[OBJECT_QP] = { "QP", "ibv_destroy_qp", qp_end, UVERBS_OBJECT_QP },
+	[OBJECT_SRQ] = { "SRQ", "ibv_destroy_srq", srq_end, UVERBS_OBJECT_SRQ },
+	[OBJECT_CQ] = { "CQ", "ibv_destroy_cq", cq_end, UVERBS_OBJECT_CQ },
+	[OBJECT_MR] = { "region", "ibv_dereg_mr", region_end, UVERBS_OBJECT_MR },
+	[OBJECT_XRCD] = { "XRC domain", "ibv_close_xrcd", xrcd_end, UVERBS_OBJECT_XRCD, true },
+	[OBJECT_PD] = { "PD", "ibv_dealloc_pd", pd_end, UVERBS_OBJECT_PD, true },
+	[OBJECT_OF_MODEL] = { "object", NULL, end_by_class, UINT16_MAX },
 };
+
+/* For what the uses do not show: a window may be bound to a region, whose pages may hold a ring. */
+static const enum object_kind closing_order[] = {
+	OBJECT_FLOW, OBJECT_MW,	      OBJECT_QP,   OBJECT_SRQ, OBJECT_CQ,
+	OBJECT_MR,   OBJECT_OF_MODEL, OBJECT_XRCD, OBJECT_PD,
+};
+static_assert(ARRAY_SIZE(closing_order) == OBJECT_KINDS, "every kind");
+
+static const char *name_of(const struct object *object)
+{
+	return object->kind == OBJECT_OF_MODEL ? object->class->name : kinds[object->kind].name;
+}
+
+const char *object_destroyer(const struct object *object)
+{
+	return object->kind == OBJECT_OF_MODEL ? object->class->destroyer
+					       : kinds[object->kind].destroyer;
+}
 
 void object_identify(const struct object *object, char *text, size_t size)
 {
@@ -37,8 +70,7 @@ void object_identify(const struct object *object, char *text, size_t size)
 			 (unsigned long long)object->region->address);
 		break;
 	default:
-		snprintf(text, size, "the %s with handle %u", kinds[object->kind].name,
-			 object->handle);
+		snprintf(text, size, "the %s with handle %u", name_of(object), object->handle);
 	}
 }
 
@@ -76,7 +108,35 @@ struct object *object_new(const struct call *call, enum object_kind kind)
 	return object;
 }
 
-struct object *object_find(const struct call *call, enum object_kind kind, uint32_t handle)
+static const struct object_class *find_class(const struct call *call, uint16_t id)
+{
+	const struct method_table *table = call->file->context.model->methods;
+
+	for (size_t i = 0; table && i < table->class_count; i++) {
+		if (table->classes[i].id == id)
+			return &table->classes[i];
+	}
+	return NULL;
+}
+
+struct object *object_new_of_model(const struct call *call, uint16_t class_id)
+{
+	const struct object_class *class = find_class(call, class_id);
+	struct object *object = class ? object_new(call, OBJECT_OF_MODEL) : NULL;
+
+	if (!object)
+		return NULL;
+	object->class = class;
+	object->state = calloc(1, MAX(class->state_size, 1));
+	if (object->state)
+		return object;
+	object_discard(call, object, 0);
+	return NULL;
+}
+
+/* The class is NULL unless the kind is the model's. */
+static int get(const struct call *call, enum object_kind kind, const struct object_class *class,
+	       uint64_t handle, struct object **found)
 {
 	const struct uverbs_file *file = call->file;
 	struct object *object = handle < file->handles.issued ? file->objects[handle] : NULL;
@@ -84,13 +144,38 @@ struct object *object_find(const struct call *call, enum object_kind kind, uint3
 	/* On hardware a request is under way before a system call could stop its QP. */
 	if (kind == OBJECT_QP)
 		check_release_sends();
-	if (object && object->kind == kind)
-		return object;
-	diag_report(RULE_BAD_COMMAND,
-		    "%s() was given a %s (handle %u) that this context of %s does not have; was it "
-		    "destroyed, or made in another context or before a fork()?",
-		    call->name, kinds[kind].name, handle, call_device(call));
-	return NULL;
+	if (object && object->kind == kind && (kind != OBJECT_OF_MODEL || object->class == class)) {
+		*found = object;
+		return 0;
+	}
+	return diag_refuse(object || handle > INT64_MAX ? EINVAL : ENOENT, RULE_BAD_COMMAND,
+			   "%s() was given a %s (handle %" PRIu64 ") that this context of %s does "
+			   "not have; was it destroyed, or made in another context or before a "
+			   "fork()?",
+			   call->name, class ? class->name : kinds[kind].name, handle,
+			   call_device(call));
+}
+
+int object_get(const struct call *call, enum object_kind kind, uint32_t handle,
+	       struct object **object)
+{
+	return get(call, kind, NULL, handle, object);
+}
+
+int object_get_by_id(const struct call *call, uint16_t id, uint64_t handle, struct object **object)
+{
+	for (size_t kind = 0; kind < ARRAY_SIZE(kinds); kind++) {
+		if (kinds[kind].id == id)
+			return get(call, kind, NULL, handle, object);
+	}
+	return get(call, OBJECT_OF_MODEL, find_class(call, id), handle, object);
+}
+
+struct object *object_find(const struct call *call, enum object_kind kind, uint32_t handle)
+{
+	struct object *object;
+
+	return object_get(call, kind, handle, &object) ? NULL : object;
 }
 
 void object_use(struct object *user, struct object *used)
@@ -107,7 +192,7 @@ void object_use(struct object *user, struct object *used)
 
 void object_stop_using(struct object *user)
 {
-	for (unsigned int i = 0; i < MAX_USES && user->uses[i]; i++) {
+	for (unsigned int i = 0; i < OBJECT_MAX_USES && user->uses[i]; i++) {
 		user->uses[i]->users--;
 		user->uses[i] = NULL;
 	}
@@ -117,6 +202,8 @@ static void forget(struct uverbs_file *file, struct object *object)
 {
 	object_stop_using(object);
 	file->objects[object->handle] = NULL;
+	if (object->kind == OBJECT_OF_MODEL)
+		free(object->state);
 	free(object);
 }
 
@@ -140,7 +227,7 @@ static int refuse_in_use(const struct call *call, const struct object *used)
 	for (uint32_t handle = 0; handle < file->handles.issued && !others; handle++) {
 		const struct object *object = file->objects[handle];
 
-		for (unsigned int i = 0; object && i < MAX_USES; i++) {
+		for (unsigned int i = 0; object && i < OBJECT_MAX_USES; i++) {
 			if (object->uses[i] == used && example == used)
 				example = object;
 			others |= object->uses[i] == used && example != object;
@@ -172,14 +259,17 @@ static uint64_t user_handle_of(const struct object *object)
 int object_destroy(const struct call *call, enum object_kind kind, uint32_t handle,
 		   uint32_t events[2])
 {
-	struct object *object = object_find(call, kind, handle);
-	uint64_t user_handle;
-	int error;
+	struct object *object;
 
-	if (!object)
-		return -EINVAL;
-	user_handle = user_handle_of(object);
-	error = object->users ? refuse_in_use(call, object) : kinds[kind].end(call->file, object);
+	return object_get(call, kind, handle, &object) ?: object_end(call, object, events);
+}
+
+int object_end(const struct call *call, struct object *object, uint32_t events[2])
+{
+	const uint64_t user_handle = user_handle_of(object);
+	const int error = object->users ? refuse_in_use(call, object)
+					: kinds[object->kind].end(call->file, object);
+
 	if (error)
 		return error;
 	if (diag_checks(RULE_MISSED_EVENT))
@@ -202,15 +292,31 @@ static void destroy_on_close(struct uverbs_file *file, uint32_t handle)
 	}
 }
 
+/* Returns whether any is left because another uses it. */
+static bool destroy_unused(struct uverbs_file *file, enum object_kind kind)
+{
+	bool some_are_left = false;
+
+	for (uint32_t handle = 0; handle < file->handles.issued; handle++) {
+		const struct object *object = file->objects[handle];
+
+		if (object && object->kind == kind && object->users)
+			some_are_left = true;
+		else if (object && object->kind == kind)
+			destroy_on_close(file, handle);
+	}
+	return some_are_left;
+}
+
 void objects_destroy_all(struct uverbs_file *file)
 {
 	check_release_sends();
 	objects_report_leaks(file, "when its device was closed");
-	for (enum object_kind kind = 0; kind < OBJECT_KINDS; kind++) {
-		for (uint32_t handle = 0; handle < file->handles.issued; handle++) {
-			if (file->objects[handle] && file->objects[handle]->kind == kind)
-				destroy_on_close(file, handle);
-		}
+	/* A model's objects may use any others, so one pass is not always enough. */
+	for (bool some_are_left = true; some_are_left;) {
+		some_are_left = false;
+		for (size_t i = 0; i < ARRAY_SIZE(closing_order); i++)
+			some_are_left |= destroy_unused(file, closing_order[i]);
 	}
 	free(file->objects);
 	ids_clear(&file->handles);
@@ -226,7 +332,7 @@ void objects_after_fork(struct uverbs_file *file)
 	for (uint32_t handle = 0; handle < file->handles.issued; handle++) {
 		struct object *object = file->objects[handle];
 
-		if (object && object->kind < OBJECT_XRCD) {
+		if (object && !kinds[object->kind].is_inherited) {
 			file->objects[handle] = NULL;
 			abandon(object);
 		}

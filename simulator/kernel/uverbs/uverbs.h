@@ -5,7 +5,7 @@
 #include <errno.h>
 #include <rdma/ib_user_verbs.h>
 
-#include "simulator/hca/hca.h"
+#include "simulator/hca/method.h"
 #include "simulator/kernel/file.h"
 #include "simulator/runtime/ids.h"
 
@@ -22,7 +22,6 @@ struct channel {
 	LIST_ENTRY(channel) link; /* if it has a birth */
 };
 
-/* In the order in which closing a context destroys them. */
 enum object_kind {
 	OBJECT_FLOW,
 	OBJECT_MW,
@@ -32,11 +31,8 @@ enum object_kind {
 	OBJECT_MR,
 	OBJECT_XRCD,
 	OBJECT_PD,
+	OBJECT_OF_MODEL,
 	OBJECT_KINDS
-};
-
-enum {
-	MAX_USES = 4
 };
 
 struct object {
@@ -44,13 +40,17 @@ struct object {
 	uint32_t handle;
 	unsigned int users;
 	struct birth birth;
-	struct object *uses[MAX_USES];
+	struct object *uses[OBJECT_MAX_USES];
 	uint32_t events[2]; /* set on destruction: asynchronous, then completion events delivered */
 	union {
 		uint32_t pd;
 		uint32_t flow; /* its place in the fabric */
 		struct region *region;
 		struct srq *srq;
+		struct {
+			const struct object_class *class;
+			void *state;
+		};
 		struct {
 			struct cq *cq;
 			struct channel *channel;
@@ -97,6 +97,7 @@ struct call {
 	size_t in_length;
 	size_t out_length; /* as much of out as the caller will see */
 	struct driver_data driver;
+	struct method_call *method; /* instead of the buffers, for a method of a model */
 };
 
 static inline const struct ibv_device_attr *call_limits(const struct call *call)
@@ -114,7 +115,7 @@ int call_unsupported(const struct call *call, const char *what);
 int call_check_limit(const struct call *call, const char *name, uint32_t asked, uint32_t least,
 		     uint32_t most);
 
-/* dispatch.c */
+/* write.c and ioctl.c */
 ssize_t uverbs_write(struct uverbs_file *file, uint64_t address, size_t length);
 int uverbs_ioctl(struct uverbs_file *file, unsigned long request, uint64_t address);
 
@@ -143,6 +144,12 @@ void objects_report_leaks(struct uverbs_file *file, const char *when);
 
 /* objects.c. Those that return a pointer have reported why it is NULL. */
 struct object *object_new(const struct call *call, enum object_kind kind);
+struct object *object_new_of_model(const struct call *call, uint16_t class_id);
+/* As in Linux, an unknown handle gives -ENOENT, and one of another kind -EINVAL. */
+int object_get(const struct call *call, enum object_kind kind, uint32_t handle,
+	       struct object **object);
+/* The same by the ioctl's id of the kind, which may be one of the model's. */
+int object_get_by_id(const struct call *call, uint16_t id, uint64_t handle, struct object **object);
 struct object *object_find(const struct call *call, enum object_kind kind, uint32_t handle);
 void object_use(struct object *user, struct object *used);
 void object_stop_using(struct object *user);
@@ -151,6 +158,10 @@ int object_discard(const struct call *call, struct object *object, int error);
 /* Unless events is NULL, gives the counts of events delivered: asynchronous, then completion. */
 int object_destroy(const struct call *call, enum object_kind kind, uint32_t handle,
 		   uint32_t events[2]);
+/* The same for one that has been looked up. */
+int object_end(const struct call *call, struct object *object, uint32_t events[2]);
+/* "ibv_destroy_qp" */
+const char *object_destroyer(const struct object *object);
 /* "QP 0x40" */
 void object_identify(const struct object *object, char *text, size_t size);
 /* May let go of the kernel's mutex for a while. */

@@ -1,0 +1,12 @@
+# A build of the preloaded library whose models have methods of their own.
+add_library(uverbs-model MODULE model.c)
+target_link_libraries(uverbs-model PRIVATE softhca-wrappers)
+target_link_options(uverbs-model PRIVATE LINKER:--wrap=hca_model)
+
+add_executable(uverbs-ioctl ioctl.c)
+target_link_libraries(uverbs-ioctl PRIVATE loopback PkgConfig::CMOCKA Threads::Threads
+  ${CMAKE_DL_LIBS})
+add_dependencies(uverbs-ioctl uverbs-model)
+softhca_add_matrix_test(uverbs/ioctl ONLY "^mlx4/" LABELS uverbs
+  COMMAND softhca run --private --quiet --
+    ${CMAKE_CURRENT_SOURCE_DIR}/preload.sh $<TARGET_FILE:uverbs-model> $<TARGET_FILE:uverbs-ioctl>)
