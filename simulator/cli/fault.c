@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* `softhca fault`, and what `run` and `env` do for --fault and --trace. */
 #include <errno.h>
+#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -63,7 +64,7 @@ int run_faults_begin(struct settings *settings)
 		return -EINVAL;
 	if (!own_subject.run)
 		return 0;
-	owner = format_text("%d", atomic_load(&own_subject.run));
+	owner = format_text("%" PRIu64, atomic_load(&own_subject.run));
 	setenv(FAULT_OWNER_VARIABLE, owner, true);
 	free(owner);
 	return 0;
@@ -108,7 +109,7 @@ static int inject_all(const struct settings *settings, char *const *faults)
 	faults_join("", false, settings->host,
 		    settings->text[SETTING_SEED] ? &settings->seed : NULL);
 	for (; *faults; faults++) {
-		if (fault_inject(*faults, settings->host, 0, error) < 0) {
+		if (fault_inject(*faults, settings->host, false, error) < 0) {
 			complain("%s", error);
 			return EXIT_FAILURE;
 		}

@@ -137,7 +137,7 @@ static void add_cqs(json_t *cqs, const struct fabric_process *process)
 static void add_processes(json_t *processes, json_t *qps, json_t *cqs)
 {
 	for (uint32_t slot = 0; slot < fabric->process_count; slot++) {
-		const struct fabric_process *process = &fabric->processes[slot];
+		const struct fabric_process *process = fabric_process_at(slot);
 		char name[sizeof(process->name) + 1] = "";
 
 		if (!process_is_running(process))
@@ -191,24 +191,23 @@ static void add_faults(json_t *faults)
 		[FAULT_WAITING] = "waiting", [FAULT_ACTIVE] = "active", [FAULT_ENDED] = "ended"
 	};
 
-	fabric_lock_mutex();
 	FOR_EACH_FAULT(fault) {
+		const enum fault_state state = fault_state(fault);
 		const bool is_cure =
 			fault->spec.kind == FAULT_LINK_UP || fault->spec.kind == FAULT_CLEAR;
 
-		if (fault->state == FAULT_FREE || (is_cure && fault->state == FAULT_ENDED))
+		if (!states[state] || (is_cure && state == FAULT_ENDED))
 			continue;
 		/* A seed may be too large for a JSON number. */
 		json_array_append_new(faults,
 				      json_pack("{si ss ss sI so so}",			       //
 						"host", fault->host,			       //
 						"fault", fault->spec.text,		       //
-						"state", states[fault->state],		       //
+						"state", states[state],			       //
 						"fired", (json_int_t)fault->fired,	       //
 						"seed", json_sprintf("%" PRIu64, fault->seed), //
-						"owner", integer_or_null(fault->owner)));
+						"owner", integer_or_null(fault->owner_pid)));
 	}
-	fabric_unlock_mutex();
 }
 
 json_t *status_gather(const char *fabric_name)
@@ -223,7 +222,7 @@ json_t *status_gather(const char *fabric_name)
 			   "listeners", "connections", "faults");
 	if (error)
 		return status;
-	faults_settle_now();
+	faults_settle();
 	add_hosts(json_object_get(status, "hosts"), json_object_get(status, "ports"));
 	add_processes(json_object_get(status, "processes"), json_object_get(status, "qps"),
 		      json_object_get(status, "cqs"));

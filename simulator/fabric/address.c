@@ -115,8 +115,8 @@ struct fabric_port *host_wire_port(struct fabric_host *host)
 /* By an IP address, or by the GID that iWARP makes of a MAC. */
 static struct fabric_port *wired_port_with(const struct in6_addr *address)
 {
-	for (unsigned int number = 1; number <= fabric->last_wired_host; number++) {
-		struct fabric_port *port = host_wire_port(fabric_host(number));
+	for (size_t n = 0; n < ARRAY_SIZE(fabric->wires) && fabric->wires[n]; n++) {
+		struct fabric_port *port = host_wire_port(fabric_host(fabric->wires[n] >> 32));
 		struct in6_addr own[3] = { 0 };
 
 		if (!port)
@@ -137,39 +137,58 @@ struct fabric_port *port_by_ip(const struct in6_addr *address)
 	return port_encoded_in(address) ?: wired_port_with(address);
 }
 
-int address_take_wire(struct fabric_host *host, const struct wire_spec *wire)
+/* Returns the host that has the address now. */
+static unsigned int claim_address(unsigned int host, struct in_addr address)
+{
+	for (size_t n = 0; n < ARRAY_SIZE(fabric->wires); n++) {
+		uint64_t claim = 0;
+
+		if (atomic_compare_exchange_strong(&fabric->wires[n], &claim,
+						   (uint64_t)host << 32 | address.s_addr))
+			return host;
+		if ((uint32_t)claim == address.s_addr)
+			return claim >> 32;
+	}
+	return 0;
+}
+
+int address_claim_wire(unsigned int host, const struct adapter_spec *specs, unsigned int count,
+		       const struct wire_spec *wire)
 {
 	const struct in6_addr address = ipv4_mapped(wire->ipv4);
-	struct fabric_port *port = port_by_ip(&address);
-	struct fabric_adapter *adapter = host->adapters;
+	const struct fabric_port *port = port_encoded_in(&address);
+	unsigned int adapter = 0, holder;
 
-	if (port)
-		return diag_refuse(EADDRINUSE, RULE_SETUP,
-				   "--wire: host %u already has the address of %s; run on that "
-				   "host, or give host %u another interface",
-				   port->host, wire->name, host->number);
-	while (adapter->spec.link == LINK_INFINIBAND) {
-		if (++adapter == host->adapters + host->adapter_count)
+	while (specs[adapter].link == LINK_INFINIBAND) {
+		if (++adapter == count)
 			return diag_refuse(EINVAL, RULE_SETUP,
 					   "--wire needs an Ethernet adapter; use --hca mlx4-roce "
 					   "or --hca cxgb3");
 	}
-	host->wire = *wire;
-	port = &adapter->ports[0];
+	holder = port ? port->host : claim_address(host, wire->ipv4);
+	if (holder != host)
+		return diag_refuse(EADDRINUSE, RULE_SETUP,
+				   "--wire: host %u already has the address of %s; run on that "
+				   "host, or give host %u another interface",
+				   holder, wire->name, host);
+	return (int)adapter;
+}
+
+void address_take_wire(struct fabric_adapter *adapter, const struct wire_spec *wire)
+{
+	struct fabric_port *port = &adapter->ports[0];
+
 	port->on_wire = true;
 	port->ipv4 = wire->ipv4;
 	/* A tunnel, or the loopback interface, has no MAC. */
 	if (mac_value(wire->mac))
 		memcpy(port->mac, wire->mac, sizeof(port->mac));
 	adapter->guid = port->guid = guid_of(port->mac, port->link);
-	if (host->number > fabric->last_wired_host)
-		fabric->last_wired_host = host->number;
-	return 0;
 }
 
 enum ibv_mtu port_active_mtu(const struct fabric_port *port, enum ibv_mtu adapters)
 {
-	const enum ibv_mtu wires = fabric->hosts[port->host].wire.path_mtu;
+	const enum ibv_mtu wires = fabric_host(port->host)->wire.path_mtu;
 
 	return port->on_wire && wires < adapters ? wires : adapters;
 }

@@ -20,8 +20,15 @@ enum {
 /* Gives the ports of a new adapter their GUIDs, LIDs, MACs and IP addresses. */
 void address_assign(struct fabric_adapter *adapter);
 
-/* Puts a new host's first Ethernet port on the wire. Failures have been reported. */
-int address_take_wire(struct fabric_host *host, const struct wire_spec *wire);
+/*
+ * Reserves the wire's address for a host that is about to be made. Returns the index of its first
+ * Ethernet adapter, or -errno after a finding.
+ */
+int address_claim_wire(unsigned int host, const struct adapter_spec *specs, unsigned int count,
+		       const struct wire_spec *wire);
+
+/* Puts that adapter's port 1 on the wire. */
+void address_take_wire(struct fabric_adapter *adapter, const struct wire_spec *wire);
 
 /* Returns NULL if the host has no wire. */
 struct fabric_port *host_wire_port(struct fabric_host *host);

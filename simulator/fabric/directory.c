@@ -1,34 +1,24 @@
 // SPDX-License-Identifier: MIT
-/*
- * The life of a fabric's directory. Two flock()s run it, and Linux drops both when a process dies:
- * an exclusive one on the directory while joining or leaving, and a shared one on the state file
- * for as long as a process is a member.
- */
+/* Finds, names and removes the directories of fabrics. */
+#include "simulator/fabric/directory.h"
+
 #include <dirent.h>
-#include <errno.h>
 #include <fcntl.h>
-#include <limits.h>
+#include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/file.h>
-#include <sys/mman.h>
-#include <sys/stat.h>
-#include <unistd.h>
+#include <time.h>
 
-#include "simulator/fabric/fabric.h"
-#include "simulator/observe/report/memcheck.h"
+#include "simulator/runtime/system.h"
 
-#define ROOT "/dev/shm"
-#define STATE_FILE "state"
+#define PREFIX "softhca-"
+#define DRAFT_MARK "~" /* which no fabric's name has */
 
-enum {
-	FIRST_OWN_DESCRIPTOR = 32
+struct listing {
+	int fd;
+	long length, next;
+	alignas(struct dirent64) char entries[2048];
 };
-
-struct fabric *fabric;
-
-static char directory[sizeof(ROOT) + NAME_MAX + 1];
-static int member_fd = -1;
 
 bool fabric_name_is_valid(const char *name)
 {
@@ -38,257 +28,151 @@ bool fabric_name_is_valid(const char *name)
 	return length > 0 && length <= FABRIC_NAME_MAX && !name[length];
 }
 
-const char *fabric_directory(void)
+static int result_of(long result)
 {
-	return directory;
+	return result < 0 ? -errno : (int)result;
 }
 
-int descriptor_set_aside(int fd)
+int file_open_at(int directory, const char *name, int flags)
 {
-	int moved;
+	return result_of(
+		syscall(SYS_openat, directory, name, flags | O_NOFOLLOW | O_CLOEXEC, 0600));
+}
 
-	if (fd < 0 || fd >= FIRST_OWN_DESCRIPTOR)
-		return fd;
-	moved = fcntl(fd, F_DUPFD_CLOEXEC, FIRST_OWN_DESCRIPTOR);
-	if (moved < 0)
-		return fd;
-	close(fd);
-	return moved;
+int file_status(int fd, struct statx *status)
+{
+	return result_of(syscall(SYS_statx, fd, "", AT_EMPTY_PATH, STATX_BASIC_STATS, status));
+}
+
+static const char *next_name(struct listing *listing)
+{
+	const struct dirent64 *entry;
+
+	do {
+		if (listing->next == listing->length) {
+			listing->next = 0;
+			listing->length = syscall(SYS_getdents64, listing->fd, listing->entries,
+						  sizeof(listing->entries));
+			if (listing->length <= 0)
+				return NULL;
+		}
+		entry = (const struct dirent64 *)(listing->entries + listing->next);
+		listing->next += entry->d_reclen;
+	} while (!strcmp(entry->d_name, ".") || !strcmp(entry->d_name, ".."));
+	return entry->d_name;
+}
+
+static bool is_directory_of(const char *entry, const char *name)
+{
+	size_t user;
+
+	if (strncmp(entry, PREFIX, strlen(PREFIX)) != 0)
+		return false;
+	entry += strlen(PREFIX);
+	user = strspn(entry, "0123456789.");
+	return user && entry[user] == '-' && (!name || !strcmp(entry + user + 1, name));
+}
+
+int directories_search(const char *name, directory_action *action, void *argument)
+{
+	struct listing listing = { .fd = file_open_at(AT_FDCWD, FABRIC_ROOT "/.", O_RDONLY) };
+	struct fabric_path path;
+	const char *entry;
+	int result = 0;
+
+	if (listing.fd < 0)
+		return listing.fd;
+	while (!result && (entry = next_name(&listing))) {
+		if (!is_directory_of(entry, name))
+			continue;
+		snprintf(path.text, sizeof(path.text), FABRIC_ROOT "/%s", entry);
+		result = action(&path, argument);
+	}
+	sys_close(listing.fd);
+	return result;
+}
+
+int directory_open(const struct fabric_path *path)
+{
+	const int place = file_open_at(AT_FDCWD, path->text, O_PATH);
+	struct statx status;
+	int result;
+
+	if (place < 0)
+		return place;
+	result = file_status(place, &status);
+	if (!result && status.stx_uid != geteuid())
+		result = -EPERM;
+	else if (!result && (status.stx_mode & 077))
+		result = -EACCES;
+	else if (!result)
+		result = file_open_at(place, ".", O_RDONLY | O_DIRECTORY);
+	sys_close(place);
+	/* All users that a namespace does not map share one number, which may be this one's too. */
+	return result == -EACCES && (status.stx_mode & 0777) == 0700 ? -EPERM : result;
+}
+
+int directory_make_draft(struct fabric_path *draft)
+{
+	int error;
+
+	do {
+		struct timespec now;
+
+		clock_gettime(CLOCK_MONOTONIC, &now);
+		snprintf(draft->text, sizeof(draft->text),
+			 FABRIC_ROOT "/" PREFIX "%u-" DRAFT_MARK "%d.%ld", geteuid(), getpid(),
+			 now.tv_nsec);
+		error = result_of(syscall(SYS_mkdirat, AT_FDCWD, draft->text, 0700));
+	} while (error == -EEXIST);
+	return error;
+}
+
+bool directory_is_draft(const struct fabric_path *path)
+{
+	return strstr(path->text, DRAFT_MARK);
+}
+
+int directory_publish(const struct fabric_path *draft, const char *name, struct fabric_path *path)
+{
+	snprintf(path->text, sizeof(path->text), FABRIC_ROOT "/" PREFIX "%u-%s", geteuid(), name);
+	/* Several users may be root, each in a namespace. */
+	for (unsigned int namesakes = 1;; namesakes++) {
+		const int error = result_of(syscall(SYS_renameat2, AT_FDCWD, draft->text, AT_FDCWD,
+						    path->text, RENAME_NOREPLACE));
+		const int fd = error == -EEXIST ? directory_open(path) : -1;
+
+		if (fd >= 0)
+			sys_close(fd);
+		if (error != -EEXIST || fd != -EPERM)
+			return error;
+		snprintf(path->text, sizeof(path->text), FABRIC_ROOT "/" PREFIX "%u.%u-%s",
+			 geteuid(), namesakes, name);
+	}
 }
 
 static void remove_contents(int parent) // NOLINT(misc-no-recursion)
 {
-	DIR *listing = fdopendir(openat(parent, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC));
-	const struct dirent *entry;
+	struct listing listing = { .fd = parent };
+	const char *name;
 
-	if (!listing)
-		return;
-	while ((entry = readdir(listing))) {
-		const char *name = entry->d_name;
+	while ((name = next_name(&listing))) {
 		int child;
 
-		if (!strcmp(name, ".") || !strcmp(name, "..") || !unlinkat(parent, name, 0))
+		if (!syscall(SYS_unlinkat, parent, name, 0))
 			continue;
-		child = openat(parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+		child = file_open_at(parent, name, O_RDONLY | O_DIRECTORY);
 		if (child < 0)
 			continue;
 		remove_contents(child);
-		close(child);
-		unlinkat(parent, name, AT_REMOVEDIR);
+		sys_close(child);
+		syscall(SYS_unlinkat, parent, name, AT_REMOVEDIR);
 	}
-	closedir(listing);
 }
 
-static int lock_file(int fd, int operation)
+int directory_remove(int fd, const struct fabric_path *path)
 {
-	while (flock(fd, operation)) {
-		if (errno != EINTR)
-			return -errno;
-	}
-	return 0;
-}
-
-/* Returns the locked directory, -ENOENT if it is gone, or -EACCES if others could enter it. */
-static int enter(const char *path, int lock_flags)
-{
-	const int gate = open(path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-	struct stat status;
-	int error;
-
-	if (gate < 0)
-		return -errno;
-	if (fstat(gate, &status) || status.st_uid != geteuid() || (status.st_mode & 077))
-		error = -EACCES;
-	else
-		error = lock_file(gate, LOCK_EX | lock_flags);
-	if (!error && (fstat(gate, &status) || !status.st_nlink))
-		error = -ENOENT;
-	if (!error)
-		return gate;
-	close(gate);
-	return error;
-}
-
-static void depart(int gate)
-{
-	/* close() alone would leave it locked if another thread has forked meanwhile. */
-	flock(gate, LOCK_UN);
-	close(gate);
-}
-
-static bool has_members(int gate)
-{
-	const int fd = openat(gate, STATE_FILE, O_RDONLY | O_CLOEXEC);
-	bool held;
-
-	if (fd < 0)
-		return errno != ENOENT;
-	held = flock(fd, LOCK_EX | LOCK_NB) != 0;
-	close(fd);
-	return held;
-}
-
-static void remove_if_unused(const char *path, int lock_flags)
-{
-	const int gate = enter(path, lock_flags);
-
-	if (gate < 0)
-		return;
-	if (!has_members(gate)) {
-		remove_contents(gate);
-		rmdir(path);
-	}
-	depart(gate);
-}
-
-int fabric_reserve(const void *start, size_t length)
-{
-	int error;
-
-	do
-		error = posix_fallocate(member_fd, (const char *)start - (const char *)fabric,
-					length);
-	while (error == EINTR);
-	if (error)
-		return diag_refuse(
-			ENOMEM, RULE_SETUP,
-			"the fabric in %s cannot grow by %zu bytes: %s; make room in " ROOT,
-			directory, length, strerror(error));
-	return 0;
-}
-
-static int initialise(void)
-{
-	const int error = fabric_reserve(fabric, offsetof(struct fabric, processes));
-
-	if (error)
-		return error;
-	robust_mutex_init(&fabric->mutex);
-	fabric->version = FABRIC_LAYOUT_VERSION;
-	fabric->size = sizeof(*fabric);
-	return 0;
-}
-
-static int check_layout(void)
-{
-	if (fabric->version == FABRIC_LAYOUT_VERSION && fabric->size == sizeof(*fabric))
-		return 0;
-	return diag_refuse(
-		EPROTO, RULE_SETUP,
-		"%s is in use by another version of softhca (layout %u, this one has %u); "
-		"choose another name with --fabric",
-		directory, fabric->version, FABRIC_LAYOUT_VERSION);
-}
-
-static int cannot(const char *action, int error)
-{
-	return diag_refuse(error, RULE_SETUP, "cannot %s %s: %s; see `softhca doctor`", action,
-			   directory, strerror(error));
-}
-
-/* A mapping keeps its descriptor's flock() alive, so it gets a descriptor of its own. */
-static int map_state(int gate, bool fresh)
-{
-	const int fd = openat(gate, STATE_FILE, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
-	struct fabric *mapping = MAP_FAILED;
-	int error;
-
-	if (fd < 0)
-		return cannot("open the state in", errno);
-	if (!fresh || !ftruncate(fd, sizeof(*fabric)))
-		mapping = mmap(NULL, sizeof(*fabric), sparse_protection(), MAP_SHARED, fd, 0);
-	error = errno;
-	close(fd);
-	if (mapping == MAP_FAILED)
-		return cannot("map the state in", error);
-	madvise(mapping, sizeof(*fabric), MADV_DONTDUMP);
-	fabric = mapping;
-	return 0;
-}
-
-static int become_member(int gate, bool create)
-{
-	const bool fresh = !has_members(gate);
-	int error;
-
-	if (fresh && !create)
-		return -ENOENT;
-	if (fresh)
-		remove_contents(gate);
-	error = map_state(gate, fresh);
-	if (error)
-		return error;
-
-	member_fd = descriptor_set_aside(openat(gate, STATE_FILE, O_RDWR | O_CLOEXEC));
-	if (member_fd < 0 || lock_file(member_fd, LOCK_SH))
-		error = cannot("lock the state in", errno);
-	else
-		error = fresh ? initialise() : check_layout();
-	if (error) {
-		close(member_fd);
-		member_fd = -1;
-		munmap(fabric, sizeof(*fabric));
-		fabric = NULL;
-	}
-	return error;
-}
-
-int fabric_join(const char *name, bool create)
-{
-	int gate, error;
-
-	if (!fabric_name_is_valid(name))
-		return diag_refuse(EINVAL, RULE_SETUP,
-				   "\"%.80s\" is not a fabric name; use up to %d letters, digits, "
-				   "'.', '_' and '-'",
-				   name, FABRIC_NAME_MAX);
-	snprintf(directory, sizeof(directory), ROOT "/softhca-%u-%s", geteuid(), name);
-
-	/* The last member may remove the directory between our making and entering it. */
-	do {
-		if (create && mkdir(directory, 0700) && errno != EEXIST)
-			return cannot("make", errno == ENOSPC ? ENOMEM : errno);
-		gate = enter(directory, 0);
-	} while (gate == -ENOENT && create);
-	if (gate == -ENOENT)
-		return gate;
-	if (gate < 0)
-		return diag_refuse(
-			-gate, RULE_SETUP,
-			"%s is not a directory that only this user can enter (%s); remove "
-			"it, or choose another name with --fabric",
-			directory, strerror(-gate));
-
-	error = become_member(gate, create);
-	depart(gate);
-	if (error)
-		remove_if_unused(directory, 0);
-	return error;
-}
-
-void fabric_leave(void)
-{
-	if (member_fd < 0)
-		return;
-	close(member_fd);
-	member_fd = -1;
-	remove_if_unused(directory, 0);
-}
-
-void fabric_sweep(void)
-{
-	DIR *listing = opendir(ROOT);
-	const struct dirent *entry;
-	char prefix[32], path[sizeof(directory)];
-	const int length = snprintf(prefix, sizeof(prefix), "softhca-%u-", geteuid());
-
-	if (!listing)
-		return;
-	while ((entry = readdir(listing))) {
-		if (strncmp(entry->d_name, prefix, length) != 0)
-			continue;
-		snprintf(path, sizeof(path), ROOT "/%s", entry->d_name);
-		remove_if_unused(path, LOCK_NB);
-	}
-	closedir(listing);
+	if (fd >= 0)
+		remove_contents(fd);
+	return result_of(syscall(SYS_unlinkat, AT_FDCWD, path->text, AT_REMOVEDIR));
 }

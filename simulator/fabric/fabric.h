@@ -3,7 +3,8 @@
  * The fabric: hosts, adapters, ports and processes, in one shared file without pointers.
  *
  * Any process may be killed at any instruction. So a change either is a single store, or is
- * prepared where nobody looks and then published by one.
+ * prepared where nobody looks and then published by one. It may be stopped there too, so no lock
+ * guards the fabric as a whole.
  */
 #pragma once
 
@@ -15,13 +16,15 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "simulator/fabric/fault_table.h"
-#include "simulator/fabric/flow_table.h"
+#include "simulator/fabric/fault_summary.h"
+#include "simulator/fabric/heap.h"
 #include "simulator/fabric/lock.h"
 #include "simulator/fabric/process_table.h"
 
+#define FABRIC_ROOT "/dev/shm"
+
 enum {
-	FABRIC_LAYOUT_VERSION = 2,
+	FABRIC_LAYOUT_VERSION = 3,
 	FABRIC_NAME_MAX = 64,
 	FABRIC_MAX_HOSTS = 1023,
 	/* Processes claim QP numbers in blocks, so that creating a QP rarely touches the fabric. */
@@ -29,6 +32,7 @@ enum {
 	QPN_BLOCKS = 131072 / QPN_BLOCK,
 	FABRIC_MAX_GROUPS = 8192,
 	GROUP_MAX_MEMBERS = 248,
+	GROUP_BUCKETS = 1024,
 	DEFAULT_PKEY = 0xffff,
 };
 
@@ -42,7 +46,6 @@ enum link_type {
 enum port_event_counter {
 	PORT_RCV_ERRORS,
 	PORT_XMIT_DISCARDS,
-	PORT_LINK_DOWNED,
 	PORT_BAD_PKEY,
 	PORT_QKEY_VIOLATIONS,
 	PORT_RNR_NAKS,
@@ -53,13 +56,24 @@ enum port_event_counter {
 	PORT_COUNTERS
 };
 
+/* It changes as a whole, so that the state and the count always agree. */
+struct link_state {
+	bool up;
+	uint8_t unused;
+	uint16_t version; /* makes a change fail that rests on an old view of the faults */
+	uint32_t downs;
+};
+
 struct fabric_port {
 	uint16_t host;
 	uint8_t adapter;
 	uint8_t number; /* from 1 */
 	uint8_t link;	/* enum link_type */
 	bool on_wire;	/* it has the addresses of its host's wire */
-	_Atomic bool up;
+	union {
+		_Atomic bool up;
+		_Atomic struct link_state link_state;
+	};
 	_Atomic uint16_t lid; /* 0 on Ethernet */
 	__be64 guid;
 	uint8_t mac[6];
@@ -109,35 +123,29 @@ struct fabric_host {
 	struct fabric_adapter adapters[HOST_MAX_ADAPTERS];
 };
 
-struct group_member {
-	_Atomic process_id owner; /* 0 in a free entry */
-	uint32_t qpn;
-	uint16_t port; /* port_index() */
-};
-
-struct fabric_group {
-	union ibv_gid gid;
-	uint16_t lid;
-	struct group_member members[GROUP_MAX_MEMBERS];
-};
-
-struct fabric {
+/* What a process reads before it joins. Every layout starts with its version. */
+struct fabric_header {
 	uint32_t version;
-	uint64_t size;
-	pthread_mutex_t mutex; /* guards adding hosts, processes, flows and group members */
-	/* Entries past these marks are holes in the file, and touching one could raise SIGBUS. */
+	uint32_t size;
+	_Atomic uint64_t life; /* see membership.c */
+};
+
+/* The start of the file. All else lies in the heap. */
+struct fabric {
+	struct fabric_header header;
+	_Atomic fabric_ref heap_end;
+	_Atomic fabric_token last_token;
 	alignas(CACHE_LINE) _Atomic uint32_t process_count;
-	_Atomic uint32_t group_count;
-	_Atomic uint32_t flow_count;
 	_Atomic uint32_t port_changes; /* grows after anything that changes how packets travel */
-	_Atomic uint32_t last_wired_host;
-	_Atomic bool has_captures; /* some process has, or had, --pcap */
-	_Atomic bool has_host[FABRIC_MAX_HOSTS + 1];
-	struct fault_table faults;
-	struct fabric_process processes[FABRIC_MAX_PROCESSES];
-	struct fabric_group groups[FABRIC_MAX_GROUPS];
-	struct flow_entry flows[FABRIC_MAX_FLOWS];
-	struct fabric_host hosts[FABRIC_MAX_HOSTS + 1];
+	_Atomic bool has_captures;     /* some process has, or had, --pcap */
+	struct fault_summary faults;
+	_Atomic fabric_ref cm; /* the RDMA CM's shared state */
+	_Atomic fabric_ref hosts[FABRIC_MAX_HOSTS + 1];
+	_Atomic fabric_ref processes[FABRIC_MAX_PROCESSES];
+	/* Lists; see list.h. */
+	_Atomic fabric_ref group_members[GROUP_BUCKETS], flows, xrc_holds;
+	/* Filled from the start: a host's number above the IPv4 address of its wire. */
+	_Atomic uint64_t wires[FABRIC_MAX_HOSTS];
 };
 
 /* The fabric that this process has joined, or NULL. */
@@ -159,6 +167,19 @@ int fabric_join(const char *name, bool create);
  */
 void fabric_leave(void);
 
+/* After fabric_leave(): whether no member was left. */
+bool fabric_has_ended(void);
+
+/*
+ * Ends a finding about a peer that cannot be found. It is empty unless another user has a fabric
+ * of the same name.
+ */
+const char *fabric_other_user_hint(void);
+
+/* The process holds a token until it ends or calls exec(). Its children do not. */
+fabric_token fabric_take_token(void);
+bool fabric_token_is_held(fabric_token token);
+
 /* Removes the user's fabrics whose last process was killed. */
 void fabric_sweep(void);
 
@@ -171,12 +192,6 @@ const char *fabric_directory(void);
 /* Makes a mutex that processes share, and that Linux takes from a holder who dies. */
 void robust_mutex_init(pthread_mutex_t *mutex);
 
-void fabric_lock_mutex(void);
-void fabric_unlock_mutex(void);
-
-/* Backs part of the file with memory. A full file system gives -ENOMEM and a finding. */
-int fabric_reserve(const void *start, size_t length);
-
 /*
  * Finds the host, or makes it with these adapters. An existing host keeps the adapters it has, so
  * the caller compares them with what it wanted. Unless wire is NULL, port 1 of the first Ethernet
@@ -188,9 +203,12 @@ int fabric_add_host(unsigned int number, const struct adapter_spec *specs, unsig
 /* Makes sure that the process table has this slot, which is at most the first that it lacks. */
 int fabric_add_process_slot(unsigned int slot);
 
+/* Stands for a slot that the table lacks, and reads as a process that has gone. */
+extern struct fabric_process absent_process;
+
 static inline struct fabric_process *fabric_process_at(unsigned int slot)
 {
-	return &fabric->processes[slot];
+	return fabric_at(fabric->processes[slot]) ?: &absent_process;
 }
 
 /* The process of each member of the multicast group. Returns how many there are. */
@@ -198,15 +216,13 @@ unsigned int group_processes(const union ibv_gid *gid, process_id processes[GROU
 
 static inline struct fabric_host *fabric_host(unsigned int number)
 {
-	if (number > FABRIC_MAX_HOSTS ||
-	    !atomic_load_explicit(&fabric->has_host[number], memory_order_acquire))
-		return NULL;
-	return &fabric->hosts[number];
+	return number <= FABRIC_MAX_HOSTS ? fabric_at(fabric->hosts[number]) : NULL;
 }
 
 static inline struct fabric_adapter *port_adapter(const struct fabric_port *port)
 {
-	return &fabric->hosts[port->host].adapters[port->adapter];
+	return (struct fabric_adapter *)((const char *)(port - (port->number - 1)) -
+					 offsetof(struct fabric_adapter, ports));
 }
 
 static inline unsigned int port_index_in_host(const struct fabric_port *port)

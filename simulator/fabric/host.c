@@ -1,10 +1,25 @@
 // SPDX-License-Identifier: MIT
 /* Hosts, their adapters and their ports. */
 #include <errno.h>
+#include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "simulator/fabric/address.h"
+
+struct fabric_process absent_process;
+
+int descriptor_set_aside(int fd)
+{
+	const int first = 32,
+		  moved = fd < 0 || fd >= first ? -1 : fcntl(fd, F_DUPFD_CLOEXEC, first);
+
+	if (moved < 0)
+		return fd;
+	close(fd);
+	return moved;
+}
 
 void robust_mutex_init(pthread_mutex_t *mutex)
 {
@@ -15,18 +30,6 @@ void robust_mutex_init(pthread_mutex_t *mutex)
 	pthread_mutexattr_setrobust(&attributes, PTHREAD_MUTEX_ROBUST);
 	pthread_mutex_init(mutex, &attributes);
 	pthread_mutexattr_destroy(&attributes);
-}
-
-void fabric_lock_mutex(void)
-{
-	/* What the dead holder had not published is overwritten by the next to need it. */
-	if (pthread_mutex_lock(&fabric->mutex) == EOWNERDEAD)
-		pthread_mutex_consistent(&fabric->mutex);
-}
-
-void fabric_unlock_mutex(void)
-{
-	pthread_mutex_unlock(&fabric->mutex);
 }
 
 static void make_adapter(struct fabric_host *host, unsigned int index,
@@ -48,7 +51,6 @@ static void make_adapter(struct fabric_host *host, unsigned int index,
 		port->adapter = index;
 		port->number = i + 1;
 		port->link = spec->link;
-		port->on_wire = false;
 		port->up = true;
 	}
 	address_assign(adapter);
@@ -57,22 +59,27 @@ static void make_adapter(struct fabric_host *host, unsigned int index,
 static int make_host(unsigned int number, const struct adapter_spec *specs, unsigned int count,
 		     const struct wire_spec *wire)
 {
-	struct fabric_host *host = &fabric->hosts[number];
-	int error = fabric_reserve(host, offsetof(struct fabric_host, adapters) +
-						 count * sizeof(host->adapters[0]));
+	const int wired = wire ? address_claim_wire(number, specs, count, wire) : 0;
+	fabric_ref none = 0, ref;
+	struct fabric_host *host;
 
-	if (error)
-		return error;
+	if (wired < 0)
+		return wired;
+	ref = fabric_allocate(offsetof(struct fabric_host, adapters) +
+			      count * sizeof(host->adapters[0]));
+	host = fabric_at(ref);
+	if (!host)
+		return -ENOMEM;
 	host->number = number;
 	host->adapter_count = count;
 	for (unsigned int i = 0; i < count; i++)
 		make_adapter(host, i, &specs[i]);
-	host->wire = (struct wire_spec){ 0 };
-	error = wire ? address_take_wire(host, wire) : 0;
-	if (error)
-		return error;
-	/* Publishes all of the above to readers, who take no lock. */
-	atomic_store_explicit(&fabric->has_host[number], true, memory_order_release);
+	if (wire) {
+		host->wire = *wire;
+		address_take_wire(&host->adapters[wired], wire);
+	}
+	/* Publishes all of the above, unless another process has made the host meanwhile. */
+	atomic_compare_exchange_strong(&fabric->hosts[number], &none, ref);
 	return 0;
 }
 
@@ -87,12 +94,10 @@ int fabric_add_host(unsigned int number, const struct adapter_spec *specs, unsig
 			"host %u with %u adapters is out of range; hosts are 1 to %d, with "
 			"1 to %d adapters",
 			number, count, FABRIC_MAX_HOSTS, HOST_MAX_ADAPTERS);
-	fabric_lock_mutex();
-	if (!fabric_host(number))
+	if (!fabric->hosts[number])
 		error = make_host(number, specs, count, wire);
-	fabric_unlock_mutex();
 	*host = fabric_host(number);
-	return error;
+	return error ?: *host ? 0 : -ENOMEM;
 }
 
 struct fabric_port *fabric_port(unsigned int index)
@@ -107,9 +112,8 @@ struct fabric_port *fabric_port(unsigned int index)
 
 int fabric_add_process_slot(unsigned int slot)
 {
-	const int error = fabric_reserve(&fabric->processes[slot], sizeof(fabric->processes[0]));
-
-	if (!error)
-		atomic_compare_exchange_strong(&fabric->process_count, &slot, slot + 1);
-	return error;
+	if (!fabric_find_or_allocate(&fabric->processes[slot], sizeof(struct fabric_process)))
+		return -ENOMEM;
+	atomic_compare_exchange_strong(&fabric->process_count, &slot, slot + 1);
+	return 0;
 }

@@ -6,7 +6,7 @@
 #include <pthread.h>
 #include <stdalign.h>
 
-#include "simulator/fabric/fault_table.h"
+#include "simulator/fabric/fault_summary.h"
 #include "simulator/fabric/lock.h"
 
 enum {

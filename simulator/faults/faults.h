@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "simulator/fabric/fabric.h"
+#include "simulator/faults/table.h"
 
 enum {
 	FAULT_LIST_MAX = 2048,
@@ -13,7 +13,7 @@ enum {
 	PATH_MAX_FAULTS = 16
 };
 
-/* fault_syntax.c. Each returns 0, or -EINVAL with the word at fault and the valid ones in error. */
+/* syntax.c. Each returns 0, or -EINVAL with the word at fault and the valid ones in error. */
 
 int fault_parse(const char *text, struct fault_spec *spec, char error[static FAULT_ERROR_MAX]);
 /* Parses the first of a list that white space separates, and moves past it. The end is -ENOENT. */
@@ -23,50 +23,29 @@ int fault_parse_next(const char **list, struct fault_spec *spec,
 int fault_check_host(const struct fault_spec *spec, unsigned int host,
 		     char error[static FAULT_ERROR_MAX]);
 
-/* faults.c: changing the table */
-
-struct fault_origin {
-	unsigned int host; /* unless the fault names one */
-	pid_t owner;
-	uint64_t seed;
-	uint64_t time; /* from which after= counts */
-};
-
-/* With the fabric's mutex held. Returns NULL, with the reason in error, if the table is full. */
-struct fault *fault_add(const struct fault_spec *spec, const struct fault_origin *origin,
-			char error[static FAULT_ERROR_MAX]);
+/* schedule.c: beginning and ending them */
 
 /*
- * With the fabric's mutex held. Begins and ends what is due, brings the ports into line, and wakes
- * every process if anything has changed. It finishes whatever a killed caller left half done.
+ * Begins and ends what is due, brings the ports into line, and wakes every process if anything has
+ * changed. The second does nothing unless a fault's time has come.
  */
 void faults_settle(void);
-
-/* The same without the mutex. The second does nothing unless a fault's time has come. */
-void faults_settle_now(void);
 void faults_catch_up(void);
 
-/* fault_query.c: asking the table, without a lock */
+/* When a fault next begins or ends, or 0. */
+uint64_t faults_next_due(void);
 
-/* NOLINTBEGIN(bugprone-macro-parentheses): it declares the name */
-#define FOR_EACH_FAULT(entry)                              \
-	for (struct fault *entry = fabric->faults.entries; \
-	     entry < fabric->faults.entries + fabric->faults.count; entry++)
-/* NOLINTEND(bugprone-macro-parentheses) */
-
-static inline bool fault_is_active(const struct fault *fault, enum fault_kind kind)
-{
-	return fault->state == FAULT_ACTIVE && fault->spec.kind == kind;
-}
+/* decisions.c: whom they strike */
 
 static inline bool faults_are_on_path(void)
 {
-	return atomic_load_explicit(&fabric->faults.on_path, memory_order_relaxed);
+	return atomic_load_explicit(&fabric->faults.demands, memory_order_relaxed) & FAULTS_ON_PATH;
 }
 
 static inline bool faults_count_requests(void)
 {
-	return atomic_load_explicit(&fabric->faults.counts_requests, memory_order_relaxed);
+	return atomic_load_explicit(&fabric->faults.demands, memory_order_relaxed) &
+	       FAULTS_COUNT_REQUESTS;
 }
 
 /* Whether nth= counts the messages before the fault begins, rather than its own occasions. */
@@ -95,6 +74,20 @@ void fault_fire(struct fault *fault);
 /* Returns the errno with which verb-fail makes this call fail, after a finding, or 0. */
 int fault_fails_verb(const char *verb, unsigned int host, const struct fabric_adapter *adapter);
 
+/* Whether verb-fail is aimed at this process's posting or polling, now or later. */
+bool faults_want_provider_calls(unsigned int host);
+
+/* Whether memlock limits this process. */
+bool faults_limit_pinning(unsigned int host);
+/* Returns -errno, after a finding, if it forbids to pin the bytes wanted beside the others, or 0.
+ */
+int fault_refuses_pinning(const char *verb, unsigned int host, uint64_t others, uint64_t wanted);
+
+/* The cm-reject that takes a request of that process to this one, or NULL. */
+const struct fault *fault_rejects_connection(const struct fabric_port *source,
+					     const struct fabric_port *destination,
+					     process_id sender);
+
 /* The active faults between two ports. NULL is an end outside the fabric, or a group. */
 struct path_faults {
 	struct fault *partition;
@@ -121,7 +114,7 @@ void path_count_message(const struct fabric_port *source, const struct fabric_po
 /* All that can keep a lone packet from arriving: a link that is down, a partition, or drop. */
 bool fault_loses_packet(const struct fabric_port *source, struct fabric_port *destination);
 
-/* fault_owner.c: whose they are, and how long they last */
+/* owners.c: whose they are, and how long they last */
 
 /* Names the run whose faults SOFTHCA_FAULT repeats, so that its children share them. */
 #define FAULT_OWNER_VARIABLE "SOFTHCA_FAULT_OWNER"
@@ -132,8 +125,11 @@ bool fault_loses_packet(const struct fabric_port *source, struct fabric_port *de
  */
 int faults_join(const char *list, bool may_be_inherited, unsigned int host, const uint64_t *seed);
 
-/* Parses, checks and adds one fault. Returns its handle, or -errno with the reason in error. */
-int fault_inject(const char *text, unsigned int host, pid_t owner,
+/*
+ * Parses, checks and adds one fault, which lasts as long as this process if owned, and else as the
+ * fabric. Returns its handle, or -errno with the reason in error.
+ */
+int fault_inject(const char *text, unsigned int host, bool owned,
 		 char error[static FAULT_ERROR_MAX]);
 /* These two give -ENOENT for a handle whose fault has left the table. */
 int64_t fault_times_fired(int handle);

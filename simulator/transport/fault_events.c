@@ -7,17 +7,20 @@ static void expired(struct timer *timer);
 _Atomic unsigned int adapters_lost;
 
 /*
- * Guards all that follows, and what the contexts have seen. It is taken before QPs' locks and the
- * fabric's mutex. Changing the list takes the kernel's mutex too.
+ * Guards all that follows, and what the contexts have seen. It is taken before QPs' locks.
+ * Changing the list takes the kernel's mutex too.
  */
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static LIST_HEAD(, device_context) contexts;
 static uint32_t changes_seen;
+static void (*listener)(void);
 static struct timer next_change = { .expired = expired };
 
 static struct port_view view_of(const struct fabric_port *port)
 {
-	return (struct port_view){ port->counters[PORT_LINK_DOWNED], port->lid, port->up };
+	const struct link_state link = port->link_state;
+
+	return (struct port_view){ link.downs, port->lid, link.up };
 }
 
 static void publish_adapters(void)
@@ -37,11 +40,9 @@ void faults_watch_context(struct device_context *context)
 	pthread_mutex_lock(&mutex);
 	/* A forked child goes on from what its parent had seen. */
 	if (!seen->is_set) {
-		fabric_lock_mutex();
 		seen->resets = context->adapter->resets;
 		for (unsigned int i = 0; i < ADAPTER_PORTS; i++)
 			seen->ports[i] = view_of(&context->adapter->ports[i]);
-		fabric_unlock_mutex();
 	}
 	seen->is_set = seen->is_listed = true;
 	LIST_INSERT_HEAD(&contexts, context, seen.link);
@@ -49,7 +50,7 @@ void faults_watch_context(struct device_context *context)
 	changes_seen = fabric->port_changes - 1;
 	pthread_mutex_unlock(&mutex);
 	/* device-fatal may have been waiting for this. */
-	faults_settle_now();
+	faults_settle();
 	faults_attend();
 }
 
@@ -75,7 +76,6 @@ static void raise_event(const struct device_context *context, enum ibv_event_typ
 		    &(struct event_sink){ .pipe = context->async_pipe.id, .handle = port }, type);
 }
 
-/* With the fabric's mutex held, under which a port's state and its counter agree. */
 static void tell_of_port(struct device_context *context, const struct fabric_port *port)
 {
 	struct port_view *seen = &context->seen.ports[port->number - 1];
@@ -126,28 +126,35 @@ static void tell_contexts(void)
 	struct device_context *context;
 	uint64_t due, now;
 
-	fabric_lock_mutex();
 	changes_seen = fabric->port_changes;
-	due = fabric->faults.next_due;
+	due = faults_next_due();
 	LIST_FOREACH(context, &contexts, seen.link) {
 		for (unsigned int i = 0; i < ADAPTER_PORTS && !context_has_failed(context); i++)
 			tell_of_port(context, &context->adapter->ports[i]);
 	}
-	fabric_unlock_mutex();
 	LIST_FOREACH(context, &contexts, seen.link) {
 		if (context_has_failed(context) && !context->seen.has_heard_of_failure)
 			fail_context(context);
 	}
 	publish_adapters();
-	fault_calls_attend();
+	if (listener)
+		listener();
 	now = clock_now();
 	if (due)
 		timer_start(&next_change, due > now ? due - now : 0);
 }
 
+void faults_listen(void (*function)(void))
+{
+	pthread_mutex_lock(&mutex);
+	listener = function;
+	listener();
+	pthread_mutex_unlock(&mutex);
+}
+
 void faults_attend(void)
 {
-	if (likely(!fabric->faults.count))
+	if (likely(!faults_exist()))
 		return;
 	faults_catch_up();
 	pthread_mutex_lock(&mutex);

@@ -38,13 +38,6 @@ bool fault_fails_send(struct qp *qp, const struct send_request *request,
 bool fault_fails_receive(const struct fabric_port *destination, uint32_t qpn,
 			 const struct message *message, struct reply *reply);
 
-/* fault_calls.c */
-
-/* Lets faults change the context's operations, until it is withdrawn. */
-void fault_calls_offer(struct ibv_context *context, const struct fabric_adapter *adapter);
-void fault_calls_withdraw(const struct ibv_context *context);
-void fault_calls_attend(void);
-
 /* fault_events.c: with no QP's lock held */
 
 /* From now on the context hears of its ports and its adapter. The kernel's mutex is held. */
@@ -52,6 +45,9 @@ void faults_watch_context(struct device_context *context);
 void faults_forget_context(struct device_context *context);
 /* With the kernel's mutex held: the context after this one, or the first, or NULL. */
 struct device_context *faults_next_context(const struct device_context *context);
+
+/* Calls the function now, and whenever the faults have changed. No two calls overlap. */
+void faults_listen(void (*function)(void));
 
 /* Acts on what is due and on what has changed. The device is running. */
 void faults_attend(void);

@@ -75,7 +75,6 @@ static void describe_counters(struct walk *walk, const char *path, const struct 
 	} events[PORT_COUNTERS] = {
 		[PORT_RCV_ERRORS] = { "counters", "port_rcv_errors" },
 		[PORT_XMIT_DISCARDS] = { "counters", "port_xmit_discards" },
-		[PORT_LINK_DOWNED] = { "counters", "link_downed" },
 		[PORT_BAD_PKEY] = { "counters", "port_rcv_constraint_errors" },
 		[PORT_QKEY_VIOLATIONS] = { "hw_counters", "qkey_violations" },
 		[PORT_RNR_NAKS] = { "hw_counters", "rnr_naks" },
@@ -99,7 +98,9 @@ static void describe_counters(struct walk *walk, const char *path, const struct 
 
 	if (walk_enter(walk, "%s/counters", path)) {
 		const struct traffic traffic = port_traffic(port);
+		const struct link_state link = port->link_state;
 
+		walk_attribute(walk, "link_downed", "%" PRIu32, link.downs);
 		walk_attribute(walk, "port_xmit_data", "%" PRIu64,
 			       traffic.xmit_bytes / COUNTER_UNIT);
 		walk_attribute(walk, "port_rcv_data", "%" PRIu64, traffic.rcv_bytes / COUNTER_UNIT);

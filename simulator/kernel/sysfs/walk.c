@@ -61,7 +61,7 @@ bool walk_enter(struct walk *walk, const char *format, ...)
 }
 
 /* Builds the attribute, or returns true if it is the one to read. */
-static bool visit(struct walk *walk, const char *name)
+static bool build_or_match(struct walk *walk, const char *name)
 {
 	const char *rest;
 
@@ -82,7 +82,7 @@ void walk_attribute(struct walk *walk, const char *name, const char *format, ...
 	va_list arguments;
 	size_t length;
 
-	if (!visit(walk, name))
+	if (!build_or_match(walk, name))
 		return;
 	va_start(arguments, format);
 	vsnprintf(text, sizeof(text), format, arguments);
@@ -94,7 +94,7 @@ void walk_attribute(struct walk *walk, const char *name, const char *format, ...
 
 void walk_unreadable(struct walk *walk, const char *name)
 {
-	if (visit(walk, name))
+	if (build_or_match(walk, name))
 		walk->error = -EINVAL;
 }
 

@@ -2,7 +2,6 @@
 /* Refuses commands as a kernel does that is short of something, or has lost its adapter. */
 #include "simulator/kernel/uverbs/faults.h"
 
-#include <inttypes.h>
 #include <unistd.h>
 
 #include "simulator/transport/faults.h"
@@ -46,19 +45,6 @@ static int query_dead_port(const struct call *call)
 	return error;
 }
 
-static struct fault *tightest_memlock(unsigned int host)
-{
-	struct fault *tightest = NULL;
-
-	FOR_EACH_FAULT(fault) {
-		if (fault_is_active(fault, FAULT_MEMLOCK) &&
-		    fault_is_aimed_at(fault, host, &own_subject) &&
-		    (!tightest || fault->spec.bytes < tightest->spec.bytes))
-			tightest = fault;
-	}
-	return tightest;
-}
-
 static uint64_t whole_pages(uint64_t address, uint64_t length)
 {
 	const uint64_t page = getpagesize();
@@ -99,38 +85,31 @@ static uint64_t pinned_by_process(void)
 	return bytes;
 }
 
-static int check_memlock(const struct call *call, struct fault *limit, uint64_t others,
-			 uint64_t wanted)
+static int check_memlock(const struct call *call, uint64_t others, uint64_t wanted)
 {
-	if (!wanted || others + wanted <= limit->spec.bytes)
-		return 0;
-	fault_fire(limit);
-	/* With a limit of 0, Linux refuses before it counts. */
-	return diag_refuse(limit->spec.bytes ? ENOMEM : EPERM, RULE_FAULT,
-			   "%s() failed to pin %" PRIu64 " bytes beside %" PRIu64
-			   ", as %s allows %" PRIu64 " in all",
-			   call->name, wanted, others, limit->spec.text, limit->spec.bytes);
+	return fault_refuses_pinning(call->name, call->file->context.device.adapter->host, others,
+				     wanted);
 }
 
-static int check_registration(const struct call *call, command_function *run, struct fault *limit)
+static int check_registration(const struct call *call, command_function *run)
 {
 	const struct ib_uverbs_reg_mr *first = call->in;
 	const struct ib_uverbs_rereg_mr *again = call->in;
 	const struct object *old;
 
 	if (run == command_reg_mr)
-		return check_memlock(call, limit, pinned_by_process(),
+		return check_memlock(call, pinned_by_process(),
 				     whole_pages(first->start, first->length));
 	if (run != command_rereg_mr || !(again->flags & IBV_REREG_MR_CHANGE_TRANSLATION))
 		return 0;
 	old = object_find(call, OBJECT_MR, again->mr_handle);
-	return old ? check_memlock(call, limit, pinned_by_process() - pinned_by(old),
+	return old ? check_memlock(call, pinned_by_process() - pinned_by(old),
 				   whole_pages(again->start, again->length))
 		   : -EINVAL;
 }
 
 /* Only the model knows how large a ring is, so the queue is made first and taken apart again. */
-static int check_queue(const struct call *call, command_function *run, struct fault *limit)
+static int check_queue(const struct call *call, command_function *run)
 {
 	static command_function *const makers[] = { command_create_cq,	command_create_cq_ex,
 						    command_create_qp,	command_create_qp_ex,
@@ -142,8 +121,7 @@ static int check_queue(const struct call *call, command_function *run, struct fa
 			run == makers[i] ? call->file->objects[*handle] : NULL;
 		const uint64_t wanted = pinned_by(object);
 		const int error =
-			wanted ? check_memlock(call, limit, pinned_by_process() - wanted, wanted)
-			       : 0;
+			wanted ? check_memlock(call, pinned_by_process() - wanted, wanted) : 0;
 
 		if (error) {
 			object_destroy(call, object->kind, *handle, NULL);
@@ -156,10 +134,9 @@ static int check_queue(const struct call *call, command_function *run, struct fa
 int run_past_faults(const struct call *call, command_function *run)
 {
 	const struct device_context *device = &call->file->context.device;
-	struct fault *limit;
 	int error;
 
-	if (likely(!fabric->faults.count))
+	if (likely(!faults_exist()))
 		return run(call);
 	faults_attend();
 	if (call->file->has_context && context_has_failed(device) && needs_adapter(call, run))
@@ -169,11 +146,12 @@ int run_past_faults(const struct call *call, command_function *run)
 					     "%s() failed, as device-fatal has struck %s; close it "
 					     "and open it again",
 					     call->name, call_device(call));
-	error = -fault_fails_verb(call->name, device->adapter->host, device->adapter);
+	error = call->is_restarted
+			? 0
+			: -fault_fails_verb(call->name, device->adapter->host, device->adapter);
 	if (error)
 		return error;
-	limit = tightest_memlock(device->adapter->host);
-	if (!limit)
+	if (!faults_limit_pinning(device->adapter->host))
 		return run(call);
-	return check_registration(call, run, limit) ?: run(call) ?: check_queue(call, run, limit);
+	return check_registration(call, run) ?: run(call) ?: check_queue(call, run);
 }

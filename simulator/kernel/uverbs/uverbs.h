@@ -64,7 +64,7 @@ struct object {
 		};
 		struct {
 			uint64_t domain;
-			int domain_fd;
+			struct list_entry *domain_hold;
 		};
 	};
 };

@@ -1,41 +1,79 @@
 // SPDX-License-Identifier: MIT
 /*
- * XRC domains. Processes share one by naming the same file. It exists while any of them holds a
- * read lock on its byte of a file in the fabric's directory, so a death needs no cleaning up.
+ * XRC domains. Processes share one by naming the same file. It exists while the fabric lists a hold
+ * on it by a living process, so a death needs no cleaning up.
  */
 #include <fcntl.h>
-#include <limits.h>
-#include <stdio.h>
 #include <sys/stat.h>
 
+#include "simulator/fabric/list.h"
 #include "simulator/kernel/uverbs/uverbs.h"
-#include "simulator/runtime/system.h"
 
 #define NAMED_DOMAIN (UINT64_C(1) << 62)
 
+enum hold_stage {
+	HOLD_OPENING,
+	HOLD_OVERTAKEN, /* by another that was opening the domain, so it has to look again */
+	HOLD_TAKEN
+};
+
+struct hold {
+	uint64_t domain;
+	uint16_t host, adapter;
+	_Atomic uint32_t stage; /* enum hold_stage */
+};
+
+static _Atomic uint32_t *stage_of(struct list_entry *entry)
+{
+	return &((struct hold *)entry->contents)->stage;
+}
+
+/* Overtaking those who are opening it makes looking and taking one step, and nobody waits. */
+static bool is_held(const struct hold *wanted, const struct list_entry *own)
+{
+	struct hold hold;
+
+	FOR_EACH_LIST_ENTRY(entry, &fabric->xrc_holds) {
+		uint32_t stage = HOLD_OPENING;
+
+		if (entry != own && list_read(entry, &hold, sizeof(hold)) &&
+		    hold.domain == wanted->domain && hold.host == wanted->host &&
+		    hold.adapter == wanted->adapter &&
+		    !atomic_compare_exchange_strong(stage_of(entry), &stage, HOLD_OVERTAKEN) &&
+		    stage == HOLD_TAKEN)
+			return true;
+	}
+	return false;
+}
+
 static int hold_domain(const struct call *call, struct object *object, unsigned int flags)
 {
-	struct flock byte = { .l_type = F_WRLCK, .l_start = object->domain, .l_len = 1 };
-	bool exists;
+	const struct fabric_adapter *adapter = call->file->context.device.adapter;
+	const struct hold wanted = { object->domain, adapter->host, adapter->index,
+				     HOLD_OVERTAKEN };
+	struct list_entry *own = list_add(&fabric->xrc_holds, &wanted, sizeof(wanted));
+	uint32_t opening;
 
-	if (fcntl(object->domain_fd, F_OFD_GETLK, &byte))
-		return -errno;
-	exists = byte.l_type != F_UNLCK;
-	if (exists ? flags & O_EXCL : !(flags & O_CREAT))
-		return diag_refuse(exists ? EINVAL : EAGAIN, RULE_BAD_COMMAND, "%s() found that %s",
-				   call->name,
-				   exists ? "the file has a domain already; drop O_EXCL"
-					  : "the file has no domain yet; add O_CREAT");
-	byte = (struct flock){ .l_type = F_RDLCK, .l_start = object->domain, .l_len = 1 };
-	return fcntl(object->domain_fd, F_OFD_SETLK, &byte) ? -errno : 0;
+	if (!own)
+		return -ENOMEM;
+	object->domain_hold = own;
+	do {
+		bool exists;
+
+		*stage_of(own) = opening = HOLD_OPENING;
+		exists = is_held(&wanted, own);
+		if (exists ? flags & O_EXCL : !(flags & O_CREAT))
+			return diag_refuse(exists ? EINVAL : EAGAIN, RULE_BAD_COMMAND,
+					   "%s() found that %s", call->name,
+					   exists ? "the file has a domain already; drop O_EXCL"
+						  : "the file has no domain yet; add O_CREAT");
+	} while (!atomic_compare_exchange_strong(stage_of(own), &opening, HOLD_TAKEN));
+	return 0;
 }
 
 static int open_named(const struct call *call, struct object *object, int fd, unsigned int flags)
 {
-	const struct fabric_adapter *adapter = call->file->context.device.adapter;
-	char path[PATH_MAX];
 	struct stat status;
-	int error;
 
 	if (fstat(fd, &status))
 		return diag_refuse(
@@ -44,16 +82,7 @@ static int open_named(const struct call *call, struct object *object, int fd, un
 			call->name, fd);
 	object->domain =
 		NAMED_DOMAIN | ((status.st_ino ^ status.st_dev << 40) & (NAMED_DOMAIN / 2 - 1));
-	snprintf(path, sizeof(path), "%s/xrc-%u-%u", fabric_directory(), adapter->host,
-		 adapter->index);
-	object->domain_fd = descriptor_set_aside(open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0600));
-	if (object->domain_fd < 0)
-		return diag_refuse(errno, RULE_SETUP, "cannot open %s: %s; see `softhca doctor`",
-				   path, strerror(errno));
-	fabric_lock_mutex(); /* makes looking and locking one step */
-	error = hold_domain(call, object, flags);
-	fabric_unlock_mutex();
-	return error;
+	return hold_domain(call, object, flags);
 }
 
 int command_open_xrcd(const struct call *call)
@@ -69,7 +98,7 @@ int command_open_xrcd(const struct call *call)
 	object = object_new(call, OBJECT_XRCD);
 	if (!object)
 		return -ENOMEM;
-	object->domain_fd = -1;
+	object->domain_hold = NULL;
 	object->domain = (uint64_t)process_self << 24 | (++unnamed & 0xffffff);
 	error = (int)command->fd == -1 ? 0 : open_named(call, object, command->fd, command->oflags);
 	if (error) {
@@ -83,8 +112,8 @@ int command_open_xrcd(const struct call *call)
 int xrcd_end(struct uverbs_file *file, struct object *object)
 {
 	(void)file;
-	if (object->domain_fd >= 0)
-		sys_close(object->domain_fd);
+	if (object->domain_hold)
+		list_release(object->domain_hold);
 	return 0;
 }
 

@@ -1,14 +1,25 @@
 // SPDX-License-Identifier: MIT
-/*
- * Multicast groups, in the fabric. Senders read them without a lock: a member's owner is written
- * last, and a member whose process has died is as good as a free entry.
- */
+/* Multicast groups. A group is no more than its members, which the fabric lists by their GID. */
 #include <arpa/inet.h>
 #include <errno.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "simulator/fabric/address.h"
+#include "simulator/fabric/list.h"
 #include "simulator/transport/internal.h"
+
+/* Ethernet has no LIDs, so its groups all have LID 0, which keeps them apart from InfiniBand's. */
+struct group {
+	union ibv_gid gid;
+	uint16_t lid;
+};
+
+struct member {
+	struct group group;
+	uint32_t qpn;
+	uint16_t port; /* port_index() */
+};
 
 static bool gid_is_multicast(const union ibv_gid *gid)
 {
@@ -26,91 +37,97 @@ bool is_multicast(const struct fabric_port *port, const struct ibv_ah_attr *path
 	return gid_is_multicast(&path->grh.dgid);
 }
 
-static bool is_live(const struct group_member *member)
+static _Atomic fabric_ref *bucket_of(const union ibv_gid *gid)
 {
-	const process_id owner = member->owner;
+	uint32_t hash = 0;
 
-	return owner && process_is_alive(owner);
+	for (size_t i = 0; i < sizeof(gid->raw); i++)
+		hash = hash * 257 + gid->raw[i];
+	return &fabric->group_members[hash % GROUP_BUCKETS];
 }
 
-/* Ethernet has no LIDs, so its groups all have LID 0, which keeps them apart from InfiniBand's. */
-static struct fabric_group *find_group(const union ibv_gid *gid, uint16_t lid)
+static struct group group_for(const struct qp *qp, const union ibv_gid *gid, uint16_t lid)
 {
-	for (uint32_t i = 0; i < fabric->group_count; i++) {
-		struct fabric_group *group = &fabric->groups[i];
+	return (struct group){ *gid, qp->context->adapter->spec.link == LINK_INFINIBAND ? lid : 0 };
+}
 
-		if (group->lid == lid && !memcmp(group->gid.raw, gid->raw, sizeof(gid->raw)))
-			return group;
+/* Returns the member's process, or 0 if the entry holds no member of that group. */
+static process_id read_member(const struct list_entry *entry, const struct group *group,
+			      struct member *member)
+{
+	const process_id owner = list_read(entry, member, sizeof(*member));
+
+	if (!owner || member->group.lid != group->lid ||
+	    memcmp(member->group.gid.raw, group->gid.raw, sizeof(group->gid.raw)) != 0)
+		return 0;
+	return owner;
+}
+
+/* Counts up to that entry, or all for NULL. */
+static int count_members(const struct group *group, const struct list_entry *end)
+{
+	struct member member;
+	int count = 0;
+
+	FOR_EACH_LIST_ENTRY(entry, bucket_of(&group->gid)) {
+		if (entry == end)
+			break;
+		count += read_member(entry, group, &member) != 0;
+	}
+	return count;
+}
+
+static unsigned int count_groups(void)
+{
+	struct member member;
+	unsigned int count = 0;
+
+	for (unsigned int i = 0; i < GROUP_BUCKETS; i++) {
+		FOR_EACH_LIST_ENTRY(entry, &fabric->group_members[i])
+			count += list_read(entry, &member, sizeof(member)) &&
+				 !count_members(&member.group, entry);
+	}
+	return count;
+}
+
+static bool is_qp(const struct member *member, const struct qp *qp)
+{
+	return member->qpn == qp->state->number &&
+	       port_adapter(fabric_port(member->port)) == qp->context->adapter;
+}
+
+static struct list_entry *find_member(const struct group *group, const struct qp *qp)
+{
+	struct member member;
+
+	FOR_EACH_LIST_ENTRY(entry, bucket_of(&group->gid)) {
+		if (read_member(entry, group, &member) == process_self && is_qp(&member, qp))
+			return entry;
 	}
 	return NULL;
 }
 
-static uint16_t group_lid(const struct qp *qp, uint16_t lid)
-{
-	return qp->context->adapter->spec.link == LINK_INFINIBAND ? lid : 0;
-}
-
-static bool is_empty(const struct fabric_group *group)
-{
-	for (unsigned int i = 0; i < GROUP_MAX_MEMBERS; i++) {
-		if (is_live(&group->members[i]))
-			return false;
-	}
-	return true;
-}
-
-static struct fabric_group *new_group(const union ibv_gid *gid, uint16_t lid)
-{
-	struct fabric_group *group = fabric->groups, *end = group + fabric->group_count;
-
-	while (group < end && !is_empty(group))
-		group++;
-	if (group == end) {
-		if (fabric->group_count == FABRIC_MAX_GROUPS ||
-		    fabric_reserve(group, sizeof(*group)))
-			return NULL;
-		fabric->group_count++;
-	}
-	group->gid = *gid;
-	group->lid = lid;
-	return group;
-}
-
-static struct group_member *find_member(struct fabric_group *group, const struct qp *qp)
-{
-	for (unsigned int i = 0; group && i < GROUP_MAX_MEMBERS; i++) {
-		struct group_member *member = &group->members[i];
-
-		if (member->owner == process_self && member->qpn == qp->state->number &&
-		    port_adapter(fabric_port(member->port)) == qp->context->adapter)
-			return member;
-	}
-	return NULL;
-}
-
-static int join(struct qp *qp, const union ibv_gid *gid, uint16_t lid)
+/* It counts after joining, so that two who come at once cannot both take the last place. */
+static int join(struct qp *qp, struct group group)
 {
 	const unsigned int port = qp->state->attr.port_num ? qp->state->attr.port_num : 1;
-	const int most = qp->type->limits.max_mcast_qp_attach;
-	struct fabric_group *group = find_group(gid, lid);
+	const int most = MIN(qp->type->limits.max_mcast_qp_attach, GROUP_MAX_MEMBERS);
+	const struct member member = { group, qp->state->number,
+				       port_index(&qp->context->adapter->ports[port - 1]) };
+	struct list_entry *entry;
+	int members;
 
-	if (find_member(group, qp))
+	if (find_member(&group, qp))
 		return 0;
-	if (!group)
-		group = new_group(gid, lid);
-	if (!group && fabric->group_count < FABRIC_MAX_GROUPS)
-		return -ENOMEM; /* fabric_reserve() has said why */
-	for (int i = 0; group && i < most && i < GROUP_MAX_MEMBERS; i++) {
-		struct group_member *member = &group->members[i];
-
-		if (is_live(member))
-			continue;
-		member->qpn = qp->state->number;
-		member->port = port_index(&qp->context->adapter->ports[port - 1]);
-		member->owner = process_self;
+	entry = list_add(bucket_of(&group.gid), &member, sizeof(member));
+	if (!entry)
+		return -ENOMEM;
+	members = count_members(&group, NULL);
+	if (members <= most && (members > 1 || count_groups() <= FABRIC_MAX_GROUPS)) {
 		qp->groups++;
 		return 0;
 	}
+	list_release(entry);
 	return diag_refuse(ENOMEM, RULE_LIMIT,
 			   "the fabric holds %d multicast groups of %d QPs each; detach some first",
 			   FABRIC_MAX_GROUPS, most);
@@ -133,36 +150,29 @@ int group_attach(struct qp *qp, const union ibv_gid *gid, uint16_t lid)
 	error = roce_join(qp, gid);
 	if (error)
 		return error;
-	fabric_lock_mutex();
-	error = join(qp, gid, group_lid(qp, lid));
-	fabric_unlock_mutex();
+	error = join(qp, group_for(qp, gid, lid));
 	if (error)
 		roce_leave_unused();
 	return error;
 }
 
-static bool leave(struct qp *qp, struct fabric_group *group)
+static void leave(struct qp *qp, struct list_entry *entry)
 {
-	struct group_member *member = find_member(group, qp);
-
-	if (member) {
-		member->owner = 0;
-		qp->groups--;
-	}
-	return member;
+	list_release(entry);
+	qp->groups--;
 }
 
 int group_detach(struct qp *qp, const union ibv_gid *gid, uint16_t lid)
 {
+	const struct group group = group_for(qp, gid, lid);
+	struct list_entry *entry = find_member(&group, qp);
 	char name[INET6_ADDRSTRLEN];
-	bool left;
 
-	fabric_lock_mutex();
-	left = leave(qp, find_group(gid, group_lid(qp, lid)));
-	fabric_unlock_mutex();
-	roce_leave_unused();
-	if (left)
+	if (entry) {
+		leave(qp, entry);
+		roce_leave_unused();
 		return 0;
+	}
 	return diag_refuse(EINVAL, RULE_BAD_COMMAND,
 			   "QP %#x is not attached to GID %s with LID %#x; detach with what it was "
 			   "attached with",
@@ -171,41 +181,47 @@ int group_detach(struct qp *qp, const union ibv_gid *gid, uint16_t lid)
 
 void group_detach_all(struct qp *qp)
 {
+	struct member member;
+
 	if (!qp->groups)
 		return;
-	fabric_lock_mutex();
-	for (uint32_t i = 0; i < fabric->group_count; i++)
-		leave(qp, &fabric->groups[i]);
-	fabric_unlock_mutex();
+	for (unsigned int i = 0; i < GROUP_BUCKETS; i++) {
+		FOR_EACH_LIST_ENTRY(entry, &fabric->group_members[i]) {
+			if (list_read(entry, &member, sizeof(member)) == process_self &&
+			    is_qp(&member, qp))
+				leave(qp, entry);
+		}
+	}
 	roce_leave_unused();
 }
 
 unsigned int group_own_members(const struct fabric_port *port, const union ibv_gid *gid,
 			       uint32_t qpns[GROUP_MAX_MEMBERS])
 {
-	const struct fabric_group *group = find_group(gid, 0);
+	const struct group group = { .gid = *gid };
+	struct member member;
 	unsigned int count = 0;
 
-	for (unsigned int i = 0; group && i < GROUP_MAX_MEMBERS; i++) {
-		const struct group_member *member = &group->members[i];
-
-		if (member->owner == process_self && member->port == port_index(port))
-			qpns[count++] = member->qpn;
+	FOR_EACH_LIST_ENTRY(entry, bucket_of(gid)) {
+		if (count < GROUP_MAX_MEMBERS &&
+		    read_member(entry, &group, &member) == process_self &&
+		    member.port == port_index(port))
+			qpns[count++] = member.qpn;
 	}
 	return count;
 }
 
 unsigned int group_processes(const union ibv_gid *gid, process_id processes[GROUP_MAX_MEMBERS])
 {
+	struct member member;
 	unsigned int count = 0;
 
-	for (uint32_t i = 0; i < fabric->group_count; i++) {
-		const struct fabric_group *group = &fabric->groups[i];
+	FOR_EACH_LIST_ENTRY(entry, bucket_of(gid)) {
+		const process_id owner = list_read(entry, &member, sizeof(member));
 
-		for (unsigned int k = 0; k < GROUP_MAX_MEMBERS && count < GROUP_MAX_MEMBERS; k++) {
-			if (!memcmp(&group->gid, gid, sizeof(*gid)) && is_live(&group->members[k]))
-				processes[count++] = group->members[k].owner;
-		}
+		if (owner && count < GROUP_MAX_MEMBERS &&
+		    !memcmp(member.group.gid.raw, gid->raw, sizeof(gid->raw)))
+			processes[count++] = owner;
 	}
 	return count;
 }
@@ -213,28 +229,29 @@ unsigned int group_processes(const union ibv_gid *gid, process_id processes[GROU
 void multicast_deliver(const struct fabric_port *source, const struct ibv_ah_attr *path,
 		       const struct message *message, struct reply *reply)
 {
-	const struct fabric_group *group =
-		path->is_global ? find_group(&path->grh.dgid,
-					     source->link == LINK_INFINIBAND ? path->dlid : 0)
-				: NULL;
+	const struct group group = { path->grh.dgid,
+				     source->link == LINK_INFINIBAND ? path->dlid : 0 };
+	struct member member;
 
-	for (unsigned int i = 0; group && i < GROUP_MAX_MEMBERS; i++) {
-		const struct group_member *member = &group->members[i];
-		struct fabric_port *port = is_live(member) ? fabric_port(member->port) : NULL;
+	if (!path->is_global) {
+		reply_refuse(reply, UNANSWERED, RULE_UNREACHABLE_PEER,
+			     "multicast LID %#x needs a GRH; set is_global and the group's GID",
+			     path->dlid);
+		return;
+	}
+	FOR_EACH_LIST_ENTRY(entry, bucket_of(&group.gid)) {
+		struct fabric_port *port =
+			read_member(entry, &group, &member) ? fabric_port(member.port) : NULL;
 
 		if (!port || !port->up ||
 		    (message->spares_sender && port == source &&
-		     member->qpn == message->source_qpn) ||
+		     member.qpn == message->source_qpn) ||
 		    fault_loses_packet(source, port))
 			continue;
-		datagram_deliver(port, member->qpn, message, reply);
+		datagram_deliver(port, member.qpn, message, reply);
 		if (reply->verdict == LOCAL_MEMORY_GONE)
 			return;
 	}
 	/* What one member misses is no concern of the sender's. */
 	reply->verdict = ACCEPTED;
-	if (!path->is_global)
-		reply_refuse(reply, UNANSWERED, RULE_UNREACHABLE_PEER,
-			     "multicast LID %#x needs a GRH; set is_global and the group's GID",
-			     path->dlid);
 }

@@ -12,9 +12,11 @@
 #include <string.h>
 
 #include "simulator/fabric/address.h"
+#include "simulator/fabric/list.h"
 #include "simulator/transport/internal.h"
 
 enum {
+	FABRIC_MAX_FLOWS = 4096,
 	VLAN_BYTES = 4,
 	LARGEST_FRAME = ETH_HLEN + VLAN_BYTES + ETHERNET_MTU,
 	IP_HEADER_UNIT = 4
@@ -29,45 +31,23 @@ struct frame {
 
 int flow_add(const struct flow_rule *rule)
 {
-	struct flow_entry *entry = NULL;
-	uint32_t place = 0;
+	const struct list_entry *added;
+	struct flow_rule other;
+	unsigned int count = 0;
 
-	fabric_lock_mutex();
-	while (place < fabric->flow_count && fabric->flows[place].owner &&
-	       process_is_alive(fabric->flows[place].owner))
-		place++;
-	if (place < FABRIC_MAX_FLOWS && !fabric_reserve(&fabric->flows[place], sizeof(*entry))) {
-		entry = &fabric->flows[place];
-		entry->owner = 0;
-		entry->generation++;
-		entry->rule = *rule;
-		entry->owner = process_self;
-		fabric->flow_count += place == fabric->flow_count;
-	}
-	fabric_unlock_mutex();
-	if (entry)
-		return (int)place;
-	return diag_refuse(ENOMEM, RULE_LIMIT, "the fabric holds %u flows at most; destroy some",
-			   place);
+	FOR_EACH_LIST_ENTRY(entry, &fabric->flows)
+		count += list_read(entry, &other, sizeof(other)) != 0;
+	if (count >= FABRIC_MAX_FLOWS)
+		return diag_refuse(ENOMEM, RULE_LIMIT,
+				   "the fabric holds %d flows at most; destroy some",
+				   FABRIC_MAX_FLOWS);
+	added = list_add(&fabric->flows, rule, sizeof(*rule));
+	return added ? (int)added->self : -ENOMEM;
 }
 
 void flow_remove(uint32_t place)
 {
-	fabric->flows[place].owner = 0;
-}
-
-/* Senders take no lock, so they keep a copy only if the entry did not change meanwhile. */
-static bool read_rule(uint32_t place, struct flow_rule *rule)
-{
-	const struct flow_entry *entry = &fabric->flows[place];
-	const uint32_t generation = entry->generation;
-	const process_id owner = entry->owner;
-
-	if (!owner)
-		return false;
-	*rule = entry->rule;
-	atomic_thread_fence(memory_order_acquire); /* the copy comes before the second look */
-	return entry->generation == generation && process_is_alive(owner);
+	list_release(fabric_at(place));
 }
 
 static void parse_ipv4(const uint8_t *bytes, size_t length, struct flow_fields *fields)
@@ -126,11 +106,11 @@ static bool matches(const struct flow_rule *rule, const struct flow_fields *fiel
 }
 
 /* Whether the entry has a rule that matches, on a port which the frame passes. */
-static bool wants(uint32_t place, const struct frame *frame, struct flow_rule *rule)
+static bool wants(const struct list_entry *entry, const struct frame *frame, struct flow_rule *rule)
 {
 	const struct fabric_port *port;
 
-	if (!read_rule(place, rule) || !matches(rule, &frame->fields))
+	if (!list_read(entry, rule, sizeof(*rule)) || !matches(rule, &frame->fields))
 		return false;
 	port = fabric_port(rule->port);
 	return port && port->up &&
@@ -139,16 +119,16 @@ static bool wants(uint32_t place, const struct frame *frame, struct flow_rule *r
 }
 
 /* A better rule of the port takes the frame away, and a QP gets it by its first rule only. */
-static bool is_superseded(const struct flow_rule *rule, uint32_t place, const struct frame *frame)
+static bool is_superseded(const struct flow_rule *rule, fabric_ref place, const struct frame *frame)
 {
 	struct flow_rule other;
 
-	for (uint32_t i = 0; i < fabric->flow_count; i++) {
-		if (i == place || !wants(i, frame, &other) || other.port != rule->port ||
-		    other.sniffs != rule->sniffs)
+	FOR_EACH_LIST_ENTRY(entry, &fabric->flows) {
+		if (entry->self == place || !wants(entry, frame, &other) ||
+		    other.port != rule->port || other.sniffs != rule->sniffs)
 			continue;
 		if (other.rank < rule->rank ||
-		    (other.rank == rule->rank && other.qpn == rule->qpn && i < place))
+		    (other.rank == rule->rank && other.qpn == rule->qpn && entry->self < place))
 			return true;
 	}
 	return false;
@@ -164,8 +144,8 @@ static void deliver(const struct frame *frame, struct reply *reply)
 	reply_refuse(reply, UNANSWERED, RULE_UNREACHABLE_PEER,
 		     "no flow on its way matches the frame; give the receiver one with "
 		     "ibv_create_flow()");
-	for (uint32_t place = 0; place < fabric->flow_count; place++) {
-		if (!wants(place, frame, &rule) || is_superseded(&rule, place, frame) ||
+	FOR_EACH_LIST_ENTRY(entry, &fabric->flows) {
+		if (!wants(entry, frame, &rule) || is_superseded(&rule, entry->self, frame) ||
 		    (spares_sender && rule.port == port_index(frame->source) &&
 		     rule.qpn == message->source_qpn))
 			continue;

@@ -1,10 +1,12 @@
 // SPDX-License-Identifier: MIT
 /* Finds the faults that concern a packet or a call, and makes their decisions. */
+#include <errno.h>
+#include <inttypes.h>
 #include <string.h>
 #include <sys/param.h>
 
 #include "simulator/fabric/process.h"
-#include "simulator/faults/faults.h"
+#include "simulator/faults/internal.h"
 #include "simulator/observe/report/trace.h"
 #include "simulator/runtime/service.h"
 
@@ -110,6 +112,68 @@ int fault_fails_verb(const char *verb, unsigned int host, const struct fabric_ad
 	return 0;
 }
 
+bool faults_want_provider_calls(unsigned int host)
+{
+	FOR_EACH_FAULT(fault) {
+		if (fault_is_pending(fault) && fault->spec.in_provider &&
+		    fault_is_aimed_at(fault, host, &own_subject))
+			return true;
+	}
+	return false;
+}
+
+static struct fault *tightest_memlock(unsigned int host)
+{
+	struct fault *tightest = NULL;
+
+	FOR_EACH_FAULT(fault) {
+		if (fault_is_active(fault, FAULT_MEMLOCK) &&
+		    fault_is_aimed_at(fault, host, &own_subject) &&
+		    (!tightest || fault->spec.bytes < tightest->spec.bytes))
+			tightest = fault;
+	}
+	return tightest;
+}
+
+bool faults_limit_pinning(unsigned int host)
+{
+	return tightest_memlock(host);
+}
+
+int fault_refuses_pinning(const char *verb, unsigned int host, uint64_t others, uint64_t wanted)
+{
+	struct fault *limit = tightest_memlock(host);
+
+	if (!limit || !wanted || others + wanted <= limit->spec.bytes)
+		return 0;
+	fault_fire(limit);
+	/* With a limit of 0, Linux refuses before it counts. */
+	return diag_refuse(limit->spec.bytes ? ENOMEM : EPERM, RULE_FAULT,
+			   "%s() failed to pin %" PRIu64 " bytes beside %" PRIu64
+			   ", as %s allows %" PRIu64 " in all",
+			   verb, wanted, others, limit->spec.text, limit->spec.bytes);
+}
+
+static bool concerns(const struct fault *fault, const struct fabric_port *port,
+		     const struct fault_subject *subject)
+{
+	return fault_covers_port(fault, port) && fault_is_aimed_at(fault, port->host, subject);
+}
+
+const struct fault *fault_rejects_connection(const struct fabric_port *source,
+					     const struct fabric_port *destination,
+					     process_id sender)
+{
+	FOR_EACH_FAULT(fault) {
+		if (fault_is_active(fault, FAULT_CM_REJECT) &&
+		    (concerns(fault, destination, &own_subject) ||
+		     concerns(fault, source, &process_slot(sender)->subject)) &&
+		    fault_strikes(fault, 0))
+			return fault;
+	}
+	return NULL;
+}
+
 static bool leads_from(const struct fault *fault, const struct fabric_port *near,
 		       const struct fabric_port *far)
 {
@@ -144,7 +208,7 @@ void path_faults_find(struct path_faults *path, const struct fabric_port *source
 	FOR_EACH_FAULT(fault) {
 		const enum fault_kind kind = fault->spec.kind;
 
-		if (fault->state != FAULT_ACTIVE || !lies_between(fault, source, destination))
+		if (fault_state(fault) != FAULT_ACTIVE || !lies_between(fault, source, destination))
 			continue;
 		if (kind == FAULT_PARTITION)
 			path->partition = fault;
@@ -231,11 +295,11 @@ uint64_t path_serialise(const struct path_faults *path, const struct fabric_port
 void path_count_message(const struct fabric_port *source, const struct fabric_port *destination)
 {
 	FOR_EACH_FAULT(fault) {
-		if (fault->state == FAULT_WAITING && fault_awaits_messages(fault) &&
+		if (fault_state(fault) == FAULT_WAITING && fault_awaits_messages(fault) &&
 		    lies_between(fault, source, destination) &&
 		    clock_now() >= fault->added + fault->spec.after &&
 		    ++fault->occasions >= fault->spec.nth)
-			faults_settle_now();
+			faults_advance();
 	}
 }
 

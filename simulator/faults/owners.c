@@ -9,15 +9,37 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "simulator/faults/faults.h"
+#include "simulator/faults/internal.h"
 #include "simulator/runtime/service.h"
 
 static uint64_t own_seed;
 
-static struct fault *find_owned(pid_t owner, const struct fault_spec *spec, unsigned int host)
+static struct {
+	fabric_token token;
+	pid_t pid; /* tells a forked child that the token is its parent's */
+} self;
+
+/* Or 0, if this process has never owned a fault. */
+static fabric_token own_token(void)
+{
+	return self.pid == getpid() ? self.token : 0;
+}
+
+static struct fault_origin new_origin(unsigned int host, bool owned)
+{
+	if (owned && !own_token()) {
+		self.token = fabric_take_token();
+		self.pid = getpid();
+	}
+	return (struct fault_origin){ host, owned ? self.token : 0, owned ? self.pid : 0, own_seed,
+				      clock_now() };
+}
+
+static struct fault *find_owned(fabric_token owner, const struct fault_spec *spec,
+				unsigned int host)
 {
 	FOR_EACH_FAULT(fault) {
-		if (fault->state != FAULT_FREE && fault->owner == owner &&
+		if (fault_is_listed(fault) && fault->owner == owner &&
 		    (!spec || (fault->host == (spec->host ?: host) &&
 			       !strcmp(fault->spec.text, spec->text))))
 			return fault;
@@ -25,19 +47,47 @@ static struct fault *find_owned(pid_t owner, const struct fault_spec *spec, unsi
 	return NULL;
 }
 
+static void withdraw_all(fabric_token owner)
+{
+	FOR_EACH_FAULT(fault) {
+		const fault_tag tag = fault->tag;
+
+		if (fault_is_listed(fault) && fault->owner == owner)
+			fault_withdraw(fault, tag);
+	}
+}
+
+void faults_withdraw_orphans(void)
+{
+	fabric_token living = 0;
+
+	FOR_EACH_FAULT(fault) {
+		const fabric_token owner = fault->owner;
+
+		if (!fault_is_listed(fault) || !owner || owner == living || owner == own_token())
+			continue;
+		if (fabric_token_is_held(owner))
+			living = owner;
+		else
+			withdraw_all(owner);
+	}
+}
+
 /* The first process of a run on each host gives that host its copy of the run's faults. */
 static int add_list(const char *list, bool may_be_inherited, unsigned int host,
 		    char error[static FAULT_ERROR_MAX])
 {
 	const char *variable = may_be_inherited ? getenv(FAULT_OWNER_VARIABLE) : NULL;
-	const pid_t run = variable ? strtol(variable, NULL, 10) : 0;
-	const struct fault *model = run > 0 ? find_owned(run, NULL, 0) : NULL;
-	struct fault_origin origin = { host, getpid(), own_seed, clock_now() };
+	const fabric_token run = variable ? strtoull(variable, NULL, 10) : 0;
+	const struct fault *model = run ? find_owned(run, NULL, 0) : NULL;
+	const struct fault_origin origin =
+		model ? (struct fault_origin){ host, run, model->owner_pid, model->seed,
+					       model->added }
+		      : new_origin(host, true);
 	struct fault_spec spec;
+	struct fault *draft;
 	int result;
 
-	if (model)
-		origin = (struct fault_origin){ host, run, model->seed, model->added };
 	own_subject.run = origin.owner;
 	own_seed = origin.seed;
 	while (!(result = fault_parse_next(&list, &spec, error))) {
@@ -46,8 +96,10 @@ static int add_list(const char *list, bool may_be_inherited, unsigned int host,
 		/* A device that the run's own host has may well be missing from another. */
 		if (!model && fault_check_host(&spec, host, error))
 			return -EINVAL;
-		if (!fault_add(&spec, &origin, error))
+		draft = fault_draft(&spec, &origin, error);
+		if (!draft)
 			return -ENOSPC;
+		fault_publish_once(draft);
 	}
 	return result == -ENOENT ? 0 : result;
 }
@@ -58,7 +110,7 @@ static uint64_t account_for(const struct fault *fault)
 	uint64_t fired = 0;
 
 	FOR_EACH_FAULT(twin) {
-		if (twin->state != FAULT_FREE && twin->identity == fault->identity)
+		if (fault_is_listed(twin) && twin->identity == fault->identity)
 			fired += twin->fired;
 	}
 	FOR_EACH_FAULT(twin) {
@@ -132,13 +184,6 @@ static void report(struct fault *fault, bool program_failed)
 			    fault->spec.text, atomic_load(&fault->fired), fault->host, fault->seed);
 }
 
-/* With the fabric's mutex held; faults_settle() then undoes what it did to the ports. */
-static void withdraw(struct fault *fault)
-{
-	fabric->faults.next_due = FAULTS_UNSETTLED;
-	fault->state = FAULT_FREE;
-}
-
 int faults_join(const char *list, bool may_be_inherited, unsigned int host, const uint64_t *seed)
 {
 	char error[FAULT_ERROR_MAX];
@@ -146,47 +191,48 @@ int faults_join(const char *list, bool may_be_inherited, unsigned int host, cons
 
 	/* Short enough to type. */
 	own_seed = seed ? *seed : fault_mix(clock_now(), getpid()) % 1000000;
-	faults_settle_now();
+	faults_settle();
 	if (!*list)
 		return 0;
-	fabric_lock_mutex();
 	result = add_list(list, may_be_inherited, host, error);
-	FOR_EACH_FAULT(fault) {
-		if (result && fault->owner == getpid())
-			withdraw(fault);
-	}
-	faults_settle();
-	fabric_unlock_mutex();
+	if (result && own_token())
+		withdraw_all(own_token());
+	faults_advance();
 	return result ? diag_refuse(-result, RULE_SETUP, "--fault: %s", error) : 0;
 }
 
-int fault_inject(const char *text, unsigned int host, pid_t owner,
+int fault_inject(const char *text, unsigned int host, bool owned,
 		 char error[static FAULT_ERROR_MAX])
 {
-	const struct fault_origin origin = { host, owner, own_seed, clock_now() };
-	const struct fault *fault;
+	const struct fault_origin origin = new_origin(host, owned);
 	struct fault_spec spec;
-	int handle = -ENOSPC;
+	struct fault *draft;
+	int handle;
 
+	own_subject.injector = origin.owner;
 	if (fault_parse(text, &spec, error) || fault_check_host(&spec, host, error))
 		return -EINVAL;
-	fabric_lock_mutex();
-	fault = fault_add(&spec, &origin, error);
-	if (fault) {
-		handle = fault->serial * MAX_FAULTS + (fault - fabric->faults.entries);
-		faults_settle();
-	}
-	fabric_unlock_mutex();
+	draft = fault_draft(&spec, &origin, error);
+	if (!draft)
+		return -ENOSPC;
+	handle = tag_serial(draft->tag) * MAX_FAULTS + (draft - fault_table());
+	fault_start(draft);
 	return handle;
+}
+
+static uint32_t serial_of(int handle)
+{
+	return (unsigned int)handle / MAX_FAULTS;
 }
 
 static struct fault *by_handle(int handle)
 {
-	struct fault *fault = &fabric->faults.entries[(unsigned int)handle % MAX_FAULTS];
+	struct fault *fault = fault_table();
 
-	return fault->state != FAULT_FREE && fault->serial == (unsigned int)handle / MAX_FAULTS
-		       ? fault
-		       : NULL;
+	if (!fault)
+		return NULL;
+	fault += (unsigned int)handle % MAX_FAULTS;
+	return fault_is_listed(fault) && tag_serial(fault->tag) == serial_of(handle) ? fault : NULL;
 }
 
 int64_t fault_times_fired(int handle)
@@ -203,42 +249,40 @@ int fault_remove(int handle)
 	struct fault *fault;
 
 	faults_catch_up();
-	fabric_lock_mutex();
 	fault = by_handle(handle);
-	if (fault) {
-		report(fault, false);
-		withdraw(fault);
-		faults_settle();
-	}
-	fabric_unlock_mutex();
-	return fault ? 0 : -ENOENT;
+	if (!fault)
+		return -ENOENT;
+	report(fault, false);
+	fault_withdraw(fault, serial_of(handle) << FAULT_STATE_BITS);
+	faults_advance();
+	return 0;
 }
 
 void faults_leave(bool program_failed)
 {
-	const pid_t self = getpid();
+	const fabric_token owner = own_token();
 
 	faults_catch_up();
-	if (!find_owned(self, NULL, 0))
+	if (!owner)
 		return;
-	fabric_lock_mutex();
 	FOR_EACH_FAULT(fault) {
-		if (fault->state != FAULT_FREE && fault->owner == self) {
+		const fault_tag tag = fault->tag;
+
+		if (fault_is_listed(fault) && fault->owner == owner) {
 			report(fault, program_failed);
-			withdraw(fault);
+			fault_withdraw(fault, tag);
 		}
 	}
-	faults_settle();
-	fabric_unlock_mutex();
+	faults_catch_up();
 }
 
 void faults_report_rest(void)
 {
 	/* The mapping outlives the directory, and nobody else is left to change it. */
-	if (!fabric->faults.count || !access(fabric_directory(), F_OK))
+	if (!fabric_has_ended())
 		return;
 	FOR_EACH_FAULT(fault) {
-		if (fault->state != FAULT_FREE)
+		if (fault_is_listed(fault))
 			report(fault, false);
 	}
 }
