@@ -53,6 +53,29 @@ enum port_event_counter {
 	PORT_ACK_TIMEOUTS,
 	PORT_SEQUENCE_NAKS,
 	PORT_DUPLICATES,
+	/* Work requests that failed; see port_count_failure(). */
+	PORT_SQ_LOCAL_LENGTH,
+	PORT_SQ_LOCAL_OPERATION,
+	PORT_SQ_LOCAL_PROTECTION,
+	PORT_SQ_FLUSHED,
+	PORT_SQ_BIND,
+	PORT_SQ_BAD_RESPONSE,
+	PORT_SQ_INVALID_REQUEST,
+	PORT_SQ_REMOTE_ACCESS,
+	PORT_SQ_REMOTE_OPERATION,
+	PORT_SQ_RETRIES_EXCEEDED,
+	PORT_SQ_RNR_RETRIES_EXCEEDED,
+	PORT_RQ_LOCAL_LENGTH,
+	PORT_RQ_LOCAL_OPERATION,
+	PORT_RQ_LOCAL_PROTECTION,
+	PORT_RQ_FLUSHED,
+	/* Requests that the responder refused. */
+	PORT_RQ_INVALID_REQUEST,
+	PORT_RQ_REMOTE_ACCESS,
+	PORT_RQ_RNR_NAKS,
+	PORT_RQ_OUT_OF_SEQUENCE,
+	PORT_RQ_DATAGRAMS_DROPPED,
+	PORT_CQ_OVERRUNS, /* the adapter's, on its first port */
 	PORT_COUNTERS
 };
 
@@ -243,6 +266,9 @@ static inline void port_count(struct fabric_port *port, enum port_event_counter 
 {
 	atomic_fetch_add_explicit(&port->counters[counter], 1, memory_order_relaxed);
 }
+
+/* Counts a completion with an error, if there is a counter for its status. */
+void port_count_failure(struct fabric_port *port, enum ibv_wc_status status, bool is_send);
 
 /* All that has passed through the port since the host was made. */
 struct traffic port_traffic(const struct fabric_port *port);

@@ -21,6 +21,10 @@ expect 0 '^1$' softhca run --private -- sh -c 'cd /sys/class/infiniband/mlx4_0 &
 expect 0 'ports/2/state:4: ACTIVE' \
 	softhca run --private -- grep -r --exclude-dir=types ACTIVE /sys/class/infiniband/mlx4_0/
 
+expect 0 '^(0.){47}0$' softhca run --private -- bash -c 'cd /sys/class/infiniband/mlx4_0 &&
+	cat {.,ports/2}/hw_counters/{sq_num_{lle,lqpoe,lpe,wrfe,mwbe,bre,rire,rae,roe,tree,rree,rnr,oos,to},rq_num_{lle,lqpoe,lpe,wrfe,rire,rae,rnr,oos,dup}} \
+		hw_counters/{num_cqovf,rq_num_udsdprd}'
+
 # Processes that build one host's tree at the same moment each see all of it.
 softhca run --private -- bash -c 'for i in {1..12}; do
 	cat /sys/class/net/ib1/dev_port /sys/class/infiniband/mlx4_0/ports/2/hw_counters/rnr_naks &

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* What is where in the tree, in the shape and the formats that Linux uses. */
 #include <endian.h>
-#include <inttypes.h>
 #include <rdma/ib_user_verbs.h>
 #include <stdio.h>
 #include <string.h>
@@ -11,13 +10,13 @@
 #include "simulator/kernel/cm/cm.h"
 #include "simulator/kernel/kernel.h"
 #include "simulator/kernel/netdev/interface.h"
+#include "simulator/kernel/sysfs/counters.h"
 #include "simulator/kernel/sysfs/sysfs.h"
 #include "simulator/kernel/sysfs/walk.h"
 
 enum {
 	NAME_SIZE = 16,
-	HEX_TEXT_SIZE = 3 * INTERFACE_ADDRESS_MAX,
-	COUNTER_UNIT = 4
+	HEX_TEXT_SIZE = 3 * INTERFACE_ADDRESS_MAX
 };
 
 /* size bytes in hex, with a colon after each group of them. */
@@ -65,55 +64,6 @@ static void describe_state(struct walk *walk, const struct ibv_port_attr *attr)
 		       logical[attr->state < ARRAY_SIZE(logical) ? attr->state : 0]);
 	walk_attribute(walk, "phys_state", "%u: %s", attr->phys_state,
 		       physical[attr->phys_state < ARRAY_SIZE(physical) ? attr->phys_state : 0]);
-}
-
-static void describe_counters(struct walk *walk, const char *path, const struct fabric_port *port)
-{
-	static const struct {
-		const char *directory;
-		const char *name;
-	} events[PORT_COUNTERS] = {
-		[PORT_RCV_ERRORS] = { "counters", "port_rcv_errors" },
-		[PORT_XMIT_DISCARDS] = { "counters", "port_xmit_discards" },
-		[PORT_BAD_PKEY] = { "counters", "port_rcv_constraint_errors" },
-		[PORT_QKEY_VIOLATIONS] = { "hw_counters", "qkey_violations" },
-		[PORT_RNR_NAKS] = { "hw_counters", "rnr_naks" },
-		[PORT_RETRANSMISSIONS] = { "hw_counters", "retransmissions" },
-		[PORT_ACK_TIMEOUTS] = { "hw_counters", "local_ack_timeout_err" },
-		[PORT_SEQUENCE_NAKS] = { "hw_counters", "packet_seq_err" },
-		[PORT_DUPLICATES] = { "hw_counters", "duplicate_request" },
-	};
-	/* Events that a simulated link never has. Monitoring tools expect the files. */
-	static const char *const impossible[] = {
-		"symbol_error",
-		"link_error_recovery",
-		"port_rcv_remote_physical_errors",
-		"port_rcv_switch_relay_errors",
-		"port_xmit_constraint_errors",
-		"local_link_integrity_errors",
-		"excessive_buffer_overrun_errors",
-		"VL15_dropped",
-		"port_xmit_wait",
-	};
-
-	if (walk_enter(walk, "%s/counters", path)) {
-		const struct traffic traffic = port_traffic(port);
-		const struct link_state link = port->link_state;
-
-		walk_attribute(walk, "link_downed", "%" PRIu32, link.downs);
-		walk_attribute(walk, "port_xmit_data", "%" PRIu64,
-			       traffic.xmit_bytes / COUNTER_UNIT);
-		walk_attribute(walk, "port_rcv_data", "%" PRIu64, traffic.rcv_bytes / COUNTER_UNIT);
-		walk_attribute(walk, "port_xmit_packets", "%" PRIu64, traffic.xmit_packets);
-		walk_attribute(walk, "port_rcv_packets", "%" PRIu64, traffic.rcv_packets);
-		for (size_t i = 0; i < ARRAY_SIZE(impossible); i++)
-			walk_attribute(walk, impossible[i], "0");
-	}
-	for (size_t i = 0; i < PORT_COUNTERS; i++) {
-		if (events[i].name && walk_enter(walk, "%s/%s", path, events[i].directory))
-			walk_attribute(walk, events[i].name, "%" PRIu64,
-				       atomic_load(&port->counters[i]));
-	}
 }
 
 static void describe_gid(struct walk *walk, const char *name, const struct fabric_port *port,
@@ -211,7 +161,7 @@ static void describe_port(struct walk *walk, const struct fabric_port *port)
 	walk_attribute(walk, "link_layer", "%s",
 		       port->link == LINK_INFINIBAND ? "InfiniBand" : "Ethernet");
 	describe_tables(walk, place.path, port, &attr);
-	describe_counters(walk, place.path, port);
+	describe_port_counters(walk, place.path, port);
 }
 
 /* Makes the current directory a member of a class. The walk moves away from it. */
@@ -244,6 +194,7 @@ static void describe_node(struct walk *walk, const char *pci, const struct fabri
 	walk_attribute(walk, "uevent", "NAME=%s", adapter->name);
 	walk_link(walk, "device", pci);
 	join_class(walk, "sys/class/infiniband");
+	describe_adapter_counters(walk, place.path, adapter);
 	for (unsigned int i = 0; i < ADAPTER_PORTS; i++) {
 		if (walk_enter(walk, "%s/ports/%u", place.path, i + 1))
 			describe_port(walk, &adapter->ports[i]);
