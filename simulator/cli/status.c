@@ -108,7 +108,9 @@ static void add_qps(json_t *qps, const struct fabric_process *process)
 	if (count < 0) {
 		if (process_is_alive(id))
 			complain("cannot list the QPs of process %d: %s", process->pid,
-				 strerror(-count));
+				 count == -EAGAIN
+					 ? "it does not answer; continue it if it is stopped"
+					 : strerror(-count));
 		return;
 	}
 	for (int i = 0; i < count; i++)
