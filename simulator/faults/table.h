@@ -104,8 +104,8 @@ struct fault {
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): it declares the name */
 #define FOR_EACH_FAULT(entry)                                                     \
-	for (struct fault *entry##_table = fault_table(), *entry = entry##_table; \
-	     entry && entry < entry##_table + fabric->faults.count; entry++)
+	for (struct fault *entry##_first = fault_table(), *entry = entry##_first; \
+	     entry && entry < entry##_first + fabric->faults.count; entry++)
 /* NOLINTEND(bugprone-macro-parentheses) */
 
 static inline bool faults_exist(void)

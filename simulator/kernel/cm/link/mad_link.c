@@ -617,7 +617,7 @@ static void receive_early_requests(uint64_t now)
 static process_id process_named_in(uint32_t communication_id)
 {
 	const uint32_t slot = communication_id >> SLOT_SHIFT;
-	const process_id process = slot < fabric->process_count ? fabric->processes[slot].id : 0;
+	const process_id process = slot < fabric->process_count ? fabric_process_at(slot)->id : 0;
 
 	return process && process_is_alive(process) && process_slot(process)->wire_place &&
 			       process_slot(process)->host == kernel_host()->number

@@ -39,14 +39,11 @@ static void find_peer(struct recording *recording, const struct fabric_port *por
 
 static void find_members(struct recording *recording)
 {
-	for (uint32_t i = 0; i < fabric->group_count; i++) {
-		const struct fabric_group *group = &fabric->groups[i];
+	process_id members[GROUP_MAX_MEMBERS];
+	const unsigned int count = group_processes(&recording->path->grh.dgid, members);
 
-		if (memcmp(&group->gid, &recording->path->grh.dgid, sizeof(group->gid)) != 0)
-			continue;
-		for (unsigned int k = 0; k < GROUP_MAX_MEMBERS; k++)
-			capture_set_add(&recording->files, group->members[k].owner);
-	}
+	for (unsigned int i = 0; i < count; i++)
+		capture_set_add(&recording->files, members[i]);
 }
 
 static void recording_close(struct recording *recording)
