@@ -158,6 +158,7 @@ struct fabric {
 	struct fabric_header header;
 	_Atomic fabric_ref heap_end;
 	_Atomic fabric_token last_token;
+	_Atomic uint64_t group_joins; /* less the leaves; those who died have not left */
 	alignas(CACHE_LINE) _Atomic uint32_t process_count;
 	_Atomic uint32_t port_changes; /* grows after anything that changes how packets travel */
 	_Atomic bool has_captures;     /* some process has, or had, --pcap */

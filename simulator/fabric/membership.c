@@ -113,6 +113,21 @@ static bool end(struct fabric_header *header, uint64_t life)
 	return header->life & LIFE_ENDED;
 }
 
+/* The exclusive lock is only ever a test, so one that another process holds means no members too.
+ */
+static bool has_members(int fd)
+{
+	bool held;
+
+	if (try_lock(fd, LOCK_EX) && try_lock(fd, LOCK_SH) == -EWOULDBLOCK)
+		return false;
+	try_lock(fd, LOCK_UN);
+	/* The last member may just have left, and have taken our shared lock for another's. */
+	held = try_lock(fd, LOCK_EX);
+	try_lock(fd, LOCK_UN);
+	return held;
+}
+
 static bool end_if_unused(const struct state_file *state)
 {
 	uint64_t life;
@@ -125,10 +140,7 @@ static bool end_if_unused(const struct state_file *state)
 	life = state->header->life;
 	if (life & LIFE_ENDED)
 		return true;
-	if (try_lock(state->fd, LOCK_EX))
-		return false;
-	try_lock(state->fd, LOCK_UN);
-	return end(state->header, life);
+	return !has_members(state->fd) && end(state->header, life);
 }
 
 static void state_remove(const struct state_file *state)
@@ -152,27 +164,28 @@ static int remove_if_unused(const struct fabric_path *path, void *unused)
 	return 0;
 }
 
+/* A file that is no longer linked was removed by one who did not know its layout. */
+static int lock_as_member(int fd)
+{
+	struct statx status = { 0 };
+	const int error = try_lock(fd, LOCK_SH) ?: file_status(fd, &status);
+
+	return error ?: status.stx_nlink ? 0 : -ENOENT;
+}
+
 /* Returns 0, -EAGAIN if the fabric has ended, or -errno. */
 static int enter(const struct state_file *state)
 {
-	while (!end_if_unused(state)) {
-		uint64_t life;
-		int error;
+	int error = -EWOULDBLOCK;
 
-		if (!state->header)
-			return -EPROTO;
-		life = state->header->life;
-		error = try_lock(state->fd, LOCK_SH);
-		if (!error)
-			return atomic_fetch_add(&state->header->life, LIFE_JOIN) & LIFE_ENDED
-				       ? -EAGAIN
-				       : 0;
-		if (error != -EWOULDBLOCK)
-			return error;
-		/* Another has the exclusive lock, and so has found no member. */
-		end(state->header, life);
+	while (error == -EWOULDBLOCK) {
+		if (end_if_unused(state))
+			return -EAGAIN;
+		error = state->header ? lock_as_member(state->fd) : -EPROTO;
 	}
-	return -EAGAIN;
+	if (error)
+		return error == -ENOENT ? -EAGAIN : error;
+	return atomic_fetch_add(&state->header->life, LIFE_JOIN) & LIFE_ENDED ? -EAGAIN : 0;
 }
 
 static int try_to_enter(const struct fabric_path *path, void *argument)
@@ -195,16 +208,12 @@ static int initialise(struct state_file *state)
 {
 	const struct fabric_header header = { FABRIC_LAYOUT_VERSION, sizeof(struct fabric), 0 };
 	const fabric_ref heap_end = HEAP_CHUNK;
-	struct statx status;
 	int error;
 
 	state->fd = file_open_at(state->directory, STATE_FILE, O_RDWR | O_CREAT);
 	if (state->fd < 0)
 		return state->fd;
-	error = try_lock(state->fd, LOCK_SH) ?: file_status(state->fd, &status);
-	if (error || !status.stx_nlink)
-		return error ?: -ENOENT;
-	error = file_resize(state->fd, FABRIC_FILE_SIZE);
+	error = lock_as_member(state->fd) ?: file_resize(state->fd, FABRIC_FILE_SIZE);
 	while (!error && syscall(SYS_fallocate, state->fd, 0, 0L, sizeof(struct fabric)))
 		error = errno == EINTR ? 0 : -errno;
 	return error ?: memory_to_file(state->fd, offsetof(struct fabric, heap_end), (uintptr_t)&heap_end, sizeof(heap_end))

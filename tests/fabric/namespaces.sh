@@ -19,7 +19,7 @@ shows() {
 	"${status[@]}" | jq -e "$1" >/dev/null
 }
 directories() {
-	compgen -G "/dev/shm/softhca-*-$fabric" | wc -l
+	find /dev/shm/ -maxdepth 1 -name "softhca-*-$fabric" | wc -l
 }
 # start COMMAND...: the command must end in one that runs its arguments.
 start() {

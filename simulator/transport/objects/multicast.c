@@ -42,7 +42,7 @@ static _Atomic fabric_ref *bucket_of(const union ibv_gid *gid)
 	uint32_t hash = 0;
 
 	for (size_t i = 0; i < sizeof(gid->raw); i++)
-		hash = hash * 257 + gid->raw[i];
+		hash = hash * 33 + gid->raw[i];
 	return &fabric->group_members[hash % GROUP_BUCKETS];
 }
 
@@ -107,6 +107,13 @@ static struct list_entry *find_member(const struct group *group, const struct qp
 	return NULL;
 }
 
+static void leave(struct qp *qp, struct list_entry *entry)
+{
+	list_release(entry);
+	fabric->group_joins--;
+	qp->groups--;
+}
+
 /* It counts after joining, so that two who come at once cannot both take the last place. */
 static int join(struct qp *qp, struct group group)
 {
@@ -115,6 +122,7 @@ static int join(struct qp *qp, struct group group)
 	const struct member member = { group, qp->state->number,
 				       port_index(&qp->context->adapter->ports[port - 1]) };
 	struct list_entry *entry;
+	uint64_t joins;
 	int members;
 
 	if (find_member(&group, qp))
@@ -122,12 +130,13 @@ static int join(struct qp *qp, struct group group)
 	entry = list_add(bucket_of(&group.gid), &member, sizeof(member));
 	if (!entry)
 		return -ENOMEM;
+	qp->groups++;
+	joins = ++fabric->group_joins;
 	members = count_members(&group, NULL);
-	if (members <= most && (members > 1 || count_groups() <= FABRIC_MAX_GROUPS)) {
-		qp->groups++;
+	if (members <= most &&
+	    (members > 1 || joins <= FABRIC_MAX_GROUPS || count_groups() <= FABRIC_MAX_GROUPS))
 		return 0;
-	}
-	list_release(entry);
+	leave(qp, entry);
 	return diag_refuse(ENOMEM, RULE_LIMIT,
 			   "the fabric holds %d multicast groups of %d QPs each; detach some first",
 			   FABRIC_MAX_GROUPS, most);
@@ -154,12 +163,6 @@ int group_attach(struct qp *qp, const union ibv_gid *gid, uint16_t lid)
 	if (error)
 		roce_leave_unused();
 	return error;
-}
-
-static void leave(struct qp *qp, struct list_entry *entry)
-{
-	list_release(entry);
-	qp->groups--;
 }
 
 int group_detach(struct qp *qp, const union ibv_gid *gid, uint16_t lid)
