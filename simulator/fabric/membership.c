@@ -371,7 +371,9 @@ void fabric_leave(void)
 
 bool fabric_has_ended(void)
 {
-	return fabric->header.life & LIFE_ENDED;
+	/* Another version removes it without the mark. */
+	return (fabric->header.life & LIFE_ENDED) ||
+	       (syscall(SYS_faccessat, AT_FDCWD, directory.text, F_OK) && errno == ENOENT);
 }
 
 static int sweep_job(void *unused)
