@@ -18,3 +18,6 @@ add_tool_test(killed killed.sh ${without_cm})
 add_tool_test(perftest perftest.sh tools ${spinning})
 add_tool_test(perftest-options perftest.sh options ONLY "^mlx4/(kick|stock)" ${spinning})
 add_tool_test(perftest-everything perftest.sh everything LABELS long ${spinning} TIMEOUT 1200)
+add_tool_test(events events.sh 1 lat
+  ONLY "^(mlx4/(kick|stock)|mthca(-tavor)?/kick|cxgb3/kick)" ${spinning})
+add_tool_test(events-repeated events.sh 20 lat bw LABELS long ${spinning} TIMEOUT 1200)

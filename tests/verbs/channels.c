@@ -35,6 +35,31 @@ static void one_event_for_each_arming(struct end *e)
 	expect_no_cq_event(cq->channel);
 }
 
+/* The usual loop fetches an event, arms, and only then polls the completion that raised it. */
+static void no_second_event_for_a_completion(struct end *e)
+{
+	const int solicited_only = (int)e->scenario->arg;
+	struct link *link = open_watched(e);
+	struct ibv_sge sge = end_sge(e, 0, 8);
+	struct ibv_send_wr wr = link_request(link, IBV_WR_SEND, 1, &sge, 1);
+
+	wr.send_flags |= IBV_SEND_SOLICITED;
+	OK(ibv_req_notify_cq(link->recv_cq, solicited_only));
+	for (int i = 0; i < 6; i++) {
+		post_recv(link, 2, 64, 8);
+		end_sync(e);
+		if (e->active) {
+			post_request(link, &wr);
+			expect_sent(link, 1, IBV_WR_SEND);
+			continue;
+		}
+		expect_cq_event(link->recv_cq);
+		OK(ibv_req_notify_cq(link->recv_cq, solicited_only));
+		expect_no_cq_event(link->options.channel);
+		expect_received(link, 2, 8);
+	}
+}
+
 static void solicited_only(struct end *e)
 {
 	struct link *link = open_watched(e);
@@ -203,6 +228,8 @@ static void event_dies_with_its_cq(struct end *e)
 
 static const struct scenario scenarios[] = {
 	EACH_TYPE(PAIR, one_event_for_each_arming),
+	PAIR(no_second_event_for_a_completion, .arg = false),
+	PAIR(no_second_event_for_a_completion, .arg = true),
 	EACH_TYPE(PAIR, solicited_only),
 	PAIR(solicited_only, .opcode = IBV_WR_RDMA_WRITE_WITH_IMM),
 	PAIR(any_outranks_solicited),

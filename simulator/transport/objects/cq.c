@@ -206,6 +206,7 @@ static void disarm(struct cq_state *cq)
 {
 	cq->arming = ARMED_NOT;
 	cq->events_raised++;
+	cq->announced = cq->producer;
 }
 
 void cq_arm(struct cq *cq, enum arming arming, uint32_t unseen)
@@ -214,6 +215,9 @@ void cq_arm(struct cq *cq, enum arming arming, uint32_t unseen)
 
 	polling_end();
 	event_sink_flush(&state->channel);
+	/* A CQE that was there at the last event raises no second one. */
+	if (unseen > state->producer - state->announced)
+		unseen = state->producer - state->announced;
 	if (arming > state->arming)
 		state->arming = arming;
 	if (state->arming == ARMED_ANY ? unseen > 0

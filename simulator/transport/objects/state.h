@@ -73,6 +73,7 @@ struct cq_state {
 
 	uint32_t number;
 	uint32_t events_raised;
+	uint32_t announced;	/* the producer at the last event */
 	uint32_t depth_feeding; /* the sizes of the queues that complete here, added up */
 	struct event_sink channel;
 	struct event_sink async;
