@@ -45,7 +45,7 @@ static int new_entry(bool constant_tag, struct region **entry, uint32_t *key)
 static int check_mapped(const struct registration *wanted, bool *has_shared_memory)
 {
 	const int protection = wanted->access & WRITE_RIGHTS ? PROT_WRITE : PROT_READ;
-	const uint64_t end = wanted->address + wanted->length;
+	const uint64_t end = wanted->address + (wanted->length ?: 1);
 	uint64_t address = wanted->address;
 	struct vma_reader reader;
 	struct vma vma;
@@ -78,9 +78,11 @@ static int check_mapped(const struct registration *wanted, bool *has_shared_memo
 
 static int check_registration(const struct registration *wanted, bool *has_shared_memory)
 {
-	if (!wanted->length || page_up(wanted->address + wanted->length) < wanted->address ||
-	    wanted->address + wanted->length < wanted->address ||
-	    wanted->iova + (wanted->length - 1) < wanted->iova)
+	const uint64_t end = wanted->address + wanted->length;
+
+	/* Linux counts pages, so it takes an empty range that lies inside one. */
+	if (page_up(end) <= page_down(wanted->address) || end < wanted->address ||
+	    (wanted->length && wanted->iova + (wanted->length - 1) < wanted->iova))
 		return diag_refuse(EINVAL, RULE_PROTECTION,
 				   "cannot register %" PRIu64 " bytes at %#" PRIx64
 				   "; a region is not empty, and does not wrap around",

@@ -55,7 +55,7 @@ static const char *check_region(const struct region *region, const struct bindin
 static const char *bind_locked(struct region *window, struct region *region,
 			       const struct binding *binding)
 {
-	const bool unbinding = !binding->length && !binding->type_2;
+	const bool unbinding = !binding->length;
 	const char *cause;
 
 	if (window->kind != (binding->type_2 ? REGION_WINDOW_2 : REGION_WINDOW_1))
@@ -64,6 +64,8 @@ static const char *bind_locked(struct region *window, struct region *region,
 		return "the window is in another PD than the QP; use one PD for both";
 	if (binding->type_2 && window->pd)
 		return "the type 2 window is still bound; invalidate it first";
+	if (binding->type_2 && !binding->length)
+		return "a type 2 window cannot be bound to no bytes; invalidate it instead";
 	if (binding->zero_based && !binding->type_2)
 		return "a type 1 window cannot be zero-based; use type 2";
 	cause = unbinding ? NULL : check_region(region, binding);

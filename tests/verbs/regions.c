@@ -154,6 +154,14 @@ static void remote_rights_need_local_write(struct end *e)
 	expect_finding(NULL, NULL);
 }
 
+/* Linux refuses only a range that spans no page. */
+static void empty(struct end *e)
+{
+	assert_int_equal(end_mr(e, e->pd, e->buffer + 1, 0, ACCESS_ALL)->length, 0);
+	REFUSED(ibv_reg_mr(e->pd, e->buffer, 0, ACCESS_ALL), EINVAL);
+	expect_finding("protection", "0 bytes");
+}
+
 static void unknown_right(struct end *e)
 {
 	REFUSED(ibv_reg_mr(e->pd, e->buffer, 100, IBV_ACCESS_LOCAL_WRITE | 1 << 15), EINVAL);
@@ -190,6 +198,7 @@ static const struct scenario scenarios[] = {
 	PAIR(many),
 	PAIR(read_only_source),
 	SOLO(remote_rights_need_local_write),
+	SOLO(empty),
 	SOLO(unknown_right),
 	SOLO(iova_with_another_page_offset),
 	SOLO(inaccessible_page, .arg = -1),

@@ -193,6 +193,15 @@ static void empty_bind_unbinds(struct end *e)
 	write_fails(window.link, window_address(&window), window.key);
 }
 
+static void empty_bind_of_type_2_fails(struct end *e)
+{
+	struct window window = open_window(e, IBV_MW_TYPE_2);
+
+	post_bind(&window, START, 0, IBV_ACCESS_REMOTE_READ);
+	expect_send_failure(window.link, 1, IBV_WC_MW_BIND_ERR);
+	expect_finding("protection", "no bytes");
+}
+
 static void zero_based(struct end *e)
 {
 	struct window window = open_window(e, IBV_MW_TYPE_2);
@@ -286,6 +295,7 @@ static const struct scenario scenarios[] = {
 	BOTH_TYPES(deallocated),
 	BOTH_TYPES(through_another_qp),
 	PAIR(empty_bind_unbinds, WINDOWS),
+	SOLO(empty_bind_of_type_2_fails, WINDOWS),
 	PAIR(zero_based, WINDOWS),
 	PAIR(invalidated_locally, WINDOWS),
 	PAIR(invalidated_by_a_send, WINDOWS),
