@@ -36,6 +36,14 @@ struct ibv_context;
 void softhca_context_opened(struct ibv_context *context);
 void softhca_context_closing(struct ibv_context *context);
 
+/*
+ * Does the work of ibv_resolve_eth_l2_from_gid(), but with no socket and no wait for an address
+ * that nobody has. Returns 0 or a negative errno, which has been explained; -ENODEV if the adapter
+ * is not simulated.
+ */
+struct ibv_ah_attr;
+int softhca_resolve_path(int cmd_fd, const struct ibv_ah_attr *path, uint8_t mac[6]);
+
 #define SOFTHCA_RULE_SQ_OVERFLOW "sq-overflow"
 #define SOFTHCA_RULE_RQ_OVERFLOW "rq-overflow"
 #define SOFTHCA_RULE_LIMIT "limit"

@@ -158,6 +158,8 @@ static struct {
 	const struct provider *provider;
 	uintptr_t slots[MAX_SLOTS];
 	struct library_match matches[MAX_MATCHES];
+	__typeof__(ibv_resolve_eth_l2_from_gid) *resolve_path;
+	__typeof__(softhca_resolve_path) *simulated_path; /* NULL without the simulator */
 } library;
 
 static bool find_symbols(void *handle, unsigned int abi)
@@ -173,8 +175,11 @@ static bool find_symbols(void *handle, unsigned int abi)
 	library.qp_to_qp_ex = dlsym(handle, "ibv_qp_to_qp_ex");
 	library.dontfork = dlsym(handle, "ibv_dontfork_range");
 	library.dofork = dlsym(handle, "ibv_dofork_range");
+	library.resolve_path = dlsym(handle, "ibv_resolve_eth_l2_from_gid");
+	library.simulated_path = dlsym(RTLD_DEFAULT, "softhca_resolve_path");
 	return library.register_driver && library.alloc_context && library.set_ops &&
-	       library.uninit_context && library.qp_to_qp_ex && library.dontfork && library.dofork;
+	       library.uninit_context && library.qp_to_qp_ex && library.dontfork &&
+	       library.dofork && library.resolve_path;
 }
 
 static uintptr_t marker_of(const struct release *release, size_t op)
@@ -362,6 +367,18 @@ void library_close_context(struct ibv_context *context)
 void library_mark_qp_extended(union library_qp *qp)
 {
 	qp->words[library.qp_mask_word] = QP_IS_EXTENDED;
+}
+
+int library_resolve_path(struct ibv_context *context, const struct ibv_ah_attr *path,
+			 uint8_t mac[6])
+{
+	const int err = library.simulated_path ? library.simulated_path(context->cmd_fd, path, mac)
+					       : -ENODEV;
+	struct ibv_ah_attr copy = *path;
+
+	if (err != -ENODEV)
+		return err;
+	return library.resolve_path(context, &copy, mac, NULL) ? -EHOSTUNREACH : 0;
 }
 
 int library_hide_from_fork(void *address, size_t size)

@@ -111,6 +111,10 @@ void library_close_context(struct ibv_context *context);
 /* Makes ibv_qp_to_qp_ex() accept the QP. */
 void library_mark_qp_extended(union library_qp *qp);
 
+/* Finds the MAC that a RoCE path leads to. Returns 0 or a negative errno. */
+int library_resolve_path(struct ibv_context *context, const struct ibv_ah_attr *path,
+			 uint8_t mac[6]);
+
 /* These do nothing unless the program has called ibv_fork_init(). */
 int library_hide_from_fork(void *address, size_t size);
 void library_show_to_fork(void *address, size_t size);

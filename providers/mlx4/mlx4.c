@@ -2,7 +2,6 @@
 // The ConnectX provider's registration, its context and its address handles.
 #include "providers/mlx4/mlx4.h"
 
-#include <netinet/in.h>
 #include <rdma/ib_user_ioctl_verbs.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -101,34 +100,6 @@ static int query_rt_values(struct ibv_context *ibv, struct ibv_values_ex *values
 	return 0;
 }
 
-/*
- * Multicast and link-local GIDs determine their MAC. Any other gets a locally administered one,
- * without a neighbour lookup: the simulated fabric routes by GID.
- */
-static void derive_mac(uint8_t mac[6], const union ibv_gid *gid)
-{
-	const uint8_t *raw = gid->raw;
-	struct in6_addr address;
-
-	memcpy(&address, raw, sizeof(address));
-	memcpy(mac + 2, raw + 12, 4);
-	if (IN6_IS_ADDR_MULTICAST(&address)) {
-		mac[0] = 0x33;
-		mac[1] = 0x33;
-	} else if (IN6_IS_ADDR_LINKLOCAL(&address)) {
-		memcpy(mac, raw + 8, 3);
-		mac[0] ^= 0x02;
-	} else if (IN6_IS_ADDR_V4MAPPED(&address) && raw[12] >> 4 == 0xe) {
-		mac[0] = 0x01;
-		mac[1] = 0x00;
-		mac[2] = 0x5e;
-		mac[3] &= 0x7f;
-	} else {
-		mac[0] = 0x02;
-		mac[1] = 0x00;
-	}
-}
-
 static struct ibv_ah *create_ah(struct ibv_pd *pd, const struct ibv_ah_attr *attr)
 {
 	struct mlx4_datagram_segment segment = { 0 };
@@ -145,7 +116,9 @@ static struct ibv_ah *create_ah(struct ibv_pd *pd, const struct ibv_ah_attr *att
 		segment.av.sl_class_flow |=
 			htobe32((uint32_t)attr->sl << MLX4_AV_ETHERNET_SL_SHIFT);
 		segment.vlan = htobe16(NO_VLAN);
-		derive_mac(segment.mac, &attr->grh.dgid);
+		err = library_resolve_path(pd->context, attr, segment.mac);
+		if (err)
+			return fail_with(err);
 	}
 
 	ah = calloc(1, sizeof(*ah));

@@ -3,6 +3,7 @@
 #include "simulator/kernel/session.h"
 
 #include <errno.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/syscall.h>
@@ -17,6 +18,7 @@
 #include "simulator/runtime/polling.h"
 #include "simulator/runtime/thread.h"
 #include "simulator/runtime/trace_file.h"
+#include "simulator/transport/objects/path.h"
 #include "simulator/wire/capture.h"
 
 static struct settings settings;
@@ -160,6 +162,18 @@ struct kick_hook *session_attach_page(int cmd_fd, uint64_t mmap_offset, void *pa
 	struct hca_context *context = host ? uverbs_hca_context(cmd_fd) : NULL;
 
 	return context ? bus->attach(context, mmap_offset, page) : NULL;
+}
+
+int session_resolve_path(int cmd_fd, const struct ibv_ah_attr *path, uint8_t mac[6])
+{
+	const struct hca_context *context = host ? uverbs_hca_context(cmd_fd) : NULL;
+	const struct fabric_adapter *adapter = context ? context->device.adapter : NULL;
+	char subject[64];
+
+	if (!adapter || path->port_num < 1 || path->port_num > ADAPTER_PORTS)
+		return -ENODEV;
+	snprintf(subject, sizeof(subject), "%s cannot make an address handle", adapter->name);
+	return path_resolve(&adapter->ports[path->port_num - 1], path, subject, mac);
 }
 
 static bool idle_while_checking(void)

@@ -26,4 +26,5 @@ void session_leave(void);
 
 /* What kick.h promises the providers. */
 struct kick_hook *session_attach_page(int cmd_fd, uint64_t mmap_offset, void *page);
+int session_resolve_path(int cmd_fd, const struct ibv_ah_attr *path, uint8_t mac[6]);
 softhca_idle_function session_idle_function(void);

@@ -15,6 +15,11 @@ EXPORT softhca_idle_function softhca_idle_hook(bool *checking)
 	return session_idle_function();
 }
 
+EXPORT int softhca_resolve_path(int cmd_fd, const struct ibv_ah_attr *path, uint8_t mac[6])
+{
+	return session_resolve_path(cmd_fd, path, mac);
+}
+
 EXPORT void softhca_report(const char *rule, const char *message)
 {
 	const enum diag_rule known = diag_rule_by_name(rule);

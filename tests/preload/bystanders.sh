@@ -49,12 +49,12 @@ for trick in 'trap "" CHLD INT' 'exec <&-'; do
 		fail "$trick was not inherited"
 done
 
-# The library needs only libc, and exports nothing that libc does not, but for its own four.
+# The library needs only libc, and exports nothing that libc does not, but for its own few.
 expect 1 '^$' sh -c 'readelf -d "$0" | grep NEEDED | grep -Ev "libc.so|ld-linux|san\.so"' "$preload"
 symbols() {
 	nm -D --defined-only "$1" | awk '{ sub(/@.*/, "", $3); print $3 }' | sort -u
 }
 libc=$(ldd "$preload" | awk '/libc.so/ { print $3 }')
 ours='softhca_context_closing.softhca_context_opened.softhca_fault_api.softhca_idle_hook'
-expect 0 "^__asan_default_options.$ours.softhca_kick_attach.softhca_report\$" \
+expect 0 "^__asan_default_options.$ours.softhca_kick_attach.softhca_report.softhca_resolve_path\$" \
 	env LC_ALL=C sort <(comm -23 <(symbols "$preload") <(symbols "$libc"))

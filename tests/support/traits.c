@@ -15,6 +15,7 @@ static const struct difference {
 	const char *reason;
 } differences[] = {
 	{ "mlx4-roce", "*", TRAIT_LIDS, "Ethernet has no LIDs" },
+	{ "mlx4-roce", "*", TRAIT_PATH_MIGRATION, "Linux has alternate paths only on InfiniBand" },
 	{ "mlx4", "*", TRAIT_RAW_PACKET, "InfiniBand carries no Ethernet frames" },
 	{ "mthca*", "*", TRAIT_RAW_PACKET, "InfiniBand carries no Ethernet frames" },
 

@@ -4,9 +4,11 @@ link_libraries(verbs-common)
 
 foreach(topic IN ITEMS
     atomics channels counters cq datagrams domains extended_cq extended_post flush inline lengths
-    lifetime migration modify multicast opcodes ordering protection query queues raw readonly regions
+    lifetime modify multicast opcodes ordering protection query queues raw readonly regions
     reregister retry rnr srq states windows wrap xrc)
   softhca_add_suite(verbs ${topic})
 endforeach()
+softhca_add_suite(verbs migration ONLY "^(mlx4/|mthca)")
+softhca_add_suite(verbs paths ONLY "^mlx4-roce/")
 softhca_add_suite(verbs threads LABELS threads)
 softhca_add_suite(verbs wrap_cq LABELS long)

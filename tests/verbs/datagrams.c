@@ -193,7 +193,8 @@ static void handle_without_a_grh(struct end *e)
 		return;
 	}
 	REFUSED(ibv_create_ah(e->pd, &path), EINVAL);
-	expect_finding(NULL, "GRH");
+	if (has(e, TRAIT_PROVIDER_FINDINGS))
+		expect_finding(NULL, "GRH");
 }
 
 /* A Q_Key with its top bit set stands for the sender's own. */

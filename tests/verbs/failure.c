@@ -32,9 +32,13 @@ struct ibv_ah_attr path_to_nowhere(const struct link *link)
 {
 	struct ibv_ah_attr path = link_path(link);
 
-	if (has(link->end, TRAIT_LIDS))
+	if (has(link->end, TRAIT_LIDS)) {
 		path.dlid = 0xbeef;
-	else
-		path.grh.dgid.raw[15] ^= 0x40;
+		return path;
+	}
+	/* Linux resolves every other kind of RoCE path, and would refuse it. */
+	path.grh.sgid_index = 0;
+	OK(ibv_query_gid(link->end->context, END_PORT, 0, &path.grh.dgid));
+	path.grh.dgid.raw[15] ^= 0x40;
 	return path;
 }

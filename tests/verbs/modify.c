@@ -7,10 +7,11 @@
 #define RUNNING_UD (IBV_QP_CUR_STATE | IBV_QP_QKEY)
 #define RUNNING_UC (IBV_QP_CUR_STATE | IBV_QP_ACCESS_FLAGS | MIGRATION)
 #define RUNNING_RC (RUNNING_UC | IBV_QP_MIN_RNR_TIMER)
-#define DRAINED_UC (IBV_QP_AV | IBV_QP_ACCESS_FLAGS | IBV_QP_PKEY_INDEX | MIGRATION)
-#define DRAINED_RC                                                                         \
-	(DRAINED_UC | IBV_QP_PORT | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY | \
-	 IBV_QP_MAX_QP_RD_ATOMIC | IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER)
+#define DRAINED_UC (IBV_QP_ACCESS_FLAGS | IBV_QP_PKEY_INDEX | MIGRATION)
+#define DRAINED_RC                                                                  \
+	(DRAINED_UC | IBV_QP_AV | IBV_QP_PORT | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | \
+	 IBV_QP_RNR_RETRY | IBV_QP_MAX_QP_RD_ATOMIC | IBV_QP_MAX_DEST_RD_ATOMIC |   \
+	 IBV_QP_MIN_RNR_TIMER)
 #define PLACE (IBV_QP_PKEY_INDEX | IBV_QP_PORT)
 #define READYING (IBV_QP_ALT_PATH | IBV_QP_ACCESS_FLAGS | IBV_QP_PKEY_INDEX)
 #define NOTIFY IBV_QP_EN_SQD_ASYNC_NOTIFY
@@ -113,6 +114,40 @@ static void finding_names_the_missing_attribute(struct end *e)
 
 	try_modify(link, IBV_QPS_INIT, IBV_QPS_RTR, mask, false);
 	expect_finding("bad-qp-attr", "MIN_RNR_TIMER");
+}
+
+static void wrong_current_state(struct end *e)
+{
+	struct link *link = LINK_CREATE(e);
+	struct ibv_qp_attr attr;
+	const int mask = link_attributes(link, IBV_QPS_RTS, &attr) | IBV_QP_CUR_STATE;
+
+	link_raise(link, IBV_QPS_RTR);
+	for (attr.cur_qp_state = IBV_QPS_RESET; attr.cur_qp_state <= IBV_QPS_ERR;
+	     attr.cur_qp_state++)
+		if (attr.cur_qp_state != IBV_QPS_RTR)
+			assert_int_equal(ibv_modify_qp(link->qp, &attr, mask), EINVAL);
+	expect_finding("bad-qp-attr", "cur_qp_state says");
+	attr.cur_qp_state = IBV_QPS_RTR;
+	OK(ibv_modify_qp(link->qp, &attr, mask));
+	link_prove(link);
+}
+
+static void values_that_the_adapter_cannot_hold(struct end *e)
+{
+	struct link *link = LINK_OPEN(e, .retries = 8 + 5, .rnr_retries = 8 + 7,
+				      .rnr_timer = 32 + 9, .rd_atomic = 3);
+	struct ibv_qp_init_attr init;
+	struct ibv_qp_attr attr;
+
+	expect_finding("bad-qp-attr", "retry_cnt 13");
+	OK(ibv_query_qp(link->qp, &attr, 2 * LAST_ATTRIBUTE - 1, &init));
+	assert_int_equal(attr.retry_cnt, 5);
+	assert_int_equal(attr.rnr_retry, 7);
+	assert_int_equal(attr.min_rnr_timer, 9);
+	assert_int_equal(attr.max_rd_atomic, 4);
+	assert_int_equal(attr.max_dest_rd_atomic, 4);
+	link_prove(link);
 }
 
 enum bad_value {
@@ -239,6 +274,9 @@ static const struct scenario scenarios[] = {
 	SOLO(every_attribute, .type = IBV_QPT_UC),
 	SOLO(every_attribute, .type = IBV_QPT_UD),
 	SOLO(finding_names_the_missing_attribute, .needs = TRAIT_IB_TRANSPORT),
+	SOLO(wrong_current_state, .needs = TRAIT_IB_TRANSPORT),
+	SOLO(wrong_current_state, .type = IBV_QPT_UD),
+	SOLO(values_that_the_adapter_cannot_hold, .needs = TRAIT_IB_TRANSPORT),
 	SOLO(bad_value, .needs = TRAIT_IB_TRANSPORT, .arg = PORT_ZERO),
 	SOLO(bad_value, .needs = TRAIT_IB_TRANSPORT, .arg = PORT_BEYOND),
 	SOLO(bad_value, .needs = TRAIT_IB_TRANSPORT, .arg = PKEY_INDEX),

@@ -239,7 +239,7 @@ static const struct scenario scenarios[] = {
 	PAIR(destroyed, IB, .opcode = IBV_WR_RDMA_WRITE),
 	PAIR(wrongly_addressed, IB, .arg = NO_SUCH_QP),
 	PAIR(wrongly_addressed, IB, .arg = NO_SUCH_HOST),
-	PAIR(wrongly_addressed, IB, .arg = NO_SUCH_GID),
+	PAIR(wrongly_addressed, .needs = TRAIT_LIDS, .arg = NO_SUCH_GID),
 	PAIR(wrongly_addressed, IB, .arg = OTHER_TRANSPORT),
 	PAIR(wrongly_addressed, IB, .arg = OTHER_PARTNER, .opcode = IBV_WR_RDMA_WRITE),
 	PAIR(psn_mismatch, IB, .arg = 1),

@@ -70,6 +70,26 @@ static void reset_refuses_posts(struct end *e)
 	link_prove(link_connect(link));
 }
 
+/* The adapter ignores the doorbell. The request stays in the ring, and goes with the next one. */
+static void send_before_rts_waits(struct end *e)
+{
+	struct link *link = LINK_CREATE(e);
+
+	link_raise(link, IBV_QPS_RTR);
+	post_recv(link, 1, 256, 100);
+	post_recv(link, 2, 512, 100);
+	send_pattern(link, 1);
+	expect_finding("bad-request", "RTS");
+	link_move(link, IBV_QPS_RTS);
+	expect_no_wc(link->send_cq);
+	expect_no_wc(link->recv_cq);
+	send_pattern(link, 2);
+	for (uint64_t id = 1; id <= 2; id++) {
+		expect_sent(link, id, IBV_WR_SEND);
+		await_receive(link, id);
+	}
+}
+
 static void start_draining(struct link *link)
 {
 	struct ibv_qp_attr attr = { .qp_state = IBV_QPS_SQD, .en_sqd_async_notify = 1 };
@@ -192,6 +212,8 @@ static void reconnect_to_another_partner(struct end *e)
 
 static const struct scenario scenarios[] = {
 	SOLO(reset_refuses_posts, .needs = TRAIT_IB_TRANSPORT | TRAIT_POST_CHECKS_STATE),
+	SOLO(send_before_rts_waits, .needs = TRAIT_IB_TRANSPORT),
+	SOLO(send_before_rts_waits, .type = IBV_QPT_UC),
 	PAIR(rtr_receives, .needs = TRAIT_IB_TRANSPORT),
 	PAIR(rtr_receives, .type = IBV_QPT_UC),
 	PAIR(rtr_receives, .type = IBV_QPT_UD),

@@ -16,13 +16,14 @@ foreach(loss 0 2)
 endforeach()
 
 # The verbs and CM suites between two machines, as wire/SUITE-LOSS/mlx4-roce.
-set(routine cm-connect-2 verbs-atomics-2 verbs-channels-0 verbs-migration-0 verbs-multicast-0
-  verbs-opcodes-2 verbs-xrc-0)
+set(routine cm-connect-2 verbs-atomics-2 verbs-channels-0 verbs-multicast-0 verbs-opcodes-2
+  verbs-paths-0 verbs-xrc-0)
 set(left_out
   cm-addresses-.     # the addresses of simulated hosts
   cm-iwarp-.
   cm-party-.         # a library
   verbs-counters-2   # a packet that is sent twice counts twice
+  verbs-migration-.  # only InfiniBand has it
   verbs-wrap_cq-.)   # 2^24 round trips
 list(JOIN left_out "|" left_out)
 file(GLOB sources RELATIVE ${here}/.. ../cm/*.c ../verbs/*.c)

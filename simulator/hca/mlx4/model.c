@@ -19,10 +19,10 @@ enum {
 		.max_mr_size = UINT64_MAX, .page_size_cap = 0xfffffe00, .vendor_id = MLX_OUI,      \
 		.vendor_part_id = PCI_DEVICE, .hw_ver = 1, .max_qp = 131000, .max_qp_wr = 16351,   \
 		.device_cap_flags = IBV_DEVICE_BAD_PKEY_CNTR | IBV_DEVICE_BAD_QKEY_CNTR |          \
-				    IBV_DEVICE_AUTO_PATH_MIG | IBV_DEVICE_CHANGE_PHY_PORT |        \
-				    IBV_DEVICE_UD_AV_PORT_ENFORCE | IBV_DEVICE_PORT_ACTIVE_EVENT | \
-				    IBV_DEVICE_SYS_IMAGE_GUID | IBV_DEVICE_RC_RNR_NAK_GEN |        \
-				    IBV_DEVICE_MEM_WINDOW | IBV_DEVICE_MEM_WINDOW_TYPE_2B |        \
+				    IBV_DEVICE_CHANGE_PHY_PORT | IBV_DEVICE_UD_AV_PORT_ENFORCE |   \
+				    IBV_DEVICE_PORT_ACTIVE_EVENT | IBV_DEVICE_SYS_IMAGE_GUID |     \
+				    IBV_DEVICE_RC_RNR_NAK_GEN | IBV_DEVICE_MEM_WINDOW |            \
+				    IBV_DEVICE_MEM_WINDOW_TYPE_2B |                                \
 				    IBV_DEVICE_MEM_MGT_EXTENSIONS | IBV_DEVICE_XRC | (link_flags), \
 		.max_sge = 32, .max_sge_rd = 30, .max_cq = 65408, .max_cqe = 4194303,              \
 		.max_mr = 524032, .max_mw = 524032, .max_pd = 32764, .max_qp_rd_atom = 16,         \
@@ -54,8 +54,8 @@ enum {
 	}
 
 static const struct adapter_type infiniband = MLX4_TYPE(
-	0, .pkey_tbl_len = 128, .active_speed = SPEED_FDR, .max_vl_num = VL_0_TO_7,
-	.subnet_timeout = 18,
+	IBV_DEVICE_AUTO_PATH_MIG, .pkey_tbl_len = 128, .active_speed = SPEED_FDR,
+	.max_vl_num = VL_0_TO_7, .subnet_timeout = 18,
 	.port_cap_flags = IBV_PORT_CM_SUP | IBV_PORT_AUTO_MIGR_SUP | IBV_PORT_SYS_IMAGE_GUID_SUP);
 
 static const struct adapter_type ethernet =

@@ -6,6 +6,7 @@
 
 #include "simulator/fabric/address.h"
 #include "simulator/transport/internal.h"
+#include "simulator/transport/objects/path.h"
 
 /* Attributes that only some transports have. */
 enum {
@@ -69,7 +70,7 @@ static const char *const attribute_names[] = {
 
 struct change {
 	struct qp *qp;
-	const struct ibv_qp_attr *attr;
+	struct ibv_qp_attr *attr; /* a copy, which becomes what the adapter is given */
 	unsigned int mask;
 	enum ibv_qp_state from, to;
 };
@@ -157,6 +158,11 @@ static int check_mask(const struct change *change)
 		return refuse(change,
 			      "the mask has %s, which this transition does not take; remove that",
 			      name_attributes(extra, names, sizeof(names)));
+	/* The driver believes the claim, and the adapter then refuses that state's command. */
+	if ((change->mask & IBV_QP_CUR_STATE) && change->attr->cur_qp_state != change->from)
+		return refuse(change,
+			      "cur_qp_state says %s; correct it, or leave out IBV_QP_CUR_STATE",
+			      qp_state_name(change->attr->cur_qp_state));
 	return 0;
 }
 
@@ -176,7 +182,8 @@ static int check_path(const struct change *change, const char *name, const struc
 	if (port->link == LINK_ROCE && !path->is_global)
 		return refuse(change, "RoCE needs a GRH; set %s.is_global, and the GIDs in %s.grh",
 			      name, name);
-	if (path->is_global && !port_gid(port, path->grh.sgid_index, &gid))
+	if (port->link != LINK_ROCE && path->is_global &&
+	    !port_gid(port, path->grh.sgid_index, &gid))
 		return refuse(change,
 			      "%s.grh.sgid_index is %u, where the port has no GID; see "
 			      "`ibv_devinfo -v`",
@@ -199,10 +206,6 @@ static int check_values(const struct change *change)
 		{ IBV_QP_PKEY_INDEX, "pkey_index", attr->pkey_index, 0, last_pkey },
 		{ IBV_QP_PATH_MTU, "path_mtu", attr->path_mtu, IBV_MTU_256, type->port.max_mtu },
 		{ IBV_QP_TIMEOUT, "timeout", attr->timeout, 0, 31 },
-		{ IBV_QP_RETRY_CNT, "retry_cnt", attr->retry_cnt, 0, 7 },
-		{ IBV_QP_RNR_RETRY, "rnr_retry", attr->rnr_retry, 0, 7 },
-		{ IBV_QP_MIN_RNR_TIMER, "min_rnr_timer", attr->min_rnr_timer, 0, 31 },
-		{ IBV_QP_DEST_QPN, "dest_qp_num", attr->dest_qp_num, 0, 0xffffff },
 		{ IBV_QP_MAX_QP_RD_ATOMIC, "max_rd_atomic", attr->max_rd_atomic, 0,
 		  type->limits.max_qp_init_rd_atom },
 		{ IBV_QP_MAX_DEST_RD_ATOMIC, "max_dest_rd_atomic", attr->max_dest_rd_atomic, 0,
@@ -211,7 +214,6 @@ static int check_values(const struct change *change)
 		{ IBV_QP_ALT_PATH, "alt_pkey_index", attr->alt_pkey_index, 0, last_pkey },
 		{ IBV_QP_ALT_PATH, "alt_timeout", attr->alt_timeout, 0, 31 },
 	};
-	int error = 0;
 
 	for (size_t i = 0; i < ARRAY_SIZE(ranges); i++) {
 		if ((change->mask & ranges[i].bit) &&
@@ -219,13 +221,51 @@ static int check_values(const struct change *change)
 			return refuse(change, "%s is %u; use %u to %u", ranges[i].name,
 				      ranges[i].value, ranges[i].least, ranges[i].most);
 	}
+	return 0;
+}
+
+static int check_paths(const struct change *change)
+{
+	const struct ibv_qp_attr *attr = change->attr;
+	int error = 0;
+
 	if (change->mask & IBV_QP_AV)
 		error = check_path(change, "ah_attr", &attr->ah_attr,
 				   change->mask & IBV_QP_PORT ? attr->port_num
 							      : change->qp->state->attr.port_num);
-	if (!error && (change->mask & IBV_QP_ALT_PATH))
-		error = check_path(change, "alt_ah_attr", &attr->alt_ah_attr, attr->alt_port_num);
-	return error;
+	if (error || !(change->mask & IBV_QP_ALT_PATH))
+		return error;
+	if (change->qp->context->adapter->spec.link == LINK_ROCE)
+		return refuse(change, "Linux has alternate paths only on InfiniBand; leave out "
+				      "IBV_QP_ALT_PATH");
+	return check_path(change, "alt_ah_attr", &attr->alt_ah_attr, attr->alt_port_num);
+}
+
+static uint32_t trim(const struct change *change, unsigned int bit, const char *name,
+		     uint32_t value, uint32_t most)
+{
+	if ((change->mask & bit) && value > most)
+		diag_warn(
+			RULE_BAD_QP_ATTR,
+			"%s QP %#x was given %s %u, of which the adapter keeps only the low bits, "
+			"%u; use 0 to %u",
+			change->qp->context->adapter->name, change->qp->state->number, name, value,
+			value & most, most);
+	return value & most;
+}
+
+/* No driver checks these. Each shifts them into a narrow field of the adapter's context. */
+static void trim_values(const struct change *change)
+{
+	struct ibv_qp_attr *attr = change->attr;
+
+	attr->retry_cnt = trim(change, IBV_QP_RETRY_CNT, "retry_cnt", attr->retry_cnt, 7);
+	attr->rnr_retry = trim(change, IBV_QP_RNR_RETRY, "rnr_retry", attr->rnr_retry, 7);
+	attr->min_rnr_timer =
+		trim(change, IBV_QP_MIN_RNR_TIMER, "min_rnr_timer", attr->min_rnr_timer, 31);
+	attr->dest_qp_num =
+		trim(change, IBV_QP_DEST_QPN, "dest_qp_num", attr->dest_qp_num, 0xffffff);
+	attr->ah_attr.sl = trim(change, IBV_QP_AV, "ah_attr.sl", attr->ah_attr.sl, 15);
 }
 
 #define FIELD(bit, name)                                                                         \
@@ -265,6 +305,10 @@ static void store_attributes(struct qp *qp, const struct ibv_qp_attr *attr, unsi
 			       (const char *)attr + fields[i].offset, fields[i].size);
 	}
 	state->attr.qp_access_flags &= REMOTE_RIGHTS;
+	if ((mask & IBV_QP_AV) &&
+	    path_is_routed(&qp->context->adapter->ports[attr->ah_attr.port_num - 1],
+			   &attr->ah_attr))
+		state->attr.ah_attr.grh.hop_limit = ROUTE_HOP_LIMIT;
 	if (state->type == IBV_QPT_UD)
 		state->attr.path_mtu =
 			port_active_mtu(&qp->context->adapter->ports[state->attr.port_num == 2],
@@ -278,7 +322,6 @@ static void store_attributes(struct qp *qp, const struct ibv_qp_attr *attr, unsi
 /* Hardware arms a path by a handshake in the next packets; here there is nothing to wait for. */
 static void set_migration(struct qp *qp, enum ibv_mig_state wanted)
 {
-
 	struct ibv_qp_attr *attr = &qp->state->attr;
 
 	qp->has_migrated = false;
@@ -322,6 +365,7 @@ static void apply(const struct change *change)
 		qp_reset(qp);
 		return;
 	}
+	trim_values(change);
 	store_attributes(qp, change->attr, change->mask);
 	if (change->mask & IBV_QP_AV)
 		roce_path_changed(qp);
@@ -338,27 +382,63 @@ static void apply(const struct change *change)
 	qp->state->state = change->to;
 }
 
-int qp_modify(struct qp *qp, const struct ibv_qp_attr *attr, unsigned int mask)
+/* Linux does this before the driver looks at the transition. It can sleep, so no lock is held. */
+static int resolve_path(const struct qp *qp, const struct ibv_ah_attr *path)
 {
-	struct change change = { .qp = qp, .attr = attr, .mask = mask };
+	const struct fabric_adapter *adapter = qp->context->adapter;
+	const enum ibv_qp_type type = qp->state->type;
+	char subject[64];
+	uint8_t mac[6];
+
+	if (adapter->spec.link != LINK_ROCE || !(type == IBV_QPT_UC || is_reliable(type)) ||
+	    !path->is_global || path->port_num < 1 || path->port_num > ADAPTER_PORTS)
+		return 0;
+	snprintf(subject, sizeof(subject), "%s %s QP %#x cannot connect", adapter->name,
+		 qp_type_name(type), qp->state->number);
+	return path_resolve(&adapter->ports[path->port_num - 1], path, subject, mac);
+}
+
+/* The doorbell of a request that was posted before RTS is lost. Only the next one starts it. */
+static bool resumes_sending(const struct change *change)
+{
+	return change->to == IBV_QPS_ERR || change->to == IBV_QPS_SQD ||
+	       (change->to == IBV_QPS_RTS && change->from != IBV_QPS_RTR);
+}
+
+int qp_modify(struct qp *qp, const struct ibv_qp_attr *wanted, unsigned int mask)
+{
+	struct ibv_qp_attr attr = *wanted;
+	struct change change = { .qp = qp, .attr = &attr, .mask = mask };
 	int error;
 
 	if (is_iwarp(qp))
-		return iwarp_modify(qp, attr, mask);
-	error = roce_before_modify(qp, attr, mask) ?: qp_begin_change(qp->entry);
+		return iwarp_modify(qp, wanted, mask);
+	error = mask & IBV_QP_AV ? resolve_path(qp, &attr.ah_attr) : 0;
+	if (!error)
+		error = roce_before_modify(qp, &attr, mask) ?: qp_begin_change(qp->entry);
 	if (error)
 		return error;
 	change.from = qp->state->state;
-	change.to = mask & IBV_QP_STATE ? attr->qp_state : change.from;
+	change.to = mask & IBV_QP_STATE ? attr.qp_state : change.from;
+	/* Linux takes a new path in SQD to name the port too, which only reliable QPs may change.
+	 */
+	if (change.from == IBV_QPS_SQD && (mask & (IBV_QP_AV | IBV_QP_PORT)) == IBV_QP_AV) {
+		change.mask |= IBV_QP_PORT;
+		attr.port_num = attr.ah_attr.port_num;
+	}
 
 	error = check_mask(&change);
 	if (!error)
 		error = check_values(&change);
 	if (!error)
+		error = check_paths(&change);
+	if (!error)
 		apply(&change);
 	qp_changed(qp->entry);
-	if (!error && change.to >= IBV_QPS_RTS)
+	if (!error && resumes_sending(&change))
 		qp_run_or_defer(qp);
+	if (!error && (mask & IBV_QP_AV))
+		path_compare_versions(qp);
 	send_unlock(qp->entry);
 	return error;
 }

@@ -106,6 +106,12 @@ void qp_state_attributes(const struct qp_state *state, struct ibv_qp_attr *attr)
 	attr->rq_psn = __atomic_load_n(&state->responder.expected_psn, __ATOMIC_RELAXED);
 }
 
+/* Adapters keep only its logarithm. */
+static uint8_t round_depth(uint8_t depth)
+{
+	return depth > 1 ? 2U << (31 - __builtin_clz(depth - 1U)) : depth;
+}
+
 /* A peer may be moving the responder on, as it may while an adapter is asked. */
 int qp_query(struct qp *qp, struct ibv_qp_attr *attr)
 {
@@ -113,6 +119,8 @@ int qp_query(struct qp *qp, struct ibv_qp_attr *attr)
 		return -ERESTART;
 	qp_state_attributes(qp->state, attr);
 	attr->sq_psn = qp->psn;
+	attr->max_rd_atomic = round_depth(attr->max_rd_atomic);
+	attr->max_dest_rd_atomic = round_depth(attr->max_dest_rd_atomic);
 	send_unlock(qp->entry);
 	return 0;
 }
