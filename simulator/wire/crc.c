@@ -4,28 +4,48 @@
 
 #include <dlfcn.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <isa-l/crc.h>
 #include <pthread.h>
 #include <string.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include "simulator/observe/report/diag.h"
+#include "simulator/runtime/descriptor.h"
 
 #define LIBRARY "libisal.so.2"
 
 static __typeof__(crc32_gzip_refl) *ieee;
 static __typeof__(crc32_iscsi) *castagnoli;
+static void *library;
+
+static int open_library(void *unused)
+{
+	(void)unused;
+	library = dlopen(LIBRARY, RTLD_NOW | RTLD_LOCAL);
+	return library ? 0 : -ELIBACC;
+}
+
+/* dlopen() sets no errno. Linux takes a number before it looks at the path, which opens nothing. */
+static bool table_is_full(void)
+{
+	return syscall(SYS_openat, AT_FDCWD, "/dev/null/", O_PATH) < 0 && errno == EMFILE;
+}
 
 static void load(void)
 {
-	void *library = dlopen(LIBRARY, RTLD_NOW | RTLD_LOCAL);
-
+	/* Only if it must: a caller in a constructor holds the loader's lock against other threads.
+	 */
+	if (open_library(NULL) && table_is_full())
+		descriptors_run_apart(open_library, NULL);
 	if (library) {
 		ieee = dlsym(library, "crc32_gzip_refl");
 		castagnoli = dlsym(library, "crc32_iscsi");
 	}
 	if (!ieee || !castagnoli)
 		diag_report(RULE_SETUP, "packets need the CRCs of ISA-L: %s; install " LIBRARY,
-			    dlerror());
+			    dlerror() ?: "it cannot be loaded");
 }
 
 int crc_load(void)

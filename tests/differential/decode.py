@@ -80,6 +80,7 @@ RESPONSES = range(0x0D, 0x13)
 NOT_LAST = (0x00, 0x01, 0x06, 0x07)
 MOST_HEADERS = 44
 FIRST_NAK = 0x20
+NEAR_ARENA = 1 << 20
 RDMAP_WRITE, RDMAP_READ, RDMAP_RESPONSE, RDMAP_TERMINATE = 0, 1, 2, 7
 TAGGED_BYTES, UNTAGGED_BYTES, QUOTE_START = 16, 20, 24
 
@@ -99,7 +100,8 @@ def name_key(row: Row, name: str, owner: End, base: int = 0) -> None:
 
 
 def name_address(row: Row, name: str, owner: End) -> None:
-    if row[name] and int(row[name], 0):
+    """An empty read on cxgb3 has constants for its addresses."""
+    if row[name] and abs(int(row[name], 0) - owner.numbers["arena"]) < NEAR_ARENA:
         row[name] = f"arena+{int(row[name], 0) - owner.numbers['arena']}"
 
 
@@ -169,12 +171,14 @@ def describe_quote(quote: bytes, requester: End, responder: End) -> str:
     def buffer(at: int, owner: End) -> str:
         key, address = int.from_bytes(quote[at : at + 4], "big"), quote[at + 4 : at + 12]
         offset = int.from_bytes(address, "big") - owner.numbers["arena"]
-        return f"{owner.keys.get(key, key)}:arena+{offset}" if key else address.hex()
+        place = f"arena+{offset}" if abs(offset) < NEAR_ARENA else address.hex()
+        return f"{owner.keys.get(key, key)}:{place}"
 
     if len(quote) == TAGGED_BYTES:
         return f"{quote[:4].hex()},{buffer(4, responder)}"
     if len(quote) > UNTAGGED_BYTES:
-        return f"{quote[:20].hex()},{buffer(20, requester)},{quote[32:36].hex()},{buffer(36, responder)}"
+        sink, source = buffer(20, requester), buffer(36, responder)
+        return f"{quote[:20].hex()},{sink},{quote[32:36].hex()},{source}"
     return quote.hex()
 
 

@@ -528,8 +528,10 @@ static void begin_seed(struct run *run, uint64_t seed)
 		run->link->qp->qp_num, run->control->qp->qp_num, plan->psn[index],
 		mtu_bytes(plan->mtu[index]), run->mine.arena);
 	fprintf(run->log, "# marker %d\n", MARKER_OFFSET);
-	for (enum key key = 0; key < KEYS; key++)
-		fprintf(run->log, "# key %s %u\n", key_name(key), run->mine.rkeys[key]);
+	for (enum key key = 0; key < KEYS; key++) {
+		if (key != KEY_WINDOW || run->window)
+			fprintf(run->log, "# key %s %u\n", key_name(key), run->mine.rkeys[key]);
+	}
 }
 
 /* A reliable QP whose peer has failed would only wait for its timeout. */

@@ -1,6 +1,9 @@
+add_executable(wire-capture_files capture_files.c)
+target_link_libraries(wire-capture_files PRIVATE harness)
 softhca_add_matrix_test(wire/capture COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/capture.sh local
   ONLY "^(mlx4|mlx4-roce|cxgb3)/kick$" LABELS wire
-  ENVIRONMENT SOFTHCA_COMMAND=${SOFTHCA_BIN_DIR}/softhca)
+  ENVIRONMENT SOFTHCA_COMMAND=${SOFTHCA_BIN_DIR}/softhca
+    CAPTURE_FILES_SUITE=$<TARGET_FILE:wire-capture_files>)
 foreach(model mlx4-roce cxgb3)
   add_wire_test(capture-wire ${model} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/capture.sh wire)
 endforeach()

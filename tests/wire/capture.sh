@@ -63,13 +63,13 @@ check_rping() {
 		fail "the capture of $1 lacks the data"
 }
 
-# ping SERVER_FILE CLIENT_FILE: an empty name means no capture.
+# ping SERVER_FILE CLIENT_FILE [CLIENT_WRAPPER...]: an empty name means no capture.
 ping() {
 	local address
 	address=$(address_of 1)
 	rm -f "$work"/*.pcapng
 	SOFTHCA_PCAP=${1:+$work/$1.pcapng} serve rping -s -a "$address" -C 5 -S 40000 -V
-	SOFTHCA_PCAP=${2:+$work/$2.pcapng} call 2 rping -c -a "$address" -C 5 -S 40000 -V
+	SOFTHCA_PCAP=${2:+$work/$2.pcapng} call 2 "${@:3}" rping -c -a "$address" -C 5 -S 40000 -V
 }
 
 # One end's capture has both directions, and a file that both ends share has each packet once.
@@ -78,6 +78,12 @@ check_rping server
 if [[ $1 == local ]]; then
 	ping both both
 	check_rping both
+	if unshare -Urpf --mount-proc true; then
+		ping server '' unshare -Urpf --mount-proc
+		check_rping server
+	else
+		echo "left out: a client in other namespaces, which this machine does not let users make"
+	fi
 else
 	ping '' client
 	check_rping client
@@ -97,6 +103,12 @@ if (($# > 1)); then
 	for text in "${wanted[@]}"; do
 		(($(count "$text"))) || fail "the capture has no /$text/"
 	done
+fi
+
+if [[ -n ${CAPTURE_FILES_SUITE:-} ]]; then
+	HARNESS_PREFIX_1="env SOFTHCA_PCAP=$work/files.pcapng" "$CAPTURE_FILES_SUITE" \
+		>"$work/files.log" 2>&1 || fail "$CAPTURE_FILES_SUITE fails"
+	decode files
 fi
 
 if [[ $1 == local ]]; then
