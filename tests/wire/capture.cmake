@@ -18,3 +18,7 @@ endforeach()
 softhca_add_matrix_test(wire/capture-suites
   COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/capture.sh local ${suites}
   ONLY "/kick$" LABELS wire long ENVIRONMENT SOFTHCA_COMMAND=${SOFTHCA_BIN_DIR}/softhca)
+
+add_executable(wire-builder builder.c)
+target_link_libraries(wire-builder PRIVATE PkgConfig::CMOCKA softhca-core)
+add_wire_test(builder mlx4-roce COMMAND wire-builder)
