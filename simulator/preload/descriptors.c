@@ -91,18 +91,15 @@ static void closing(unsigned int first, unsigned int last)
 
 EXPORT int close(int fd)
 {
-	if (descriptors_hold_number(fd))
+	if (descriptors_forbid_close(fd))
 		return libc_result(-EBADF);
 	if (fd >= 0)
 		closing(fd, fd);
 	return NEXT(close)(fd);
 }
 
-EXPORT int close_range(unsigned int first, unsigned int last, int flags)
+static int close_around_ours(unsigned int first, unsigned int last, int flags)
 {
-	if ((flags & ~CLOSE_RANGE_UNSHARE) || first > last)
-		return NEXT(close_range)(first, last, flags);
-	closing(first, last);
 	for (int ours; (ours = descriptors_first_held(first, last)) >= 0; first = ours + 1) {
 		if ((unsigned int)ours > first && NEXT(close_range)(first, ours - 1, flags))
 			return -1;
@@ -110,12 +107,28 @@ EXPORT int close_range(unsigned int first, unsigned int last, int flags)
 	return first > last ? 0 : NEXT(close_range)(first, last, flags);
 }
 
+EXPORT int close_range(unsigned int first, unsigned int last, int flags)
+{
+	bool frozen;
+	int result;
+
+	if ((flags & ~CLOSE_RANGE_UNSHARE) || first > last)
+		return NEXT(close_range)(first, last, flags);
+	closing(first, last);
+	frozen = descriptors_freeze();
+	result = close_around_ours(first, last, flags);
+	descriptors_thaw(frozen);
+	return result;
+}
+
 EXPORT void closefrom(int first)
 {
 	const int saved_errno = errno;
+	bool frozen;
 
 	first = first < 0 ? 0 : first;
 	closing(first, UINT_MAX);
+	frozen = descriptors_freeze();
 	for (int ours; (ours = descriptors_first_held(first, UINT_MAX)) >= 0; first = ours + 1) {
 		/* Unlike close_range(), this has to work where that system call is refused. */
 		for (; first < ours; first++)
@@ -123,6 +136,7 @@ EXPORT void closefrom(int first)
 	}
 	errno = saved_errno;
 	NEXT(closefrom)(first);
+	descriptors_thaw(frozen);
 }
 
 EXPORT int fclose(FILE *stream)
@@ -155,7 +169,7 @@ EXPORT int dup(int fd)
 
 static int duplicate_onto(int fd, int copy, const int *dup3_flags)
 {
-	const int vacated = descriptors_hold_number(fd) ? -EBADF : descriptors_vacate(copy);
+	const int vacated = descriptors_hold_number(fd) ? -EBADF : descriptors_vacate(copy, fd);
 	int result;
 
 	if (vacated < 0)

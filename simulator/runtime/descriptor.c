@@ -3,6 +3,7 @@
 #include "simulator/runtime/descriptor.h"
 
 #include <fcntl.h>
+#include <limits.h>
 #include <signal.h>
 #include <stdio.h>
 #include <sys/param.h>
@@ -36,6 +37,10 @@ static pthread_mutex_t mutex = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
 static struct table_page *_Atomic table[MAX_NUMBERS / PAGE_ENTRIES];
 static atomic_uint table_end;
 static _Atomic pid_t table_pid;
+/* From here up, a number that is not open may become ours at any moment. */
+static atomic_uint lowest_high = UINT_MAX;
+/* How many times the mutex has been taken, and given up. */
+static atomic_uint locks, unlocks;
 
 enum job_state {
 	JOB_RUNNING,
@@ -67,10 +72,12 @@ static void lock_table(void)
 {
 	signals_hold();
 	pthread_mutex_lock(&mutex);
+	locks++;
 }
 
 static void unlock_table(void)
 {
+	unlocks++;
 	pthread_mutex_unlock(&mutex);
 	signals_release();
 }
@@ -125,9 +132,12 @@ static bool has_file(const struct descriptor *descriptor, int fd)
 static int high_number(void)
 {
 	struct rlimit limit = { 0 };
+	unsigned int high;
 
 	getrlimit(RLIMIT_NOFILE, &limit);
-	return MAX(MIN(limit.rlim_cur, FD_SETSIZE) * 3 / 4, FIRST_FREE_NUMBER);
+	high = MAX(MIN(limit.rlim_cur, FD_SETSIZE) * 3 / 4, FIRST_FREE_NUMBER);
+	lowest_high = MIN(lowest_high, high);
+	return high;
 }
 
 static int duplicate(int fd, int lowest)
@@ -264,21 +274,68 @@ int descriptor_find(int likely_fd, uint64_t inode, struct descriptor **found)
 	return fd;
 }
 
+/* The child of a vfork() has a table of its own, and its exec will close ours anyway. */
+static bool is_guarded_table(void)
+{
+	return table_pid && !current_job && getpid() == table_pid;
+}
+
 bool descriptors_hold_number(int fd)
 {
 	const struct descriptor *descriptor;
 	bool held;
 
-	if (likely(!listed_at(fd)) || current_job)
-		return false;
-	/* The child of a vfork() is about to exec, which closes ours anyway. */
-	if (getpid() != table_pid)
+	if (likely(!listed_at(fd)) || !is_guarded_table())
 		return false;
 	lock_table();
 	descriptor = listed_at(fd);
 	held = descriptor && has_file(descriptor, fd);
 	unlock_table();
 	return held;
+}
+
+static bool is_open_number(int fd)
+{
+	const int saved_errno = errno;
+	const bool open = syscall(SYS_fcntl, fd, F_GETFD) >= 0;
+
+	errno = saved_errno;
+	return open;
+}
+
+static bool may_be_ours(int fd)
+{
+	return fd >= 0 && ((unsigned int)fd >= lowest_high || listed_at(fd)) && is_guarded_table();
+}
+
+bool descriptors_forbid_close(int fd)
+{
+	const unsigned int settled = unlocks;
+	bool forbidden;
+
+	if (likely(!may_be_ours(fd)))
+		return false;
+	/* A server with many descriptors closes its own without the mutex. */
+	if (!listed_at(fd) && is_open_number(fd) && locks == settled)
+		return false;
+	lock_table();
+	forbidden = !is_open_number(fd) || descriptors_hold_number(fd);
+	unlock_table();
+	return forbidden;
+}
+
+bool descriptors_freeze(void)
+{
+	if (!is_guarded_table())
+		return false;
+	lock_table();
+	return true;
+}
+
+void descriptors_thaw(bool frozen)
+{
+	if (frozen)
+		unlock_table();
 }
 
 int descriptors_first_held(unsigned int first, unsigned int last)
@@ -349,27 +406,28 @@ static int move_away(struct descriptor *descriptor, int fd)
 	return await_users(descriptor) ? 1 : -EBUSY;
 }
 
-int descriptors_vacate(int fd)
+int descriptors_vacate(int fd, int source)
 {
 	const int saved_errno = errno;
-	struct descriptor *descriptor;
-	int error = 0;
+	int result = 0;
 
-	if (!descriptors_hold_number(fd))
+	if (likely(!may_be_ours(fd)))
 		return 0;
 	lock_table();
-	descriptor = listed_at(fd);
-	if (descriptor)
-		error = move_away(descriptor, fd);
+	if (descriptors_hold_number(fd))
+		result = move_away(listed_at(fd), fd);
+	else if (!is_open_number(fd))
+		result = syscall(SYS_dup3, source, fd, O_CLOEXEC) >= 0;
 	unlock_table();
 	errno = saved_errno;
-	return error;
+	return result;
 }
 
 void descriptors_after_fork(void)
 {
 	mutex = (pthread_mutex_t)PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
 	table_pid = getpid();
+	locks = unlocks = 0;
 	for (unsigned int fd = 0; fd < table_end; fd++) {
 		struct descriptor *descriptor = listed_at(fd);
 

@@ -95,17 +95,25 @@ bool descriptors_are_apart(void);
 
 /*
  * For the wrappers. All keep errno, and are safe in signal handlers and in the child of a vfork().
- * For a number that is not ours they make no system call.
+ * For a low number that is not ours they make no system call.
  */
 bool descriptors_hold_number(int fd);
+
+/* Whether close() must give EBADF: the number is ours, or is not open and could become ours. */
+bool descriptors_forbid_close(int fd);
+
+/* Between these our numbers do not change. The second takes the result of the first. */
+bool descriptors_freeze(void);
+void descriptors_thaw(bool frozen);
 
 /* The lowest of our numbers in the range, or -1. */
 int descriptors_first_held(unsigned int first, unsigned int last);
 
 /*
- * The program is about to dup2() onto this number. Returns 0 if it was not ours, and 1 if it was
- * and now holds a spare copy. -EBUSY is for a signal handler that has interrupted its use.
+ * The program is about to dup2() source onto fd. Returns 1 if fd now holds a spare file that keeps
+ * the number for that, and otherwise 0. -EBUSY is for a signal handler that has interrupted its
+ * use.
  */
-int descriptors_vacate(int fd);
+int descriptors_vacate(int fd, int source);
 
 void descriptors_after_fork(void);
