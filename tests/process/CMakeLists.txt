@@ -1,0 +1,41 @@
+# What a program may do with its descriptors, threads, signals and privileges.
+add_library(process-side STATIC side.c)
+target_link_libraries(process-side PUBLIC endpoint)
+foreach(topic descriptors ending forking peers)
+  add_executable(process-${topic} ${topic}.c)
+  target_link_libraries(process-${topic} PRIVATE process-side)
+endforeach()
+
+function(add_process_test name only)
+  softhca_add_matrix_test(process/${name} COMMAND ${ARGN} ONLY "${only}" LABELS process
+    ENVIRONMENT SOFTHCA_COMMAND=${SOFTHCA_BIN_DIR}/softhca)
+endfunction()
+
+# add_cases(TOPIC ONLY FINDING CASE...)
+function(add_cases topic only finding)
+  foreach(case IN LISTS ARGN)
+    add_process_test(${topic}/${case} "${only}"
+      ${CMAKE_CURRENT_SOURCE_DIR}/case.sh "${finding}" $<TARGET_FILE:process-${topic}> ${case})
+  endforeach()
+endfunction()
+
+set(default "^mlx4/kick$")
+add_cases(descriptors ${default} -
+  close-each close-at-once replace exhaust in-vfork-child from-another-thread)
+add_cases(descriptors ${default} "setup: .* closed or replaced descriptor" past-libc)
+add_cases(ending ${default} - main-is-last worker-is-last opened-after-main closed-after-main)
+add_cases(forking "^mlx4/(kick|trap)$" - in-a-post in-a-command in-a-post-that-a-command-awaits)
+add_cases(peers ${default} - undumpable another-user main-has-exited)
+add_cases(peers ${default} "stopped-peer: .*process [0-9]+" asked-while-stopped)
+
+# Stock programs cannot load a sanitized simulator.
+if(NOT SANITIZE)
+  set(namespaces ${CMAKE_CURRENT_SOURCE_DIR}/namespaces.sh)
+  add_process_test(namespaces/user ${default} ${namespaces} -Ur)
+  add_process_test(namespaces/pid ${default} ${namespaces} -Urpf --mount-proc)
+  add_process_test(namespaces/network ${default} ${namespaces} -Urn)
+
+  add_library(process-meddler MODULE meddler.c)
+  add_process_test(wire "^(mlx4-roce|cxgb3)/kick$"
+    ${CMAKE_CURRENT_SOURCE_DIR}/wire.sh $<TARGET_FILE:process-meddler>)
+endif()

@@ -1,0 +1,135 @@
+// SPDX-License-Identifier: MIT
+/* Processes reach each other although /proc shows one of them nothing of the other. */
+#include <linux/capability.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "tests/process/side.h"
+
+enum {
+	NOBODY = 65534
+};
+
+static struct side side;
+
+static void meet_and_trade(void)
+{
+	side_sync(&side);
+	side_connect(&side);
+	side_trade(&side);
+	side_finish(&side);
+}
+
+/* Root would otherwise see through it. The simulator's threads start with the same. */
+static void drop_capabilities(void)
+{
+	struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
+	struct __user_cap_data_struct none[2] = { 0 };
+
+	REQUIRE(!syscall(SYS_capset, &header, none));
+}
+
+static void open_undumpable(void)
+{
+	drop_capabilities();
+	side_fork(&side);
+	side_open(&side);
+	REQUIRE(!prctl(PR_SET_DUMPABLE, 0));
+}
+
+static void undumpable(void)
+{
+	open_undumpable();
+	meet_and_trade();
+}
+
+static void another_user(void)
+{
+	if (geteuid()) {
+		fputs("skipped: only root can become another user\n", stderr);
+		exit(EXIT_SKIPPED);
+	}
+	side_fork(&side);
+	side_open(&side);
+	if (!side.child)
+		REQUIRE(!setgid(NOBODY) && !setuid(NOBODY));
+	meet_and_trade();
+}
+
+static void *carry_on(void *main_thread)
+{
+	REQUIRE(!pthread_join(*(pthread_t *)main_thread, NULL));
+	meet_and_trade();
+	return NULL;
+}
+
+static void main_has_exited(void)
+{
+	static pthread_t main_thread;
+	pthread_t thread;
+
+	side_fork(&side);
+	side_open(&side);
+	main_thread = pthread_self();
+	REQUIRE(!pthread_create(&thread, NULL, carry_on, &main_thread));
+	pthread_exit(NULL);
+}
+
+static void *continue_later(void *unused)
+{
+	usleep(1500000);
+	REQUIRE(!kill(side.child, SIGCONT));
+	return unused;
+}
+
+/* The parent posts to a child that has to be asked for its memory, and cannot answer. */
+static void asked_while_stopped(void)
+{
+	struct extent own, remote;
+	pthread_t thread;
+	uint32_t qpn, theirs;
+	int status;
+
+	open_undumpable();
+	side.qp = endpoint_create_qp(&side.endpoint);
+	qpn = side.qp->qp_num;
+	own = (struct extent){ (uintptr_t)side.buffer, 1, side.mr->rkey };
+	socket_swap(side.socket, &qpn, &theirs, sizeof(qpn));
+	socket_swap(side.socket, &own, &remote, sizeof(own));
+	if (!side.child) {
+		endpoint_connect(side.qp, side.endpoint.lid, theirs);
+		REQUIRE(!raise(SIGSTOP));
+		side_sync(&side);
+		REQUIRE(side.buffer[0] == 1);
+		side_finish(&side);
+	}
+	REQUIRE(waitpid(side.child, &status, WUNTRACED) == side.child && WIFSTOPPED(status));
+	REQUIRE(!pthread_create(&thread, NULL, continue_later, NULL));
+	endpoint_connect(side.qp, side.endpoint.lid, theirs);
+	side.buffer[0] = 1;
+	own.key = side.mr->lkey;
+	endpoint_post_send(side.qp, IBV_WR_RDMA_WRITE, own, remote);
+	endpoint_complete(&side.endpoint);
+	REQUIRE(!pthread_join(thread, NULL));
+	side_sync(&side);
+	side_finish(&side);
+}
+
+int main(int argc, char **argv)
+{
+	static const struct named_case cases[] = {
+		{ "undumpable", undumpable },
+		{ "another-user", another_user },
+		{ "main-has-exited", main_has_exited },
+		{ "asked-while-stopped", asked_while_stopped },
+		{ 0 },
+	};
+
+	return run_named_case(argc, argv, cases);
+}
