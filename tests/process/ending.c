@@ -55,7 +55,7 @@ static void *outlive_main(void *closes)
 {
 	REQUIRE(!pthread_join(main_thread, NULL));
 	if (!side.endpoint.context)
-		endpoint_open(&side.endpoint);
+		side_open(&side);
 	usleep(100000);
 	if (closes)
 		close_device();
@@ -72,13 +72,13 @@ static void start_worker(void *closes)
 
 static void open_and_work(void)
 {
-	endpoint_open(&side.endpoint);
+	side_open(&side);
 	leave_mark(WORKED);
 }
 
 static void open_and_delegate(void)
 {
-	endpoint_open(&side.endpoint);
+	side_open(&side);
 	start_worker(NULL);
 }
 

@@ -49,7 +49,7 @@ static void begin(void)
 
 static void interrupt(void (*step)(void))
 {
-	REQUIRE(signal(SIGALRM, fork_and_wait) != SIG_ERR);
+	REQUIRE(!sigaction(SIGALRM, &(struct sigaction){ .sa_handler = fork_and_wait }, NULL));
 	set_alarm();
 	while (forks < FORKS)
 		step();

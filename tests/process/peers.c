@@ -76,6 +76,9 @@ static void main_has_exited(void)
 
 	side_fork(&side);
 	side_open(&side);
+	/* Linux would send it when the parent's main thread exits. */
+	REQUIRE(!prctl(PR_SET_PDEATHSIG, 0));
+	side_sync(&side);
 	main_thread = pthread_self();
 	REQUIRE(!pthread_create(&thread, NULL, carry_on, &main_thread));
 	pthread_exit(NULL);

@@ -17,7 +17,8 @@ struct side {
 	pid_t child; /* 0 in the child */
 	struct ibv_qp *qp;
 	struct ibv_mr *mr;
-	uint8_t *buffer; /* SIDE_BYTES to send from, as many to receive in, and as many to be written */
+	uint8_t *buffer; /* SIDE_BYTES to send from, as many to receive in, and as many to be
+			    written */
 	uint8_t round;
 };
 

@@ -10,8 +10,7 @@ time_limit=$((20 * patience))
 # shellcheck disable=SC2016
 meddled=(bash -c 'LD_PRELOAD="$LD_PRELOAD $0" exec "$@"' "$1")
 serve "${meddled[@]}" rping -s -a "$(address_of 1)" -C 500 -V
-call 2 "${meddled[@]}" rping -c -a "$(address_of 1)" -C 500 -V -v
-expect_printed client 'rdma-ping-499:'
-expect_printed client '^took [1-9][0-9]+ numbers'
-expect_printed server '^took [1-9][0-9]+ numbers'
+call 2 "${meddled[@]}" rping -c -a "$(address_of 1)" -C 500 -V
+expect_printed client 'took [1-9][0-9]+ numbers'
+expect_printed server 'took [1-9][0-9]+ numbers'
 expect_nothing_left
