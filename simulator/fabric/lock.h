@@ -21,9 +21,10 @@ typedef uint32_t process_id;
 /* This process, or 0 while it has no device open. */
 extern process_id process_self;
 
-/* A descriptor of another process. The inode tells it from a later one of the same number. */
+/* A descriptor of another process. Device and inode tell it from a later one of the same number. */
 struct remote_file {
 	int32_t fd;
+	uint32_t device;
 	uint64_t inode;
 };
 

@@ -102,14 +102,6 @@ static int claim_slot(unsigned int host)
 			   FABRIC_MAX_PROCESSES);
 }
 
-struct remote_file remote_file_of(int fd)
-{
-	struct stat status = { 0 };
-
-	fstat(fd, &status);
-	return (struct remote_file){ .fd = fd, .inode = status.st_ino };
-}
-
 /* Returns 0 if it is unknown. */
 static uint64_t own_pid_namespace(void)
 {
@@ -181,7 +173,7 @@ static void forked(void)
 	process_self = 0;
 }
 
-static int start(unsigned int host, struct remote_file space, void (*woken)(void))
+int process_start(unsigned int host, struct descriptor *space, void (*woken)(void))
 {
 	static struct service_ops ops = { .enter = enter,
 					  .leave = leave,
@@ -190,71 +182,12 @@ static int start(unsigned int host, struct remote_file space, void (*woken)(void
 	int error;
 
 	entry.host = host;
-	entry.space = space;
+	entry.space = process_offer_file(space);
 	ops.woken = woken;
 	process_files_open();
-	error = service_begin(&ops);
+	error = service_start(&ops);
 	if (error)
 		process_files_close();
-	return error;
-}
-
-int process_start(unsigned int host, struct descriptor *space, void (*woken)(void))
-{
-	return start(host, process_offer_file(space), woken);
-}
-
-int service_start(unsigned int host, int space_fd, void (*woken)(void))
-{
-	return start(host, remote_file_of(space_fd), woken);
-}
-
-/* These run under lanes, so they make their own system calls, which cannot be cancelled. */
-int process_open_file(process_id owner, const struct remote_file *file)
-{
-	struct stat status;
-	char path[48];
-	int fd;
-
-	if (!process_is_alive(owner))
-		return -ESRCH;
-	snprintf(path, sizeof(path), "/proc/%d/fd/%d", process_task(owner), file->fd);
-	/* With both rights a pipe always has a reader, and cannot raise SIGPIPE. */
-	fd = syscall(SYS_openat, AT_FDCWD, path, O_RDWR | O_NONBLOCK | O_CLOEXEC | O_NOCTTY);
-	if (fd < 0)
-		return -errno;
-	if (fstat(fd, &status) || status.st_ino != file->inode) {
-		syscall(SYS_close, fd);
-		return -ESTALE;
-	}
-	return fd;
-}
-
-static int write_or_grow(int fd, const void *bytes, size_t length)
-{
-	while (syscall(SYS_write, fd, bytes, length) < 0) {
-		if (errno != EAGAIN)
-			return -errno;
-		if (fcntl(fd, F_SETPIPE_SZ, 2 * fcntl(fd, F_GETPIPE_SZ)) < 0)
-			return -ENOSPC;
-	}
-	return 0;
-}
-
-int process_write_pipe(process_id owner, const struct remote_file *pipe, const void *bytes,
-		       size_t length)
-{
-	const int saved_errno = errno;
-	const bool own = owner == process_self;
-	const int fd = own ? pipe->fd : process_open_file(owner, pipe);
-	int error = fd;
-
-	if (fd >= 0) {
-		error = write_or_grow(fd, bytes, length);
-		if (!own)
-			syscall(SYS_close, fd);
-	}
-	errno = saved_errno;
 	return error;
 }
 

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* The processes that have a device open: who is alive, and how to reach their descriptors. */
+/* The processes that have a device open: who is alive, and how to reach their files. */
 #pragma once
 
 #include <linux/futex.h>
@@ -57,7 +57,8 @@ uint8_t *process_map_file(process_id owner, const struct remote_file *file, uint
 
 /*
  * The two above wait for the owner's service thread if /proc does not show its descriptors, and say
- * so after a second. This one gives up with EAGAIN after some milliseconds, without a finding.
+ * so after a second. This one gives EAGAIN after some milliseconds, and at once until the owner
+ * has moved. A caller that keeps trying gets the same finding.
  */
 uint8_t *process_try_map_file(process_id owner, const struct remote_file *file, uint64_t offset,
 			      uint64_t length);
@@ -71,15 +72,6 @@ void process_answer_requests(void);
 /* Keeps an offered file open for reading and writing, with status flags such as O_APPEND. */
 int process_fetch_file(process_id owner, const struct remote_file *file, int flags,
 		       struct descriptor *descriptor);
-
-struct remote_file remote_file_of(int fd);
-
-/* Opens another process's file for reading and writing, without blocking. Returns fd or -errno. */
-int process_open_file(process_id owner, const struct remote_file *file);
-
-/* Writes a record to a process's pipe without blocking, and keeps errno. Full gives -ENOSPC. */
-int process_write_pipe(process_id owner, const struct remote_file *pipe, const void *bytes,
-		       size_t length);
 
 /* Makes the process's service thread run its wake handlers. Keeps errno. */
 void process_wake(process_id id);

@@ -16,6 +16,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/un.h>
@@ -26,7 +27,20 @@
 
 /* How often an asker looks whether the owner has died, or whether it is being asked itself. */
 #define LOOK_PERIOD (2 * MILLISECOND)
-#define SHORT_PATIENCE (50 * MILLISECOND)
+/* How long one request stays posted. */
+#define SHORT_PATIENCE (25 * MILLISECOND)
+#define LONG_PATIENCE (400 * MILLISECOND)
+
+enum {
+	REMEMBERED_OWNERS = 64
+};
+
+/* Owners that let a request lapse. Threads share these without a lock: a muddle costs one wait. */
+static struct lapse {
+	_Atomic process_id owner;
+	_Atomic uint32_t answers;
+	_Atomic uint64_t patience;
+} lapses[REMEMBERED_OWNERS];
 
 /*
  * Anybody may write to it, but only the fabric's user can get to it. So a process that keeps it
@@ -68,7 +82,9 @@ void process_files_close(void)
 struct remote_file process_offer_file(struct descriptor *descriptor)
 {
 	descriptor->offered = true;
-	return (struct remote_file){ .fd = descriptor->number - 1, .inode = descriptor->inode };
+	return (struct remote_file){ .fd = descriptor->number - 1,
+				     .device = descriptor->device,
+				     .inode = descriptor->inode };
 }
 
 void process_withdraw_file(struct descriptor *descriptor)
@@ -181,6 +197,7 @@ void process_answer_requests(void)
 
 	if (!self || !self->asked || !atomic_exchange(&self->asked, false))
 		return;
+	self->answers++;
 	error = descriptors_run_apart(answer_all, NULL);
 	if (error && !descriptors_are_apart())
 		diag_report(RULE_SETUP,
@@ -194,7 +211,8 @@ struct use {
 	struct remote_file file;
 	int (*run)(int fd, void *argument);
 	void *argument;
-	uint64_t patience;
+	bool may_give_up;
+	uint64_t patience; /* for one request */
 };
 
 /* Returns the socket. It gets its name only when it is ready for the answer. */
@@ -270,7 +288,8 @@ static int open_through_proc(const struct use *use)
 	if (handle < 0)
 		return -1;
 	snprintf(path, sizeof(path), "/proc/thread-self/fd/%d", handle);
-	if (!syscall(SYS_fstat, handle, &status) && status.st_ino == use->file.inode)
+	if (!syscall(SYS_fstat, handle, &status) && status.st_ino == use->file.inode &&
+	    status.st_dev == use->file.device)
 		fd = syscall(SYS_openat, AT_FDCWD, path, O_RDWR | O_CLOEXEC | O_NOCTTY);
 	sys_close(handle);
 	return fd;
@@ -301,27 +320,46 @@ static int use_apart(void *argument)
 	return result;
 }
 
-/* Without patience of its own, the use waits for as long as the owner lives. */
-static int run_apart(struct use use)
+static void note_wait(process_id owner)
 {
-	const struct fabric_process *owner = process_slot(use.owner);
+	const struct fabric_process *process = process_slot(owner);
+
+	fabric_note_wait(&(struct obstacle){ &process->asked, owner, process->answers });
+}
+
+static int use_patiently(struct use *use)
+{
 	int result;
 
-	if (use.patience) {
-		result = descriptors_run_apart(use_apart, &use);
-		return result == -ETIME ? -EAGAIN : result;
-	}
-	use.patience = SECOND;
-	for (bool told = false; (result = descriptors_run_apart(use_apart, &use)) == -ETIME;
-	     told = true) {
-		if (!told)
-			diag_report(
-				RULE_STOPPED_PEER,
-				"process %d (%.16s) has not handed over its memory for a second, "
-				"and /proc does not show it; continue it if it is stopped",
-				owner->pid, owner->name);
+	use->patience = SHORT_PATIENCE;
+	while ((result = descriptors_run_apart(use_apart, use)) == -ETIME) {
+		note_wait(use->owner);
+		use->patience = MIN(2 * use->patience, LONG_PATIENCE);
 	}
 	return result;
+}
+
+/* An owner that stands still is not waited for again, and one that was too slow gets longer. */
+static int use_briefly(struct use *use)
+{
+	struct lapse *lapse = &lapses[use->owner % REMEMBERED_OWNERS];
+	const uint32_t answers = process_slot(use->owner)->answers;
+	const bool has_lapsed = lapse->owner == use->owner && process_is_alive(use->owner);
+	int result;
+
+	if (!has_lapsed || lapse->answers != answers) {
+		use->patience =
+			has_lapsed ? MIN(2 * lapse->patience, LONG_PATIENCE) : SHORT_PATIENCE;
+		result = descriptors_run_apart(use_apart, use);
+		if (result != -ETIME) {
+			if (has_lapsed)
+				lapse->owner = 0;
+			return result;
+		}
+		*lapse = (struct lapse){ use->owner, answers, use->patience };
+	}
+	note_wait(use->owner);
+	return -EAGAIN;
 }
 
 static int use_file(struct use use)
@@ -330,7 +368,7 @@ static int use_file(struct use use)
 	int result;
 
 	if (use.owner != process_self || descriptors_are_apart())
-		return run_apart(use);
+		return use.may_give_up ? use_briefly(&use) : use_patiently(&use);
 	result = descriptor_find(use.file.fd, use.file.inode, &descriptor);
 	if (result < 0)
 		return result;
@@ -342,7 +380,7 @@ static int use_file(struct use use)
 int process_use_file(process_id owner, const struct remote_file *file,
 		     int (*run)(int fd, void *argument), void *argument)
 {
-	return use_file((struct use){ owner, *file, run, argument, 0 });
+	return use_file((struct use){ owner, *file, run, argument, false, 0 });
 }
 
 struct mapping {
@@ -359,13 +397,13 @@ static int map(int fd, void *argument)
 }
 
 static uint8_t *map_file(process_id owner, const struct remote_file *file, struct mapping mapping,
-			 uint64_t patience)
+			 bool may_give_up)
 {
-	const int error = use_file((struct use){ owner, *file, map, &mapping, patience });
+	const int error = use_file((struct use){ owner, *file, map, &mapping, may_give_up, 0 });
 
 	if (!error)
 		return mapping.start;
-	if (error != -ESRCH && error != -ESTALE && !(patience && error == -EAGAIN))
+	if (error != -ESRCH && error != -ESTALE && !(may_give_up && error == -EAGAIN))
 		diag_report(RULE_SETUP,
 			    "cannot map the memory of process %d: %s; see `softhca doctor`",
 			    process_slot(owner)->pid, strerror(-error));
@@ -376,14 +414,13 @@ static uint8_t *map_file(process_id owner, const struct remote_file *file, struc
 uint8_t *process_map_file(process_id owner, const struct remote_file *file, uint64_t offset,
 			  uint64_t length)
 {
-	return map_file(owner, file, (struct mapping){ .offset = offset, .length = length }, 0);
+	return map_file(owner, file, (struct mapping){ .offset = offset, .length = length }, false);
 }
 
 uint8_t *process_try_map_file(process_id owner, const struct remote_file *file, uint64_t offset,
 			      uint64_t length)
 {
-	return map_file(owner, file, (struct mapping){ .offset = offset, .length = length },
-			SHORT_PATIENCE);
+	return map_file(owner, file, (struct mapping){ .offset = offset, .length = length }, true);
 }
 
 struct fetch {
@@ -401,6 +438,7 @@ static int keep(int fd, void *argument)
 int process_fetch_file(process_id owner, const struct remote_file *file, int flags,
 		       struct descriptor *descriptor)
 {
-	return run_apart(
-		(struct use){ owner, *file, keep, &(struct fetch){ descriptor, flags }, 0 });
+	struct fetch fetch = { descriptor, flags };
+
+	return use_patiently(&(struct use){ owner, *file, keep, &fetch, false, 0 });
 }

@@ -14,8 +14,8 @@ enum {
 	HOST_MAX_ADAPTERS = 4,
 	ADAPTER_PORTS = 2,
 	HOST_MAX_PORTS = HOST_MAX_ADAPTERS * ADAPTER_PORTS,
-	/* Requests run under one of this many locks per process and direction; see space.h. */
-	LANES = 8,
+	/* Threads count in different rows, so that they do not fight over one cache line. */
+	TRAFFIC_ROWS = 16,
 };
 
 struct traffic {
@@ -43,7 +43,7 @@ struct fabric_process {
 	struct remote_file capture;		    /* with inode 0 unless it has --pcap */
 	alignas(CACHE_LINE) _Atomic uint32_t futex; /* of the service thread */
 	_Atomic bool asked;			    /* for a file; see process_files.c */
-	/* The counts of all who have had the slot on this host. Each row is guarded by its lane:
-	 * first the outbound lanes, then the inbound ones. */
-	alignas(CACHE_LINE) struct traffic traffic[2 * LANES][HOST_MAX_PORTS];
+	_Atomic uint32_t answers;		    /* how often it has turned to such requests */
+	/* The counts of all who have had the slot on this host. */
+	alignas(CACHE_LINE) struct traffic traffic[TRAFFIC_ROWS][HOST_MAX_PORTS];
 };

@@ -340,7 +340,7 @@ static void forget(void)
 	service = (struct service){ 0 };
 }
 
-int service_begin(const struct service_ops *ops)
+int service_start(const struct service_ops *ops)
 {
 	struct start start = { 0 };
 	int error;
@@ -383,12 +383,4 @@ void service_after_fork(void)
 	/* Another thread may have been in the middle of moving it. */
 	abandon(service.heap);
 	forget();
-}
-
-void service_before_fork(void)
-{
-}
-
-void service_forked_parent(void)
-{
 }

@@ -43,13 +43,10 @@ struct service_ops {
 };
 
 /* Starts the thread. A failure has been reported. */
-int service_begin(const struct service_ops *ops);
-int service_start(unsigned int host, int space_fd, void (*woken)(void));
+int service_start(const struct service_ops *ops);
 void service_stop(void);
 
-/* Around fork(). The child has no such thread, and forgets it with all timers and watches. */
-void service_before_fork(void);
-void service_forked_parent(void);
+/* In a forked child, which has no such thread and forgets it with all timers and watches. */
 void service_after_fork(void);
 
 /* Wakes the thread of any process by its futex. Only a sleeping one costs a system call. */

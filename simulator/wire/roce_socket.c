@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: MIT
 /*
- * Calls go straight to Linux: libc's would be cancellation points under a lane, and some are
+ * Calls go straight to Linux: libc's would be cancellation points under a QP's lock, and some are
  * wrapped by the library that this is part of.
  */
 #include "simulator/wire/roce_socket.h"
@@ -341,7 +341,7 @@ static int open_own(const struct fabric_port *port)
 	set_option(fd, SOL_IP, IP_MTU_DISCOVER, IP_PMTUDISC_DO);
 	set_option(fd, SOL_IP, IP_RECVERR, 1);
 	set_option(fd, SOL_IP, IP_MULTICAST_LOOP, 0);
-	/* A sender waits for a slow interface, but not for ever, since it holds a lane. */
+	/* A sender waits for a slow interface, but not for ever, since it holds a QP's lock. */
 	setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof(patience));
 	getsockname(fd, (struct sockaddr *)&address, &(socklen_t){ sizeof(address) });
 	sockets.own_port = address.sin_port;

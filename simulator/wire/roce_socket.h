@@ -45,7 +45,7 @@ int roce_group_open(struct roce_group *group);
 /* The watch has been stopped, or has gone with the service thread. */
 void roce_group_close(struct roce_group *group);
 
-/* Asks Linux to bring the packets for this process's QPs straight to it. Holds no lane. */
+/* Asks Linux to bring the packets for this process's QPs straight to it. No QP is locked. */
 void roce_socket_steer(void);
 
 /* Hands a packet to another process of the host. */

@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/prctl.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -84,9 +85,13 @@ static void main_has_exited(void)
 	pthread_exit(NULL);
 }
 
-static void *continue_later(void *unused)
+/* stderr is a file, which stays empty until there is a finding. */
+static void *continue_after_finding(void *unused)
 {
-	usleep(1500000);
+	struct stat log;
+
+	while (!fstat(STDERR_FILENO, &log) && !log.st_size)
+		usleep(10000);
 	REQUIRE(!kill(side.child, SIGCONT));
 	return unused;
 }
@@ -113,7 +118,7 @@ static void asked_while_stopped(void)
 		side_finish(&side);
 	}
 	REQUIRE(waitpid(side.child, &status, WUNTRACED) == side.child && WIFSTOPPED(status));
-	REQUIRE(!pthread_create(&thread, NULL, continue_later, NULL));
+	REQUIRE(!pthread_create(&thread, NULL, continue_after_finding, NULL));
 	endpoint_connect(side.qp, side.endpoint.lid, theirs);
 	side.buffer[0] = 1;
 	own.key = side.mr->lkey;
