@@ -6,7 +6,9 @@ add_wire_test(format mlx4-roce COMMAND wire-roce_format)
 
 add_executable(wire-roce_peer roce_peer.c)
 target_link_libraries(wire-roce_peer PRIVATE harness softhca-core)
-add_wire_test(peer mlx4-roce COMMAND ${here}/suite.sh 0 $<TARGET_FILE:wire-roce_peer>)
+# A path must lead to an address that somebody has, and one scenario needs a third.
+add_wire_test(peer mlx4-roce
+  COMMAND env WIRE_MACHINES=3 ${here}/suite.sh 0 $<TARGET_FILE:wire-roce_peer>)
 add_wire_test(port mlx4-roce COMMAND ${here}/roce_port.sh)
 
 add_wire_test(tools-2 mlx4-roce COMMAND ${here}/roce_tools.sh 2)
