@@ -111,6 +111,7 @@ struct hca_model {
 	const struct adapter_type *type;
 	const struct driver_ops *driver;
 	const struct register_ops *registers;
+	bool has_on_demand_paging;
 	const struct method_table *methods; /* its own, of the ioctl; may be NULL */
 };
 

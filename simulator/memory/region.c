@@ -5,6 +5,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "simulator/memory/bounce.h"
 #include "simulator/memory/sharing.h"
@@ -76,17 +77,57 @@ static int check_mapped(const struct registration *wanted, bool *has_shared_memo
 							      : "check the address and length");
 }
 
-static int check_registration(const struct registration *wanted, bool *has_shared_memory)
+static int refuse_range(const struct registration *wanted)
+{
+	return diag_refuse(EINVAL, RULE_PROTECTION,
+			   "cannot register %" PRIu64 " bytes at %#" PRIx64
+			   "; a region is not empty, and does not wrap around",
+			   wanted->length, wanted->address);
+}
+
+/* Linux counts pages, so an empty region is good if it lies inside one. */
+static int check_pinned(const struct registration *wanted, bool *has_shared_memory)
 {
 	const uint64_t end = wanted->address + wanted->length;
 
-	/* Linux counts pages, so it takes an empty range that lies inside one. */
-	if (page_up(end) <= page_down(wanted->address) || end < wanted->address ||
-	    (wanted->length && wanted->iova + (wanted->length - 1) < wanted->iova))
-		return diag_refuse(EINVAL, RULE_PROTECTION,
-				   "cannot register %" PRIu64 " bytes at %#" PRIx64
-				   "; a region is not empty, and does not wrap around",
-				   wanted->length, wanted->address);
+	if (page_up(end) <= page_down(wanted->address) || end < wanted->address)
+		return refuse_range(wanted);
+	return check_mapped(wanted, has_shared_memory);
+}
+
+static void begin_pinned(struct region *region)
+{
+	sharing_begin(region);
+	region_mark(region);
+}
+
+static void end_pinned(struct region *region)
+{
+	region_unmark(region);
+	sharing_end(region);
+}
+
+/* Nothing need be mapped yet, and what is mapped later may be shared. */
+static int check_on_demand(const struct registration *wanted, bool *has_shared_memory)
+{
+	*has_shared_memory = true;
+	return wanted->address + wanted->length > wanted->address ? 0 : refuse_range(wanted);
+}
+
+static const struct region_ops {
+	int (*check)(const struct registration *wanted, bool *has_shared_memory);
+	/* Before the key gives access, and once it has no more users. They may be NULL. */
+	void (*begin)(struct region *region);
+	void (*end)(struct region *region);
+} backings[] = {
+	[BACKING_PINNED] = { check_pinned, begin_pinned, end_pinned },
+	[BACKING_ON_DEMAND] = { .check = check_on_demand },
+};
+
+static int check_registration(const struct registration *wanted, bool *has_shared_memory)
+{
+	if (wanted->length && wanted->iova + (wanted->length - 1) < wanted->iova)
+		return refuse_range(wanted);
 	if ((wanted->address ^ wanted->iova) & (getpagesize() - 1))
 		return diag_refuse(EINVAL, RULE_PROTECTION,
 				   "address %#" PRIx64 " and iova %#" PRIx64
@@ -99,7 +140,7 @@ static int check_registration(const struct registration *wanted, bool *has_share
 				   "access %#x lets peers write but not the adapter; add "
 				   "IBV_ACCESS_LOCAL_WRITE",
 				   wanted->access);
-	return check_mapped(wanted, has_shared_memory);
+	return backings[wanted->backing].check(wanted, has_shared_memory);
 }
 
 /* An access with a stale key may be counting itself, so the users are left alone. */
@@ -108,6 +149,7 @@ static void describe(struct region *region, uint32_t key, enum region_kind kind,
 {
 	region->key = key;
 	region->kind = kind;
+	region->backing = wanted->backing;
 	region->home_pd = wanted->pd;
 	region->iova = wanted->iova;
 	region->length = wanted->length;
@@ -124,8 +166,8 @@ static void fill(struct region *region, uint32_t key, const struct registration 
 {
 	describe(region, key, REGION_MEMORY, wanted);
 	region->has_shared_memory = has_shared_memory;
-	sharing_begin(region);
-	region_mark(region);
+	if (backings[region->backing].begin)
+		backings[region->backing].begin(region);
 	region->pd = wanted->pd;
 }
 
@@ -170,8 +212,8 @@ static int revoke_key(struct region *region)
 		region->pd = region->home_pd;
 		return error;
 	}
-	region_unmark(region);
-	sharing_end(region);
+	if (backings[region->backing].end)
+		backings[region->backing].end(region);
 	return 0;
 }
 

@@ -24,6 +24,15 @@ enum region_kind {
 	REGION_WINDOW_2
 };
 
+/*
+ * What stands behind a region's addresses. Each has its own operations in region.c. DMA goes by
+ * address and span alone, and so treats all alike.
+ */
+enum region_backing {
+	BACKING_PINNED,	   /* the pages that were there when it was registered */
+	BACKING_ON_DEMAND, /* whatever is mapped at the time of each access */
+};
+
 /* A memory region or window. A free entry remembers its last use, to explain a stale key. */
 struct region {
 	alignas(CACHE_LINE) uint32_t key;
@@ -48,11 +57,13 @@ struct region {
 	_Atomic uint32_t windows; /* bound to this region */
 	uint64_t ended;		  /* when it was deregistered or invalidated */
 	struct budget looks;	  /* at its mappings, under --check */
+	uint8_t backing;	  /* enum region_backing */
 	bool marked;		  /* see staleness.h */
 };
 static_assert(SPACE_REGIONS / (CHUNK_BYTES / sizeof(struct region)) < TABLE_CHUNKS, "they fit");
 
 struct registration {
+	enum region_backing backing;
 	uint32_t pd;
 	uint64_t address;
 	uint64_t length;

@@ -364,6 +364,27 @@ static void other_verbs_go_on_while_one_waits(void **state)
 	assert_int_equal(release_and_join(thread), 0);
 }
 
+/* Only the key is replaced: the exchange checks the bytes that go through it. */
+static void a_region_on_demand_needs_no_mapping(void **state)
+{
+	const int access = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_ON_DEMAND;
+	struct loopback loopback;
+	struct ibv_mr *pinned, *implicit;
+
+	(void)state;
+	loopback_open(&loopback);
+	assert_null(ibv_reg_mr(loopback.pd, NULL, SIZE_MAX, IBV_ACCESS_LOCAL_WRITE));
+	assert_null(ibv_reg_mr(loopback.pd, loopback.buffer, SIZE_MAX, access));
+	implicit = ibv_reg_mr(loopback.pd, NULL, SIZE_MAX, access);
+	assert_non_null(implicit);
+	pinned = loopback.mr;
+	loopback.mr = implicit;
+	loopback_exchange(&loopback);
+	loopback.mr = pinned;
+	assert_int_equal(ibv_dereg_mr(implicit), 0);
+	loopback_close(&loopback);
+}
+
 /* The bus reads the mappings at the next command, and has no descriptor to spare for it. */
 static void a_page_mapped_later_is_found(void **state)
 {
@@ -421,6 +442,7 @@ int main(void)
 		TEST(descriptors_go_in_and_come_out),
 		TEST(a_cq_comes_and_goes_by_either_way),
 		TEST(other_verbs_go_on_while_one_waits),
+		TEST(a_region_on_demand_needs_no_mapping),
 	};
 	const struct CMUnitTest trap_tests[] = { TEST(a_page_mapped_later_is_found) };
 	struct ibv_device **devices = ibv_get_device_list(NULL);

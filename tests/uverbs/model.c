@@ -174,6 +174,7 @@ const struct hca_model *__wrap_hca_model(unsigned int id)
 		registers.doorbell = count_doorbell;
 		model.registers = &registers;
 		model.methods = &table;
+		model.has_on_demand_paging = true;
 	}
 	return &model;
 }

@@ -71,15 +71,16 @@ int command_resize_cq(const struct call *call)
 	const struct ib_uverbs_resize_cq *command = call->in;
 	const struct driver_ops *driver = call->file->context.model->driver;
 	struct ib_uverbs_resize_cq_resp *response = call->out;
-	const struct object *object;
+	struct object *object;
 	int error;
 
 	if (!driver->resize_cq)
 		return call_unsupported(call, "way to resize a CQ");
-	object = object_find(call, OBJECT_CQ, command->cq_handle);
-	if (!object ||
-	    call_check_limit(call, "CQ size", command->cqe, 1, call_limits(call)->max_cqe))
-		return -EINVAL;
+	error = object_get(call, OBJECT_CQ, command->cq_handle, &object)
+			?: call_check_limit(call, "CQ size", command->cqe, 1,
+					    call_limits(call)->max_cqe);
+	if (error)
+		return error;
 	error = driver->resize_cq(object->cq, command->cqe, &call->driver);
 	response->cqe = object->cq->state->capacity;
 	return error;
@@ -88,13 +89,14 @@ int command_resize_cq(const struct call *call)
 int command_req_notify_cq(const struct call *call)
 {
 	const struct ib_uverbs_req_notify_cq *command = call->in;
-	const struct object *object;
+	struct object *object;
+	int error;
 
 	if (!call->file->context.device.type->arms_by_command)
 		return call_unsupported(call, "command to arm a CQ, only a doorbell");
-	object = object_find(call, OBJECT_CQ, command->cq_handle);
-	if (!object)
-		return -EINVAL;
+	error = object_get(call, OBJECT_CQ, command->cq_handle, &object);
+	if (error)
+		return error;
 	if (cq_try_lock(object->cq))
 		return -ERESTART;
 	cq_arm(object->cq, command->solicited_only ? ARMED_SOLICITED : ARMED_ANY, 0);

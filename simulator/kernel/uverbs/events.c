@@ -3,19 +3,20 @@
 #include <stdlib.h>
 
 #include "simulator/kernel/uverbs/uverbs.h"
+#include "simulator/kernel/uverbs/waits.h"
 #include "simulator/runtime/system.h"
 
-static pthread_mutex_t born_mutex = PTHREAD_MUTEX_INITIALIZER; /* guards the list */
-static LIST_HEAD(, channel) born;
+static pthread_mutex_t list_mutex = PTHREAD_MUTEX_INITIALIZER; /* guards the list */
+static LIST_HEAD(, channel) watched;
 
 static void channel_release(struct kernel_file *file)
 {
 	struct channel *channel = container_of(file, struct channel, file);
 
-	if (birth_was_here(&channel->birth)) {
-		pthread_mutex_lock(&born_mutex);
+	if (was_made_by_this_process(&channel->site)) {
+		pthread_mutex_lock(&list_mutex);
 		LIST_REMOVE(channel, link);
-		pthread_mutex_unlock(&born_mutex);
+		pthread_mutex_unlock(&list_mutex);
 	}
 	event_pipe_close(&channel->pipe);
 	free(channel);
@@ -39,11 +40,11 @@ int command_create_channel(const struct call *call)
 		channel_release(&channel->file);
 		return error;
 	}
-	channel->birth = birth_note();
-	if (birth_was_here(&channel->birth)) {
-		pthread_mutex_lock(&born_mutex);
-		LIST_INSERT_HEAD(&born, channel, link);
-		pthread_mutex_unlock(&born_mutex);
+	channel->site = creation_site_here();
+	if (was_made_by_this_process(&channel->site)) {
+		pthread_mutex_lock(&list_mutex);
+		LIST_INSERT_HEAD(&watched, channel, link);
+		pthread_mutex_unlock(&list_mutex);
 	}
 	response->fd = fd;
 	return 0;
@@ -53,18 +54,18 @@ void channels_report_leaks(void)
 {
 	const struct channel *channel;
 
-	pthread_mutex_lock(&born_mutex);
-	LIST_FOREACH(channel, &born, link)
-		diag_report_from((struct diag_origin){ "made at", channel->birth.stack }, RULE_LEAK,
+	pthread_mutex_lock(&list_mutex);
+	LIST_FOREACH(channel, &watched, link)
+		diag_report_from((struct diag_origin){ "made at", channel->site.stack }, RULE_LEAK,
 				 "a completion channel was still alive at exit; call "
 				 "ibv_destroy_comp_channel()");
-	pthread_mutex_unlock(&born_mutex);
+	pthread_mutex_unlock(&list_mutex);
 }
 
 void channels_after_fork(void)
 {
-	pthread_mutex_init(&born_mutex, NULL);
-	LIST_INIT(&born);
+	pthread_mutex_init(&list_mutex, NULL);
+	LIST_INIT(&watched);
 }
 
 struct channel *channel_find(int fd)
@@ -72,6 +73,15 @@ struct channel *channel_find(int fd)
 	struct kernel_file *file = file_get_of_kind(fd, &channel_ops);
 
 	return file ? container_of(file, struct channel, file) : NULL;
+}
+
+bool is_comp_channel(int fd)
+{
+	struct channel *channel = channel_find(fd);
+
+	if (channel)
+		file_put(&channel->file);
+	return channel;
 }
 
 struct channel *channel_get(const struct call *call, int fd)

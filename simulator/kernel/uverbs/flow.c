@@ -137,13 +137,14 @@ static int check_flow(const struct call *call, const struct ib_uverbs_create_flo
 int command_create_flow(const struct call *call)
 {
 	const struct ib_uverbs_create_flow *command = call->in;
-	struct object *object, *qp = object_find(call, OBJECT_QP, command->qp_handle);
 	struct ib_uverbs_create_flow_resp *response = call->out;
 	struct flow_rule rule = { 0 };
-	int error = qp ? check_flow(call, command, qp->qp) : -EINVAL, place;
+	struct object *object, *qp;
+	int error = object_get(call, OBJECT_QP, command->qp_handle, &qp), place;
 
 	if (!error)
-		error = make_rule(call, &command->flow_attr, &rule);
+		error = check_flow(call, command, qp->qp)
+				?: make_rule(call, &command->flow_attr, &rule);
 	if (error)
 		return error;
 	rule.qpn = qp->qpn;

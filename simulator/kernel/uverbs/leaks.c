@@ -8,16 +8,16 @@
 #include "simulator/kernel/uverbs/leaks.h"
 #include "simulator/observe/report/stack.h"
 
-struct birth birth_note(void)
+struct creation_site creation_site_here(void)
 {
 	if (!diag_checks(RULE_LEAK))
-		return (struct birth){ 0 };
-	return (struct birth){ getpid(), stack_capture() };
+		return (struct creation_site){ 0 };
+	return (struct creation_site){ getpid(), stack_capture() };
 }
 
-bool birth_was_here(const struct birth *birth)
+bool was_made_by_this_process(const struct creation_site *site)
 {
-	return birth->process && birth->process == getpid();
+	return site->process && site->process == getpid();
 }
 
 /* An mthca provider starts with a PD for itself, and registers each ring at I/O address 0. */
@@ -33,7 +33,7 @@ bool object_is_the_providers(const struct uverbs_file *file, const struct object
 /* Those of one kind from one place come together. */
 static int compare_groups(const struct object *left, const struct object *right)
 {
-	const uintptr_t a = (uintptr_t)left->birth.stack, b = (uintptr_t)right->birth.stack;
+	const uintptr_t a = (uintptr_t)left->site.stack, b = (uintptr_t)right->site.stack;
 
 	return left->kind != right->kind ? (int)left->kind - (int)right->kind : (a > b) - (a < b);
 }
@@ -54,7 +54,7 @@ static void report_group(const struct uverbs_file *file, const struct object *fi
 	object_identify(first, name, sizeof(name));
 	if (count > 1)
 		snprintf(others, sizeof(others), ", with %zu more from the same place", count - 1);
-	diag_report_from((struct diag_origin){ "made at", first->birth.stack }, RULE_LEAK,
+	diag_report_from((struct diag_origin){ "made at", first->site.stack }, RULE_LEAK,
 			 "%s on %s was still alive %s%s; call %s()", name,
 			 file->context.device.adapter->name, when, others, object_destroyer(first));
 }
@@ -72,7 +72,7 @@ void objects_report_leaks(struct uverbs_file *file, const char *when)
 	for (uint32_t handle = 0; handle < file->handles.issued; handle++) {
 		struct object *object = file->objects[handle];
 
-		if (object && birth_was_here(&object->birth) &&
+		if (object && was_made_by_this_process(&object->site) &&
 		    !object_is_the_providers(file, object))
 			alive[count++] = object;
 	}

@@ -15,6 +15,8 @@ enum {
 	MAX_HANDLES = 1 << 21
 };
 
+static int counts[HOST_MAX_ADAPTERS][OBJECT_KINDS];
+
 static int end_by_class(struct uverbs_file *file, struct object *object)
 {
 	return object->class->end ? object->class->end(&file->context, object->state) : 0;
@@ -103,9 +105,28 @@ struct object *object_new(const struct call *call, enum object_kind kind)
 	}
 	object->kind = kind;
 	object->handle = handle;
-	object->birth = birth_note();
+	object->site = creation_site_here();
 	file->objects[handle] = object;
 	return object;
+}
+
+static int *count_of(const struct uverbs_file *file, const struct object *object)
+{
+	return &counts[file->context.device.adapter->index][object->kind];
+}
+
+int object_count(const struct call *call, struct object *object, int limit)
+{
+	int *count = count_of(call->file, object);
+
+	if (*count >= limit)
+		return diag_refuse(ENOMEM, RULE_LIMIT,
+				   "%s() failed, as %s has room for %d %ss; call %s() on some",
+				   call->name, call_device(call), limit, name_of(object),
+				   object_destroyer(object));
+	++*count;
+	object->is_counted = true;
+	return 0;
 }
 
 static const struct object_class *find_class(const struct call *call, uint16_t id)
@@ -201,6 +222,7 @@ void object_stop_using(struct object *user)
 static void forget(struct uverbs_file *file, struct object *object)
 {
 	object_stop_using(object);
+	*count_of(file, object) -= object->is_counted;
 	file->objects[object->handle] = NULL;
 	if (object->kind == OBJECT_OF_MODEL)
 		free(object->state);
@@ -334,6 +356,7 @@ void objects_after_fork(struct uverbs_file *file)
 
 		if (object && !kinds[object->kind].is_inherited) {
 			file->objects[handle] = NULL;
+			*count_of(file, object) -= object->is_counted;
 			abandon(object);
 		}
 	}

@@ -3,7 +3,7 @@
 #include "simulator/kernel/uverbs/uverbs.h"
 
 /* What a new QP is made of. The first is an XRC domain for an XRC target. */
-struct ingredients {
+struct qp_objects {
 	struct object *pd, *send_cq, *receive_cq, *srq;
 };
 
@@ -25,6 +25,13 @@ static bool has_qp_type(const struct call *call, unsigned int type)
 	}
 }
 
+static bool is_qp_type(unsigned int type)
+{
+	return type == IBV_QPT_RC || type == IBV_QPT_UC || type == IBV_QPT_UD ||
+	       type == IBV_QPT_RAW_PACKET || type == IBV_QPT_XRC_SEND || type == IBV_QPT_XRC_RECV ||
+	       type == IBV_QPT_DRIVER;
+}
+
 static int check_creation(const struct call *call, const struct ib_uverbs_ex_create_qp *command)
 {
 	const struct ibv_device_attr *limits = call_limits(call);
@@ -37,6 +44,10 @@ static int check_creation(const struct call *call, const struct ib_uverbs_ex_cre
 			? IBV_QP_CREATE_BLOCK_SELF_MCAST_LB
 			: 0;
 
+	if (!is_qp_type(type))
+		return diag_refuse(EINVAL, RULE_BAD_COMMAND,
+				   "%s() was given qp_type %u, which is no type; use IBV_QPT_*",
+				   call->name, type);
 	if (!has_qp_type(call, type))
 		return call_unsupported(call, iwarp ? "QPs other than RC, being iWARP"
 						    : "QPs of that type");
@@ -53,32 +64,31 @@ static int check_creation(const struct call *call, const struct ib_uverbs_ex_cre
 	return 0;
 }
 
-static bool find_ingredients(const struct call *call, const struct ib_uverbs_ex_create_qp *command,
-			     struct ingredients *found)
+static int get_objects(const struct call *call, const struct ib_uverbs_ex_create_qp *command,
+		       struct qp_objects *found)
 {
-	const bool target = command->qp_type == IBV_QPT_XRC_RECV;
+	int error;
 
-	found->pd = object_find(call, target ? OBJECT_XRCD : OBJECT_PD, command->pd_handle);
-	if (!found->pd || target)
-		return found->pd;
-	found->send_cq = object_find(call, OBJECT_CQ, command->send_cq_handle);
-	if (!found->send_cq || command->qp_type == IBV_QPT_XRC_SEND)
-		return found->send_cq;
-	found->receive_cq = object_find(call, OBJECT_CQ, command->recv_cq_handle);
-	if (!found->receive_cq || !command->is_srq)
-		return found->receive_cq;
-	found->srq = object_find(call, OBJECT_SRQ, command->srq_handle);
-	if (!found->srq || !found->srq->srq->xrc_entry)
-		return found->srq;
-	diag_report(RULE_BAD_COMMAND,
-		    "%s() was given an XRC SRQ, which no QP can be attached to; "
-		    "give it a plain one",
-		    call->name);
-	return false;
+	if (command->qp_type == IBV_QPT_XRC_RECV)
+		return object_get(call, OBJECT_XRCD, command->pd_handle, &found->pd);
+	error = object_get(call, OBJECT_PD, command->pd_handle, &found->pd)
+			?: object_get(call, OBJECT_CQ, command->send_cq_handle, &found->send_cq);
+	if (error || command->qp_type == IBV_QPT_XRC_SEND)
+		return error;
+	error = object_get(call, OBJECT_CQ, command->recv_cq_handle, &found->receive_cq);
+	if (error || !command->is_srq)
+		return error;
+	error = object_get(call, OBJECT_SRQ, command->srq_handle, &found->srq);
+	if (error || !found->srq->srq->xrc_entry)
+		return error;
+	return diag_refuse(EINVAL, RULE_BAD_COMMAND,
+			   "%s() was given an XRC SRQ, which no QP can be attached to; "
+			   "give it a plain one",
+			   call->name);
 }
 
 static int make_qp(const struct call *call, const struct ib_uverbs_ex_create_qp *command,
-		   const struct ingredients *from, struct ibv_qp_cap *cap, struct qp **qp)
+		   const struct qp_objects *from, struct ibv_qp_cap *cap, struct qp **qp)
 {
 	struct hca_context *context = &call->file->context;
 	const struct qp_parameters parameters = {
@@ -141,20 +151,19 @@ static int create(const struct call *call, const struct ib_uverbs_ex_create_qp *
 	struct ib_uverbs_create_qp_resp *response = call->out;
 	struct ibv_qp_cap cap = { command->max_send_wr, command->max_recv_wr, command->max_send_sge,
 				  command->max_recv_sge, command->max_inline_data };
-	struct ingredients from = { 0 };
+	struct qp_objects from = { 0 };
 	struct object *object;
-	int error = check_creation(call, command);
+	int error = check_creation(call, command) ?: get_objects(call, command, &from);
 
 	if (error)
 		return error;
-	if (!find_ingredients(call, command, &from))
-		return -EINVAL;
 	if (call->file->has_keepers)
 		dismiss_keepers(call);
 	object = object_new(call, OBJECT_QP);
 	if (!object)
 		return -ENOMEM;
-	error = make_qp(call, command, &from, &cap, &object->qp);
+	error = object_count(call, object, call_limits(call)->max_qp)
+			?: make_qp(call, command, &from, &cap, &object->qp);
 	if (error)
 		return object_discard(call, object, error);
 	object->qp->handles = 1;
@@ -200,11 +209,12 @@ int command_open_qp(const struct call *call)
 {
 	const struct ib_uverbs_open_qp *command = call->in;
 	const struct device_context *device = &call->file->context.device;
-	struct object *object, *domain = object_find(call, OBJECT_XRCD, command->pd_handle);
+	struct object *object, *domain;
 	struct ib_uverbs_create_qp_resp *response = call->out;
 	struct qp *own;
 
-	if (!domain)
+	/* Linux has no ENOENT here. */
+	if (object_get(call, OBJECT_XRCD, command->pd_handle, &domain))
 		return -EINVAL;
 	object = object_new(call, OBJECT_QP);
 	if (!object)
@@ -251,12 +261,12 @@ int command_destroy_qp(const struct call *call)
 {
 	const struct ib_uverbs_destroy_qp *command = call->in;
 	struct ib_uverbs_destroy_qp_resp *response = call->out;
-	const struct object *object = object_find(call, OBJECT_QP, command->qp_handle);
+	struct object *object;
 	uint32_t events[2] = { 0 };
-	int error;
+	int error = object_get(call, OBJECT_QP, command->qp_handle, &object);
 
-	if (!object)
-		return -EINVAL;
+	if (error)
+		return error;
 	if (object->qp && object->qp->groups)
 		return diag_refuse(
 			EBUSY, RULE_IN_USE,
@@ -267,7 +277,7 @@ int command_destroy_qp(const struct call *call)
 		if (error)
 			return error;
 	}
-	error = object_destroy(call, OBJECT_QP, command->qp_handle, events);
+	error = object_end(call, object, events);
 	response->events_reported = events[0];
 	return error;
 }
@@ -300,10 +310,11 @@ int command_detach_mcast(const struct call *call)
 
 int own_qp_of(const struct call *call, uint32_t handle, struct qp **qp)
 {
-	const struct object *object = object_find(call, OBJECT_QP, handle);
+	struct object *object;
+	const int error = object_get(call, OBJECT_QP, handle, &object);
 
-	if (!object)
-		return -EINVAL;
+	if (error)
+		return error;
 	*qp = object->qp;
 	if (*qp)
 		return 0;

@@ -93,13 +93,14 @@ int command_modify_qp_ex(const struct call *call)
 int command_query_qp(const struct call *call)
 {
 	const struct ib_uverbs_query_qp *command = call->in;
-	const struct object *object = object_find(call, OBJECT_QP, command->qp_handle);
 	struct ib_uverbs_query_qp_resp *response = call->out;
 	struct ibv_qp_attr attr;
 	struct qp_state state;
+	struct object *object;
+	const int error = object_get(call, OBJECT_QP, command->qp_handle, &object);
 
-	if (!object)
-		return -EINVAL;
+	if (error)
+		return error;
 	if (object->qp) {
 		if (qp_query(object->qp, &attr))
 			return -ERESTART;

@@ -65,7 +65,10 @@ static int check_registration(const struct call *call, struct registration *want
 			EINVAL, RULE_PROTECTION,
 			"%s() was given access %#x, with bits that mean nothing; use IBV_ACCESS_*",
 			call->name, wanted->access);
-	if (wanted->access & IBV_ACCESS_ON_DEMAND)
+	wanted->backing =
+		wanted->access & IBV_ACCESS_ON_DEMAND ? BACKING_ON_DEMAND : BACKING_PINNED;
+	if (wanted->backing == BACKING_ON_DEMAND &&
+	    !call->file->context.model->has_on_demand_paging)
 		return call_unsupported(call, "on-demand paging");
 	if (wanted->length > call_limits(call)->max_mr_size)
 		return diag_refuse(EINVAL, RULE_LIMIT,
@@ -81,14 +84,14 @@ int command_reg_mr(const struct call *call)
 	const struct ib_uverbs_reg_mr *command = call->in;
 	const struct hca_model *model = call->file->context.model;
 	struct ib_uverbs_reg_mr_resp *response = call->out;
-	struct object *object, *pd = object_find(call, OBJECT_PD, command->pd_handle);
-	struct registration wanted = { .pd = pd ? pd->pd : 0,
-				       .address = command->start,
+	struct object *object, *pd;
+	struct registration wanted = { .address = command->start,
 				       .length = command->length,
 				       .iova = command->hca_va,
 				       .access = command->access_flags,
 				       .constant_tag = model->type->constant_key_tag };
-	int error = pd ? check_registration(call, &wanted) : -EINVAL;
+	int error = object_get(call, OBJECT_PD, command->pd_handle, &pd)
+			    ?: check_registration(call, &wanted);
 
 	if (!error && model->driver->reg_mr)
 		error = model->driver->reg_mr(&call->driver);
@@ -97,7 +100,9 @@ int command_reg_mr(const struct call *call)
 	object = object_new(call, OBJECT_MR);
 	if (!object)
 		return -ENOMEM;
-	error = region_register(&wanted, &object->region);
+	wanted.pd = pd->pd;
+	error = object_count(call, object, call_limits(call)->max_mr)
+			?: region_register(&wanted, &object->region);
 	if (error)
 		return object_discard(call, object, error);
 	object_use(object, pd);
@@ -122,14 +127,14 @@ int command_rereg_mr(const struct call *call)
 		return diag_refuse(EINVAL, RULE_BAD_COMMAND,
 				   "%s() was given flags %#x; use IBV_REREG_MR_CHANGE_*",
 				   call->name, command->flags);
-	object = object_find(call, OBJECT_MR, command->mr_handle);
-	if (!object)
-		return -EINVAL;
-	pd = command->flags & IBV_REREG_MR_CHANGE_PD
-		     ? object_find(call, OBJECT_PD, command->pd_handle)
-		     : object->uses[0];
-	if (!pd)
-		return -EINVAL;
+	error = object_get(call, OBJECT_MR, command->mr_handle, &object);
+	if (error)
+		return error;
+	pd = object->uses[0];
+	if (command->flags & IBV_REREG_MR_CHANGE_PD)
+		error = object_get(call, OBJECT_PD, command->pd_handle, &pd);
+	if (error)
+		return error;
 	region = object->region;
 	wanted = (struct registration){
 		.pd = pd->pd,
@@ -172,14 +177,16 @@ int command_alloc_mw(const struct call *call)
 
 	if (!(call_limits(call)->device_cap_flags & IBV_DEVICE_MEM_WINDOW))
 		return call_unsupported(call, "memory windows");
-	pd = object_find(call, OBJECT_PD, command->pd_handle);
-	if (!pd ||
-	    call_check_limit(call, "window type", command->mw_type, IBV_MW_TYPE_1, IBV_MW_TYPE_2))
-		return -EINVAL;
+	error = object_get(call, OBJECT_PD, command->pd_handle, &pd)
+			?: call_check_limit(call, "window type", command->mw_type, IBV_MW_TYPE_1,
+					    IBV_MW_TYPE_2);
+	if (error)
+		return error;
 	object = object_new(call, OBJECT_MW);
 	if (!object)
 		return -ENOMEM;
-	error = window_allocate(pd->pd, command->mw_type, &object->region);
+	error = object_count(call, object, call_limits(call)->max_mw)
+			?: window_allocate(pd->pd, command->mw_type, &object->region);
 	if (error)
 		return object_discard(call, object, error);
 	object_use(object, pd);

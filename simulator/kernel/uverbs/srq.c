@@ -27,11 +27,12 @@ static int create(const struct call *call, const struct ib_uverbs_create_xsrq *c
 
 	if (error)
 		return error;
-	pd = object_find(call, OBJECT_PD, command->pd_handle);
-	if (!pd || (command->srq_type == IBV_SRQT_XRC &&
-		    (!(domain = object_find(call, OBJECT_XRCD, command->xrcd_handle)) ||
-		     !(cq = object_find(call, OBJECT_CQ, command->cq_handle)))))
-		return -EINVAL;
+	error = object_get(call, OBJECT_PD, command->pd_handle, &pd);
+	if (!error && command->srq_type == IBV_SRQT_XRC)
+		error = object_get(call, OBJECT_XRCD, command->xrcd_handle, &domain)
+				?: object_get(call, OBJECT_CQ, command->cq_handle, &cq);
+	if (error)
+		return error;
 	object = object_new(call, OBJECT_SRQ);
 	if (!object)
 		return -ENOMEM;
@@ -78,10 +79,11 @@ int command_create_xsrq(const struct call *call)
 int command_modify_srq(const struct call *call)
 {
 	const struct ib_uverbs_modify_srq *command = call->in;
-	const struct object *object = object_find(call, OBJECT_SRQ, command->srq_handle);
+	struct object *object;
+	const int error = object_get(call, OBJECT_SRQ, command->srq_handle, &object);
 
-	if (!object)
-		return -EINVAL;
+	if (error)
+		return error;
 	/* Linux's drivers for these adapters say EINVAL here, and programs test for it. */
 	if (command->attr_mask & ~IBV_SRQ_LIMIT) {
 		call_unsupported(call, "way to resize an SRQ");
@@ -98,11 +100,12 @@ int command_modify_srq(const struct call *call)
 int command_query_srq(const struct call *call)
 {
 	const struct ib_uverbs_query_srq *command = call->in;
-	const struct object *object = object_find(call, OBJECT_SRQ, command->srq_handle);
 	struct ib_uverbs_query_srq_resp *response = call->out;
+	struct object *object;
+	const int error = object_get(call, OBJECT_SRQ, command->srq_handle, &object);
 
-	if (!object)
-		return -EINVAL;
+	if (error)
+		return error;
 	response->max_wr = object->srq->attr.max_wr;
 	response->max_sge = object->srq->attr.max_sge;
 	response->srq_limit = __atomic_load_n(&object->srq->state->limit, __ATOMIC_RELAXED);

@@ -10,7 +10,7 @@
 #include "simulator/runtime/ids.h"
 
 /* Where something was made. It is all zeros unless leaks are looked for. */
-struct birth {
+struct creation_site {
 	pid_t process;
 	struct stack *stack;
 };
@@ -18,8 +18,8 @@ struct birth {
 struct channel {
 	struct kernel_file file;
 	struct event_pipe pipe;
-	struct birth birth;
-	LIST_ENTRY(channel) link; /* if it has a birth */
+	struct creation_site site;
+	LIST_ENTRY(channel) link; /* if its site is known */
 };
 
 enum object_kind {
@@ -39,7 +39,8 @@ struct object {
 	enum object_kind kind;
 	uint32_t handle;
 	unsigned int users;
-	struct birth birth;
+	bool is_counted; /* against the adapter's limit */
+	struct creation_site site;
 	struct object *uses[OBJECT_MAX_USES];
 	uint32_t events[2]; /* set on destruction: asynchronous, then completion events delivered */
 	union {
@@ -137,14 +138,16 @@ void channels_report_leaks(void);
 void channels_after_fork(void);
 
 /* leaks.c */
-struct birth birth_note(void);
+struct creation_site creation_site_here(void);
 /* Whether it has one, and not in a process that forked this one. */
-bool birth_was_here(const struct birth *birth);
+bool was_made_by_this_process(const struct creation_site *site);
 void objects_report_leaks(struct uverbs_file *file, const char *when);
 
 /* objects.c. Those that return a pointer have reported why it is NULL. */
 struct object *object_new(const struct call *call, enum object_kind kind);
 struct object *object_new_of_model(const struct call *call, uint16_t class_id);
+/* Counts a new one among those that the process has on its adapter, or gives -ENOMEM. */
+int object_count(const struct call *call, struct object *object, int limit);
 /* As in Linux, an unknown handle gives -ENOENT, and one of another kind -EINVAL. */
 int object_get(const struct call *call, enum object_kind kind, uint32_t handle,
 	       struct object **object);

@@ -187,8 +187,8 @@ struct wait *wait_begin(int fd, bool alone)
 
 	if (!channel)
 		return NULL;
-	kernel_lock();
 	check_release_sends();
+	kernel_lock();
 	if (own_space && !diag_ignores(RULE_MISSED_EVENT))
 		wait = watch(&(struct wait){ .kind = WAIT_EVENT,
 					     .stack = stack_sample(clock_now()),

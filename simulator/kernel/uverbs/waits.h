@@ -12,6 +12,9 @@ struct call;
 struct object;
 struct wait;
 
+/* Needs no lock. */
+bool is_comp_channel(int fd);
+
 /*
  * The program is about to sleep on a descriptor, alone or among others. Returns NULL unless that is
  * a completion channel and the wait is being watched. Neither needs a lock.
