@@ -208,6 +208,8 @@ int descriptor_get(struct descriptor *descriptor)
 	if (fd < 0)
 		return -EBADF;
 	descriptor->lost = true;
+	/* Commands are copied in through a descriptor, and their failure is not the provider's. */
+	diag_mute(RULE_BAD_COMMAND);
 	if (!atomic_exchange(&descriptor->told, true))
 		diag_report(RULE_SETUP,
 			    "the program has closed or replaced descriptor %d, which was the "

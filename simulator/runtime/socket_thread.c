@@ -19,6 +19,8 @@ static atomic_bool started, stopping;
 static atomic_uint registrations;
 /* An event that was fetched before a removal may be for a watch that has been freed. */
 static atomic_uint removals;
+/* Odd while the thread relies on the set's number, which is too long for descriptor_get(). */
+static atomic_uint waits;
 
 static void use_kick(long call)
 {
@@ -31,22 +33,32 @@ static void use_kick(long call)
 	descriptor_put(&kick);
 }
 
+/* One event a round, since its callback may free the watch of another. */
+static int fetch_event(struct epoll_event *event)
+{
+	int fd, count;
+
+	waits++;
+	count = fd = descriptor_get(&set);
+	if (fd >= 0) {
+		descriptor_put(&set);
+		count = syscall(SYS_epoll_pwait, fd, event, 1, CHECK_PERIOD_MS, NULL,
+				sizeof(uint64_t)) == 1;
+	}
+	waits++;
+	return count;
+}
+
 /* Returns false if the set is lost. */
 static bool wait_once(void)
 {
 	const unsigned int removed = removals;
-	const int fd = descriptor_get(&set);
 	struct epoll_event event;
+	const int count = fetch_event(&event);
 	struct watch *watch;
-	long count;
 
-	if (fd < 0)
-		return false;
-	/* One event a round, since its callback may free the watch of another. */
-	count = syscall(SYS_epoll_pwait, fd, &event, 1, CHECK_PERIOD_MS, NULL, sizeof(uint64_t));
-	descriptor_put(&set);
 	if (count != 1)
-		return true;
+		return !count;
 	watch = event.data.ptr;
 	if (!watch) {
 		use_kick(SYS_read);
@@ -87,12 +99,16 @@ int watches_control(int operation, struct watch *watch, int fd, uint32_t epoll_e
 	return error;
 }
 
-/* The thread is using the old number for as long as it waits. */
 static bool set_moving(struct descriptor *descriptor, int from, int to)
 {
+	unsigned int wait;
+
 	(void)from;
 	descriptor_renumber(descriptor, to);
+	wait = waits;
 	use_kick(SYS_write);
+	while (wait % 2 && waits == wait)
+		syscall(SYS_nanosleep, &(struct timespec){ .tv_nsec = 20 * MICROSECOND }, NULL);
 	return true;
 }
 
@@ -165,6 +181,7 @@ void watches_forget(void)
 {
 	pthread_mutex_init(&start_mutex, NULL);
 	started = stopping = false;
+	waits = 0;
 	close_descriptors();
 	polling_finish();
 }

@@ -13,8 +13,13 @@ static void *meddle(void *unused)
 {
 	for (;;) {
 		for (int fd = NUMBERS - 1; fd >= NUMBERS / 2; fd--) {
-			if (is_hidden(fd) && dup2(STDIN_FILENO, fd) == fd)
-				taken += !close(fd);
+			if (!is_hidden(fd))
+				continue;
+			if (dup2(STDIN_FILENO, fd) != fd || close(fd)) {
+				perror("taking a number");
+				abort();
+			}
+			taken++;
 		}
 		usleep(500);
 	}

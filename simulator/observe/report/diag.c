@@ -7,6 +7,7 @@
 #include <errno.h>
 #include <pthread.h>
 #include <stdarg.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <string.h>
 #include <time.h>
@@ -61,6 +62,8 @@ static const struct {
 
 struct diag_options diag_options;
 
+static atomic_bool muted[RULE_COUNT];
+
 /* Messages that differ only in their numbers. */
 struct shape {
 	uint64_t hash;
@@ -86,6 +89,11 @@ void diag_configure(const struct diag_options *options)
 void diag_use(const struct diag_services *services)
 {
 	output_services = services;
+}
+
+void diag_mute(enum diag_rule rule)
+{
+	muted[rule] = true;
 }
 
 enum diag_rule diag_rule_by_name(const char *name)
@@ -153,7 +161,7 @@ static __attribute__((format(printf, 4, 0))) void report(enum diag_rule rule, en
 	char message[DIAG_MESSAGE_MAX];
 	const struct diag_services *const services = output_services;
 
-	if (diag_ignores(rule) || (level == LEVEL_NOTE && !diag_options.check))
+	if (diag_ignores(rule) || muted[rule] || (level == LEVEL_NOTE && !diag_options.check))
 		return;
 	/* Callers hold locks that other processes need, and a handler's fork() wants malloc()'s. */
 	services->hold_signals();

@@ -86,6 +86,9 @@ struct diag_services {
 
 void diag_use(const struct diag_services *services);
 
+/* From now on the rule's findings would be mere consequences of one that has been reported. */
+void diag_mute(enum diag_rule rule);
+
 static inline bool diag_ignores(enum diag_rule rule)
 {
 	return diag_options.ignored >> rule & 1;
