@@ -192,17 +192,17 @@ static void report_loss(int error)
 				  : "see `softhca doctor`");
 }
 
-static bool is_same_file(const struct remote_file *a, const struct remote_file *b)
+static bool is_same_file(const struct remote_file *file, uint32_t device, uint64_t inode)
 {
-	return a->inode == b->inode;
+	return file->inode == inode && file->device == device;
 }
 
 static bool set_has(const struct capture_set *set, const struct remote_file *file)
 {
-	if (capture_is_on() && file->inode == capture_file.inode)
+	if (capture_is_on() && is_same_file(file, capture_file.device, capture_file.inode))
 		return true;
 	for (unsigned int i = 0; set->peers && i < set->peers->count; i++) {
-		if (is_same_file(&set->peers->files[i].file, file))
+		if (is_same_file(&set->peers->files[i].file, file->device, file->inode))
 			return true;
 	}
 	return false;

@@ -11,7 +11,22 @@ from pathlib import Path
 import decode
 from logs import Seed, read_seeds
 
-SEEDS_SHOWN = 400
+SEEDS_SHOWN = 30
+
+# Runs agree also if nothing happens in them. So a full batch has to have met all of these.
+FULL_BATCH = 200
+OUTCOMES = ["success", "Flushed", "state: ERR", "event: ", "memory: ", "payload="]
+INFINIBAND_OUTCOMES = [
+    "local length error",
+    "local protection error",
+    "remote access error",
+    "remote invalid request error",
+    "RNR retry counter exceeded",
+    "state: SQE",
+    "immediate",
+    "syndrome=",
+]
+IWARP_OUTCOMES = ["hdrct_d=1", "hdrct_r=1", "last_flag=0"]
 
 
 def difference(what: str, names: tuple[str, str], ours: list[str], theirs: list[str]) -> list[str]:
@@ -42,6 +57,14 @@ def first_difference(local: Seed, captured: Seed, wire: Seed) -> list[str]:
     return []
 
 
+def outcomes_missed(seeds: list[Seed]) -> list[str]:
+    steps = [step for seed in seeds for step in seed.steps.values()]
+    text = "\n".join(line for step in steps for lines in step.seen for line in lines)
+    text += "\n".join(packet.text for step in steps for packet in step.packets)
+    wanted = OUTCOMES + (INFINIBAND_OUTCOMES if "psn=" in text else IWARP_OUTCOMES)
+    return [outcome for outcome in wanted if outcome not in text]
+
+
 def main() -> int:
     directory = Path(sys.argv[1])
     local, captured, wire = (read_seeds(directory / name) for name in ("local", "captured", "wire"))
@@ -58,7 +81,10 @@ def main() -> int:
     steps = [step for seed in wire for step in seed.steps.values()]
     packets = sum(len(step.packets) for step in steps)
     print(f"{len(wire)} seeds, {len(steps)} steps, {packets} packets; these differ: {failed}")
-    return 1 if failed or not packets else 0
+    missed = outcomes_missed(wire) if len(wire) >= FULL_BATCH else []
+    if missed:
+        print(f"no step has come to any of these: {missed}")
+    return 1 if failed or missed else 0
 
 
 if __name__ == "__main__":
