@@ -64,7 +64,7 @@ struct cm_id {
 	uint32_t events_reported;
 	enum cm_state state;
 	uint64_t deadline; /* of the state, or 0 */
-	int record;	   /* in the shared file, or -1 */
+	int record;	   /* in the shared pool, or -1 */
 
 	uint16_t port_space;
 	enum ibv_qp_type qp_type;

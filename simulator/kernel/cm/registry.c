@@ -57,39 +57,89 @@ const char *port_space_name(uint16_t port_space)
 	}
 }
 
-/* The lower half of a record's key. The port spaces differ in their low 6 bits. */
+/*
+ * A record's claim on its port. A contender publishes its claim, looks at the others, and then
+ * confirms its own. Of two rivals at least one sees the other. It does not wait for the outcome: it
+ * withdraws the other's unconfirmed claim, and the other starts again whenever it runs.
+ */
+enum claim {
+	CLAIM_NONE, /* and the record is not to be read */
+	CLAIM_NO_PORT,
+	CLAIM_PENDING,
+	CLAIM_HELD,
+	CLAIM_UPGRADING, /* held as reusable, and pending as a listener's */
+	CLAIM_EXCLUSIVE, /* a listener's, whose record may still say reusable */
+};
+
+/* The lower half of a record's key is a binding above a claim. */
+enum {
+	CLAIM_MASK = 0xf,
+	PORT_SHIFT = 4,
+	SPACE_SHIFT = 20,
+	HOST_SHIFT = 22,
+};
+static_assert(FABRIC_MAX_HOSTS < 1 << (32 - HOST_SHIFT), "a key has room for any host");
+
 static uint32_t binding(unsigned int host, uint16_t port_space, uint16_t port)
 {
-	return host << 22 | (port_space & 0x3f) << 16 | port;
+	/* Of the four port spaces, only this one does not differ from the rest in its low bits. */
+	const uint32_t space = port_space == RDMA_PS_IPOIB ? 0 : port_space & 3;
+
+	return host << HOST_SHIFT | space << SPACE_SHIFT | (uint32_t)port << PORT_SHIFT;
 }
+static_assert((RDMA_PS_UDP & 3) == 1 && (RDMA_PS_TCP & 3) == 2 && (RDMA_PS_IB & 3) == 3,
+	      "two bits tell the port spaces apart");
 
 static uint32_t binding_of(const struct cm_id *id)
 {
 	return binding(kernel_host()->number, id->port_space, endpoint_port(&id->source));
 }
 
-/* The first record from this one on that holds the binding, or -1. */
-static int next_holder(uint32_t wanted, uint32_t first)
+static uint32_t key_binding(uint64_t key)
 {
-	const uint32_t count = cm_shared->record_pool.count;
+	return (uint32_t)key & ~(uint32_t)CLAIM_MASK;
+}
 
-	for (uint32_t i = first; i < count; i++) {
-		const uint64_t key = cm_shared->record_keys[i];
+static enum claim key_claim(uint64_t key)
+{
+	return key & CLAIM_MASK;
+}
 
-		if ((uint32_t)key == wanted && key_is_taken(key))
-			return i;
+static bool change_claim(uint32_t index, uint64_t key, enum claim claim)
+{
+	return atomic_compare_exchange_strong(record_key(index), &key,
+					      make_key(key_owner(key), key_binding(key) | claim));
+}
+
+static bool is_readable(uint64_t key)
+{
+	return key_claim(key) != CLAIM_NONE && key_is_taken(key);
+}
+
+struct holder {
+	uint32_t index;
+	uint64_t key;
+	struct cm_record record;
+};
+
+/* Finds the first record from holder->index on that claims the binding. Binding 0 is no port. */
+static bool find_holder(uint32_t wanted, struct holder *holder)
+{
+	for (const _Atomic uint64_t *key; (key = record_key(holder->index)); holder->index++) {
+		const uint64_t glimpse = *key;
+
+		if (key_binding(glimpse) != wanted || !is_readable(glimpse))
+			continue;
+		holder->key = record_read(holder->index, &holder->record);
+		if (key_binding(holder->key) == wanted && is_readable(holder->key))
+			return true;
 	}
-	return -1;
+	return false;
 }
 
-static pid_t holder_pid(int record)
+static void publish(const struct cm_id *id)
 {
-	return process_slot(key_owner(cm_shared->record_keys[record]))->pid;
-}
-
-static void fill_record(const struct cm_id *id)
-{
-	cm_shared->records[id->record] = (struct record){
+	record_write(id->record, &(struct cm_record){
 		.local = id->source,
 		.peer = id->destination,
 		.name = id->name,
@@ -102,75 +152,122 @@ static void fill_record(const struct cm_id *id)
 		.state = id->state,
 		.reusable = id->reusable,
 		.one_family = id->one_family,
-	};
-}
-
-static int add_record(struct cm_id *id, uint32_t held)
-{
-	const int record = shared_free_record();
-
-	if (record < 0)
-		return record;
-	id->record = record;
-	/* A dead owner's key would lend its name to a half-filled record in the listing. */
-	cm_shared->record_keys[record] = 0;
-	fill_record(id);
-	cm_shared->record_keys[record] = make_key(process_self, held);
-	return 0;
+	});
 }
 
 /* Another thread may be exiting, after which the record is anybody's. */
 static bool is_listed(const struct cm_id *id)
 {
-	return id->record >= 0 && process_self &&
-	       key_owner(cm_shared->record_keys[id->record]) == process_self;
+	return id->record >= 0 && process_self && key_owner(*record_key(id->record)) == process_self;
+}
+
+static bool either_is_any(const struct cm_id *id, const struct cm_record *other)
+{
+	return endpoint_is_any(&id->source) || endpoint_is_any(&other->local);
+}
+
+static bool addresses_overlap(const struct cm_id *id, const struct cm_record *other)
+{
+	if (id->one_family && other->one_family && id->source.family != other->local.family)
+		return false;
+	return either_is_any(id, other) || endpoint_same_address(&id->source, &other->local);
+}
+
+/* With whom a contender can share its port */
+enum sharing {
+	SHARE_WITH_NOBODY,
+	SHARE_WITH_OTHER_ADDRESSES,
+	SHARE_WITH_REUSABLE, /* and with other addresses */
+};
+
+/* Withdraws the unconfirmed claims that stand in the way, and finds a confirmed one that does. */
+static bool find_rival(const struct cm_id *id, enum sharing sharing, struct holder *rival)
+{
+	for (rival->index = 0; find_holder(binding_of(id), rival);) {
+		const enum claim claim = key_claim(rival->key);
+
+		if (rival->index == (uint32_t)id->record ||
+		    (sharing != SHARE_WITH_NOBODY && !addresses_overlap(id, &rival->record)) ||
+		    (sharing == SHARE_WITH_REUSABLE && rival->record.reusable &&
+		     (claim == CLAIM_PENDING || claim == CLAIM_HELD)))
+			rival->index++;
+		else if (claim == CLAIM_PENDING)
+			change_claim(rival->index, rival->key, CLAIM_NONE);
+		else if (claim == CLAIM_UPGRADING)
+			change_claim(rival->index, rival->key, CLAIM_HELD);
+		else
+			return true;
+	}
+	return false;
+}
+
+/* Returns false if there is a rival, and then leaves the pending claim for the caller to undo. */
+static bool contend(const struct cm_id *id, enum sharing sharing, enum claim pending,
+		    enum claim confirmed, struct holder *rival)
+{
+	const uint64_t key = make_key(process_self, binding_of(id) | pending);
+
+	do {
+		*record_key(id->record) = key;
+		if (find_rival(id, sharing, rival))
+			return false;
+	} while (!change_claim(id->record, key, confirmed));
+	return true;
 }
 
 /* Programs probe for a free port, so a clash is only a warning. */
-static int check_clash(const struct cm_id *id, bool reusable)
+static int warn_of_clash(const struct cm_id *id, const struct holder *rival)
 {
-	const uint32_t wanted = binding_of(id);
-
-	for (int i = next_holder(wanted, 0); i >= 0; i = next_holder(wanted, i + 1)) {
-		const struct record *other = &cm_shared->records[i];
-		const bool any = endpoint_is_any(&id->source) || endpoint_is_any(&other->local);
-
-		if (i == id->record || (reusable && other->reusable) ||
-		    (id->one_family && other->one_family &&
-		     id->source.family != other->local.family) ||
-		    !(any || endpoint_same_address(&id->source, &other->local)))
-			continue;
-		diag_warn(RULE_CONNECTION,
-			  "cannot use %s on host %u, because process %d has bound %s; choose "
-			  "another port, --host or --fabric",
-			  ENDPOINT_TEXT(&id->source), kernel_host()->number, holder_pid(i),
-			  ENDPOINT_TEXT(&other->local));
-		return any ? -EADDRNOTAVAIL : -EADDRINUSE;
-	}
-	return 0;
+	diag_warn(RULE_CONNECTION,
+		  "cannot use %s on host %u, because process %d has bound %s; choose another port, "
+		  "--host or --fabric",
+		  ENDPOINT_TEXT(&id->source), kernel_host()->number,
+		  process_slot(key_owner(rival->key))->pid, ENDPOINT_TEXT(&rival->record.local));
+	return either_is_any(id, &rival->record) ? -EADDRNOTAVAIL : -EADDRINUSE;
 }
 
-static int choose_port(struct cm_id *id, uint32_t start)
+static int take_given_port(const struct cm_id *id)
+{
+	struct holder rival;
+
+	publish(id);
+	if (contend(id, id->reusable ? SHARE_WITH_REUSABLE : SHARE_WITH_OTHER_ADDRESSES,
+		    CLAIM_PENDING, CLAIM_HELD, &rival))
+		return 0;
+	return warn_of_clash(id, &rival);
+}
+
+static bool take_free_port(struct cm_id *id, uint16_t port)
+{
+	struct holder rival;
+
+	*record_key(id->record) = make_key(process_self, CLAIM_NONE);
+	endpoint_set_port(&id->source, port);
+	publish(id);
+	return contend(id, SHARE_WITH_NOBODY, CLAIM_PENDING, CLAIM_HELD, &rival);
+}
+
+static int take_ephemeral_port(struct cm_id *id)
 {
 	const uint32_t first = binding(kernel_host()->number, id->port_space, FIRST_EPHEMERAL_PORT);
-	const uint32_t count = cm_shared->record_pool.count;
+	const uint32_t start = cm_random() % EPHEMERAL_PORTS;
 	uint8_t taken[EPHEMERAL_PORTS / CHAR_BIT + 1] = { 0 };
+	const _Atomic uint64_t *place;
 
-	for (uint32_t i = 0; i < count; i++) {
-		const uint64_t key = cm_shared->record_keys[i];
-		const uint32_t n = (uint32_t)key - first;
+	for (uint32_t i = 0; (place = record_key(i)); i++) {
+		const uint64_t key = *place;
+		const uint32_t n = (key_binding(key) - first) >> PORT_SHIFT;
 
-		if (n < EPHEMERAL_PORTS && key_is_taken(key))
+		if (n < EPHEMERAL_PORTS && is_readable(key))
 			taken[n / CHAR_BIT] |= 1 << n % CHAR_BIT;
 	}
 	for (uint32_t i = 0; i < EPHEMERAL_PORTS; i++) {
 		const uint32_t n = (start + i) % EPHEMERAL_PORTS;
 
 		if (!(taken[n / CHAR_BIT] & 1 << n % CHAR_BIT) &&
-		    tcp_link_can_use(FIRST_EPHEMERAL_PORT + n)) {
-			endpoint_set_port(&id->source, FIRST_EPHEMERAL_PORT + n);
+		    tcp_link_can_use(FIRST_EPHEMERAL_PORT + n) &&
+		    take_free_port(id, FIRST_EPHEMERAL_PORT + n))
 			return 0;
-		}
 	}
 	return diag_refuse(
 		EADDRNOTAVAIL, RULE_LIMIT,
@@ -179,83 +276,80 @@ static int choose_port(struct cm_id *id, uint32_t start)
 		EPHEMERAL_PORTS, kernel_host()->number);
 }
 
+static int claim_record(struct cm_id *id)
+{
+	const int record = record_claim();
+
+	if (record < 0)
+		return record;
+	id->record = record;
+	return 0;
+}
+
 int registry_bind(struct cm_id *id)
 {
-	const uint32_t start = cm_random() % EPHEMERAL_PORTS;
-	int error;
+	int error = claim_record(id);
 
-	fabric_lock(&cm_shared->lock);
-	error = endpoint_port(&id->source) ? check_clash(id, id->reusable) : choose_port(id, start);
 	if (!error)
-		error = add_record(id, binding_of(id));
-	fabric_unlock(&cm_shared->lock);
+		error = endpoint_port(&id->source) ? take_given_port(id) : take_ephemeral_port(id);
+	if (error)
+		registry_remove(id);
 	return error;
 }
 
 int registry_add(struct cm_id *id)
 {
-	int error;
+	const int error = claim_record(id);
 
-	fabric_lock(&cm_shared->lock);
-	error = add_record(id, 0);
-	fabric_unlock(&cm_shared->lock);
-	return error;
+	if (error)
+		return error;
+	publish(id);
+	*record_key(id->record) = make_key(process_self, CLAIM_NO_PORT);
+	return 0;
 }
 
 int registry_listen(struct cm_id *id)
 {
-	int error;
+	struct holder rival;
 
-	fabric_lock(&cm_shared->lock);
-	error = id->reusable ? check_clash(id, false) : 0;
-	if (!error && is_listed(id)) {
+	if (!id->reusable || !is_listed(id))
+		return 0;
+	if (contend(id, SHARE_WITH_OTHER_ADDRESSES, CLAIM_UPGRADING, CLAIM_EXCLUSIVE, &rival)) {
 		id->reusable = false;
-		fill_record(id);
+		publish(id);
 	}
-	fabric_unlock(&cm_shared->lock);
-	return error;
+	*record_key(id->record) = make_key(process_self, binding_of(id) | CLAIM_HELD);
+	return id->reusable ? warn_of_clash(id, &rival) : 0;
 }
 
 void registry_update(const struct cm_id *id)
 {
-	if (!is_listed(id))
-		return;
-	fabric_lock(&cm_shared->lock);
-	fill_record(id);
-	fabric_unlock(&cm_shared->lock);
+	if (is_listed(id))
+		publish(id);
 }
 
 void registry_remove(struct cm_id *id)
 {
-	if (is_listed(id)) {
-		fabric_lock(&cm_shared->lock);
-		cm_shared->record_keys[id->record] = 0;
-		fabric_unlock(&cm_shared->lock);
-	}
+	if (is_listed(id))
+		*record_key(id->record) = 0;
 	id->record = -1;
 }
 
 process_id registry_find_request(const union endpoint *source, uint32_t name)
 {
-	const uint32_t count = cm_shared->record_pool.count;
-	process_id owner = 0;
+	for (struct holder holder = { 0 }; find_holder(0, &holder); holder.index++) {
+		const struct cm_record *record = &holder.record;
 
-	fabric_lock(&cm_shared->lock);
-	for (uint32_t i = 0; i < count && !owner; i++) {
-		const struct record *record = &cm_shared->records[i];
-		const uint64_t key = cm_shared->record_keys[i];
-
-		if (record->request_name == name && !record->peer_port && key_is_taken(key) &&
+		if (record->request_name == name && !record->peer_port &&
 		    record->port / HOST_MAX_PORTS == kernel_host()->number &&
 		    endpoint_same_address(&record->peer, source))
-			owner = key_owner(key);
+			return key_owner(holder.key);
 	}
-	fabric_unlock(&cm_shared->lock);
-	return owner;
+	return 0;
 }
 
 /* Unlike on Linux, a listener on a loopback address is never open to other machines. */
-static bool takes(const struct record *listener, const struct cm_request *request)
+static bool takes(const struct cm_record *listener, const struct cm_request *request)
 {
 	const union endpoint *destination = &request->destination;
 
@@ -277,21 +371,19 @@ static union endpoint search(const struct cm_request *request, struct listener_a
 	union endpoint near_miss = { 0 };
 
 	*listener = (struct listener_address){ 0 };
-	fabric_lock(&cm_shared->lock);
-	for (int i = next_holder(wanted, 0); i >= 0; i = next_holder(wanted, i + 1)) {
-		const struct record *record = &cm_shared->records[i];
+	for (struct holder holder = { 0 }; find_holder(wanted, &holder); holder.index++) {
+		const struct cm_record *record = &holder.record;
 
 		if (record->state != CM_LISTENING &&
 		    !(record->state == CM_BOUND && grace_period(GRACE_LISTEN)))
 			continue;
 		if (takes(record, request))
-			*listener = (struct listener_address){ key_owner(cm_shared->record_keys[i]),
+			*listener = (struct listener_address){ key_owner(holder.key),
 							       record->name,
 							       record->state == CM_BOUND };
 		else if (record->state == CM_LISTENING)
 			near_miss = record->local;
 	}
-	fabric_unlock(&cm_shared->lock);
 	return near_miss;
 }
 
@@ -321,8 +413,8 @@ enum reject_reason registry_find_listener(const struct cm_request *request,
 	}
 	diag_warn(RULE_CONNECTION,
 		  "nobody on host %u listens on %s in port space %s; start the server first, and "
-		  "see `softhca status`",
-		  host, ENDPOINT_TEXT(&request->destination), port_space_name(request->port_space));
+		  "see `softhca status`%s",
+		  host, ENDPOINT_TEXT(&request->destination), port_space_name(request->port_space), fabric_other_user_hint());
 	return REJECT_NO_LISTENER;
 }
 
@@ -332,13 +424,12 @@ static bool is_worth_listing(enum cm_state state)
 	       (state_is_past_established(state) && state != CM_CLOSED);
 }
 
-/* The record may change while it is read, so nothing in it is trusted. */
 static bool summarise(uint32_t index, struct cm_summary *summary)
 {
-	const uint64_t key = cm_shared->record_keys[index];
-	const struct record record = cm_shared->records[index];
+	struct cm_record record;
+	const uint64_t key = record_read(index, &record);
 
-	if (!key_is_taken(key) || !is_worth_listing(record.state) ||
+	if (!is_readable(key) || !is_worth_listing(record.state) ||
 	    !port_space_name(record.port_space))
 		return false;
 	*summary = (struct cm_summary){
@@ -360,9 +451,11 @@ static bool summarise(uint32_t index, struct cm_summary *summary)
 int cm_inspect(struct cm_summary **summaries)
 {
 	const int error = shared_map(false);
-	const uint32_t records = error ? 0 : cm_shared->record_pool.count;
+	uint32_t records = 0;
 	int count = 0;
 
+	while (!error && record_key(records))
+		records += BLOCK_ENTRIES;
 	*summaries = NULL;
 	if (!records)
 		return error == -ENOENT ? 0 : error;

@@ -253,8 +253,8 @@ static int find_outside_peer(const union endpoint *destination, struct route *ro
 	if (!wired || endpoint_is_simulated(destination)) {
 		diag_warn(RULE_CONNECTION,
 			  "no host of this fabric has the address of %s; host N is 127.77.0.N once "
-			  "a program has run there, and other machines need --wire",
-			  ENDPOINT_TEXT(destination));
+			  "a program has run there, and other machines need --wire%s",
+			  ENDPOINT_TEXT(destination), fabric_other_user_hint());
 		return endpoint_is_simulated(destination) ? -ETIMEDOUT : -ENETUNREACH;
 	}
 	route->port = route->port ?: wired;

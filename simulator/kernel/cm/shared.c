@@ -1,129 +1,32 @@
 // SPDX-License-Identifier: MIT
-/* Maps the CM's shared file, and backs its pools with memory as they grow. */
+/* Claims, reads and writes the entries of the CM's shared pools, without a lock. */
 #include "simulator/kernel/cm/shared.h"
 
 #include <errno.h>
-#include <fcntl.h>
-#include <limits.h>
-#include <stddef.h>
-#include <stdio.h>
-#include <string.h>
-#include <sys/mman.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 #include "simulator/fabric/process.h"
-#include "simulator/observe/report/memcheck.h"
 
-enum {
-	GROWTH = 64
-}; /* entries */
-
-struct pool_shape {
-	const char *contents;
-	uint32_t limit;
-	size_t keys_offset;
-	size_t entries_offset;
-	size_t entry_size;
-};
-
-static const struct pool_shape record_shape = {
-	.contents = "bound or connected RDMA CM ids; destroy those that are done",
-	.limit = MAX_RECORDS,
-	.keys_offset = offsetof(struct cm_shared, record_keys),
-	.entries_offset = offsetof(struct cm_shared, records),
-	.entry_size = sizeof(struct record),
-};
-
-static const struct pool_shape letter_shape = {
-	.contents = "unread RDMA CM messages, so more must wait; look for a stopped process",
-	.limit = MAX_LETTERS,
-	.keys_offset = offsetof(struct cm_shared, letter_keys),
-	.entries_offset = offsetof(struct cm_shared, letters),
-	.entry_size = sizeof(struct letter),
-};
+static_assert(offsetof(struct record_block, keys) == 0 && offsetof(struct message_block, keys) == 0,
+	      "claim() takes either kind of block for its keys");
+static_assert(sizeof(struct record_block) <= HEAP_CHUNK && sizeof(struct message_block) <= HEAP_CHUNK,
+	      "the heap can hold a block");
 
 struct cm_shared *cm_shared;
 
-static int open_file(int flags)
-{
-	char path[PATH_MAX];
-
-	snprintf(path, sizeof(path), "%s/cm", fabric_directory());
-	return open(path, O_RDWR | O_CLOEXEC | O_NOFOLLOW | flags, 0600);
-}
-
-static int refuse_file(int error)
-{
-	if (error == ENOSPC || error == EDQUOT)
-		return diag_refuse(ENOMEM, RULE_SETUP,
-				   "the RDMA CM has no room in %s; free some, or enlarge that file "
-				   "system",
-				   fabric_directory());
-	return diag_refuse(error, RULE_SETUP, "cannot use the RDMA CM's file in %s: %s",
-			   fabric_directory(), strerror(error));
-}
-
-/* Both return 0 or an errno. */
-static int back(int fd, size_t offset, size_t length)
-{
-	int error;
-
-	do
-		error = posix_fallocate(fd, offset, length);
-	while (error == EINTR);
-	return error;
-}
-
-static int back_entries(int fd, const struct pool_shape *shape, uint32_t first)
-{
-	return back(fd, shape->keys_offset + first * sizeof(uint64_t), GROWTH * sizeof(uint64_t))
-		       ?: back(fd, shape->entries_offset + first * shape->entry_size,
-			       GROWTH * shape->entry_size);
-}
-
-/*
- * All zeros is a valid state, so any number of processes may do this at once. The first letters are
- * backed now, so that messages still flow when the file system is full.
- */
-static int prepare_file(int fd)
-{
-	struct stat status;
-	int error;
-
-	if (fstat(fd, &status) || (!status.st_size && ftruncate(fd, sizeof(struct cm_shared))))
-		return refuse_file(errno);
-	if (status.st_size && status.st_size != sizeof(struct cm_shared))
-		return diag_refuse(EPROTO, RULE_SETUP,
-				   "another version of softhca uses the RDMA CM in %s; end its "
-				   "programs, or choose another --fabric",
-				   fabric_directory());
-	error = back(fd, 0, offsetof(struct cm_shared, record_keys))
-			?: back_entries(fd, &letter_shape, 0);
-	return error ? refuse_file(error) : 0;
-}
-
+/* The first messages get their block now, so that they still flow when the file system is full. */
 int shared_map(bool create)
 {
-	int fd, error;
+	struct cm_shared *shared;
 
 	if (cm_shared)
 		return 0;
-	fd = open_file(create ? O_CREAT : 0);
-	if (fd < 0)
-		return errno == ENOENT && !create ? -ENOENT : refuse_file(errno);
-	error = prepare_file(fd);
-	if (!error) {
-		struct cm_shared *mapping =
-			mmap(NULL, sizeof(*mapping), sparse_protection(), MAP_SHARED, fd, 0);
-
-		if (mapping == MAP_FAILED)
-			error = refuse_file(errno);
-		else
-			cm_shared = mapping;
-	}
-	close(fd);
-	return error;
+	if (!create && !fabric->cm)
+		return -ENOENT;
+	shared = fabric_find_or_allocate(&fabric->cm, sizeof(*shared));
+	if (!shared || !fabric_find_or_allocate(&shared->message_blocks[0], sizeof(struct message_block)))
+		return -ENOMEM;
+	cm_shared = shared;
+	return 0;
 }
 
 bool key_is_taken(uint64_t key)
@@ -131,48 +34,87 @@ bool key_is_taken(uint64_t key)
 	return key && process_is_alive(key_owner(key));
 }
 
-static int grow(struct pool *pool, const struct pool_shape *shape)
+static int claim(_Atomic fabric_ref *blocks, size_t block_size, uint32_t limit, const char *contents)
 {
-	int fd, error;
+	for (uint32_t first = 0; first < limit; first += BLOCK_ENTRIES) {
+		_Atomic uint64_t *keys = fabric_find_or_allocate(&blocks[first / BLOCK_ENTRIES], block_size);
 
-	if (pool->backed == shape->limit)
-		return diag_refuse(ENOMEM, RULE_LIMIT, "a fabric holds at most %u %s", shape->limit,
-				   shape->contents);
-	fd = open_file(0);
-	if (fd < 0)
-		return refuse_file(errno);
-	error = back_entries(fd, shape, pool->backed);
-	close(fd);
-	if (error)
-		return refuse_file(error);
-	pool->backed += GROWTH;
-	return 0;
-}
+		if (!keys)
+			return -ENOMEM;
+		for (uint32_t i = 0; i < BLOCK_ENTRIES; i++) {
+			uint64_t key = keys[i];
 
-static int find_free(struct pool *pool, const _Atomic uint64_t *keys,
-		     const struct pool_shape *shape)
-{
-	uint32_t count = pool->count;
-
-	/* Searches stay short after a burst. */
-	while (count && !key_is_taken(keys[count - 1]))
-		pool->count = --count;
-	for (uint32_t i = 0; i < count; i++) {
-		if (!key_is_taken(keys[i]))
-			return i;
+			if (!key_is_taken(key) &&
+			    atomic_compare_exchange_strong(&keys[i], &key, make_key(process_self, 0)))
+				return first + i;
+		}
 	}
-	if (count == pool->backed && grow(pool, shape))
-		return -ENOMEM;
-	pool->count = count + 1;
-	return count;
+	return diag_refuse(ENOMEM, RULE_LIMIT, "a fabric holds at most %u %s", limit, contents);
 }
 
-int shared_free_record(void)
+int record_claim(void)
 {
-	return find_free(&cm_shared->record_pool, cm_shared->record_keys, &record_shape);
+	return claim(cm_shared->record_blocks, sizeof(struct record_block), MAX_RECORDS,
+		     "bound or connected RDMA CM ids; destroy those that are done");
 }
 
-int shared_free_letter(void)
+int message_claim(void)
 {
-	return find_free(&cm_shared->letter_pool, cm_shared->letter_keys, &letter_shape);
+	return claim(cm_shared->message_blocks, sizeof(struct message_block), MAX_MESSAGES,
+		     "unread RDMA CM messages, so more must wait; look for stopped processes");
+}
+
+static struct record_block *record_block_of(uint32_t index)
+{
+	return index < MAX_RECORDS ? fabric_at(cm_shared->record_blocks[index / BLOCK_ENTRIES]) : NULL;
+}
+
+static struct message_block *message_block_of(uint32_t index)
+{
+	return index < MAX_MESSAGES ? fabric_at(cm_shared->message_blocks[index / BLOCK_ENTRIES]) : NULL;
+}
+
+_Atomic uint64_t *record_key(uint32_t index)
+{
+	struct record_block *block = record_block_of(index);
+
+	return block ? &block->keys[index % BLOCK_ENTRIES] : NULL;
+}
+
+_Atomic uint64_t *message_key(uint32_t index)
+{
+	struct message_block *block = message_block_of(index);
+
+	return block ? &block->keys[index % BLOCK_ENTRIES] : NULL;
+}
+
+struct posted_message *message_at(uint32_t index)
+{
+	return &message_block_of(index)->messages[index % BLOCK_ENTRIES];
+}
+
+void record_write(uint32_t index, const struct cm_record *record)
+{
+	struct record_versions *versions = &record_block_of(index)->records[index % BLOCK_ENTRIES];
+	/* The acquire keeps the copy's stores after the last version, which released that copy. */
+	const uint32_t next = atomic_fetch_add_explicit(&versions->version, 0, memory_order_acq_rel) + 1;
+
+	versions->copies[next % 2] = *record;
+	versions->version = next;
+}
+
+uint64_t record_read(uint32_t index, struct cm_record *record)
+{
+	struct record_block *block = record_block_of(index);
+	struct record_versions *versions = &block->records[index % BLOCK_ENTRIES];
+	uint32_t version;
+	uint64_t key;
+
+	do {
+		version = versions->version;
+		key = block->keys[index % BLOCK_ENTRIES];
+		*record = versions->copies[version % 2];
+		/* The release keeps the copy's loads before this second look at the version. */
+	} while (atomic_fetch_add_explicit(&versions->version, 0, memory_order_acq_rel) != version);
+	return key;
 }

@@ -1,23 +1,24 @@
 // SPDX-License-Identifier: MIT
 /*
- * What the processes of a fabric share of the CM: a sparse file beside the fabric's, with a pool of
- * records for bound ids and a pool of letters on their way.
+ * What the processes of a fabric share of the CM: a pool of records for bound ids, and a pool of
+ * messages on their way. Both grow by blocks of the fabric's heap.
  *
  * Each entry has a key with its owner in the upper half. An entry is free while its key is 0 or its
- * owner is dead, and is filled before one store of the key publishes it. So there is nothing to
- * repair or sweep after a process is killed.
+ * owner is dead. One compare-and-swap claims it, and a later change of the key publishes it. So a
+ * process that is stopped holds up nobody, and one that is killed leaves nothing to repair.
  */
 #pragma once
 
+#include "simulator/fabric/heap.h"
 #include "simulator/kernel/cm/link.h"
 
 enum {
 	MAX_RECORDS = 131072,
-	MAX_LETTERS = 16384,
+	MAX_MESSAGES = 32768,
+	BLOCK_ENTRIES = 64,
 };
 
-/* The lower half of its key is the host, the port space and the port that it holds, if any. */
-struct record {
+struct cm_record {
 	union endpoint local;
 	union endpoint peer;
 	uint32_t name;
@@ -32,27 +33,33 @@ struct record {
 	bool one_family;
 };
 
-/* It belongs to its addressee, and the lower half of its key is its place in the order of post. */
-struct letter {
+/* Its owner is its addressee. */
+struct posted_message {
+	uint64_t sequence; /* its place among all messages of the fabric */
 	process_id sender;
 	struct cm_message message;
 };
 
-struct pool {
-	_Atomic uint32_t count; /* all entries from here on are free */
-	uint32_t backed;	/* touching an entry from here on could raise SIGBUS */
+/* The keys lie together, so that a search reads little. */
+struct record_block {
+	_Atomic uint64_t keys[BLOCK_ENTRIES];
+	/* The version's low bit says which copy is whole. The owner writes only the other. */
+	struct record_versions {
+		_Atomic uint32_t version;
+		struct cm_record copies[2];
+	} records[BLOCK_ENTRIES];
 };
 
+struct message_block {
+	_Atomic uint64_t keys[BLOCK_ENTRIES];
+	struct posted_message messages[BLOCK_ENTRIES];
+};
+
+/* The blocks that exist come first. */
 struct cm_shared {
-	struct fabric_lock
-		lock; /* guards all changes, but an addressee frees its letters without it */
-	uint32_t letters_posted;
-	struct pool record_pool;
-	struct pool letter_pool;
-	_Atomic uint64_t record_keys[MAX_RECORDS];
-	_Atomic uint64_t letter_keys[MAX_LETTERS];
-	struct record records[MAX_RECORDS];
-	struct letter letters[MAX_LETTERS];
+	_Atomic uint64_t last_sequence;
+	_Atomic fabric_ref record_blocks[MAX_RECORDS / BLOCK_ENTRIES];
+	_Atomic fabric_ref message_blocks[MAX_MESSAGES / BLOCK_ENTRIES];
 };
 
 /* NULL before shared_map(). */
@@ -61,9 +68,23 @@ extern struct cm_shared *cm_shared;
 /* Without create, a fabric in which nobody has used the CM gives -ENOENT and no finding. */
 int shared_map(bool create);
 
-/* With the lock held: each returns the index of a free entry, or -ENOMEM with a finding. */
-int shared_free_record(void);
-int shared_free_letter(void);
+/*
+ * Each gives a free entry the key make_key(process_self, 0), which means that it is not to be read
+ * yet. Returns its index, or -ENOMEM with a finding.
+ */
+int record_claim(void);
+int message_claim(void);
+
+/* These give NULL past the pool's present end. */
+_Atomic uint64_t *record_key(uint32_t index);
+_Atomic uint64_t *message_key(uint32_t index);
+
+/* The rest are for an entry that has a key. */
+struct posted_message *message_at(uint32_t index);
+void record_write(uint32_t index, const struct cm_record *record);
+
+/* Copies the record, and returns the key that went with that copy. It waits for no writer. */
+uint64_t record_read(uint32_t index, struct cm_record *record);
 
 static inline uint64_t make_key(process_id owner, uint32_t value)
 {
