@@ -32,6 +32,7 @@ void kernel_configure(const struct kernel_options *wanted)
 	/* A fork() sees the bus either before both of its steps or after them. */
 	kernel_lock();
 	options = *wanted;
+	cm_start_up();
 	kernel_unlock();
 	sharing_enabled = !options.copy_only && !under_valgrind();
 }

@@ -2,6 +2,7 @@
 /* All that the library does when a process starts, forks and exits, in its one order. */
 #include "simulator/runtime/steps.h"
 
+#include "simulator/kernel/cm/cm.h"
 #include "simulator/kernel/file.h"
 #include "simulator/kernel/kernel.h"
 #include "simulator/kernel/mutex.h"
@@ -26,6 +27,7 @@ static const struct steps table[] = {
 	  .in_child = kernel_in_child,
 	  .at_exit = kernel_leave,
 	  .last = kernel_exit },
+	{ .in_child = cm_after_fork, .at_exit = cm_at_exit },
 	{ .before_fork = kernel_bus_before_fork,
 	  .in_parent = kernel_bus_in_parent,
 	  .in_child = kernel_bus_in_child },

@@ -14,16 +14,12 @@
 #include <unistd.h>
 
 #include "simulator/fabric/process.h"
-#include "simulator/kernel/cm/connection.h"
 #include "simulator/kernel/cm/faults.h"
-#include "simulator/kernel/cm/link/mad_link.h"
-#include "simulator/kernel/cm/link/tcp_link.h"
 #include "simulator/kernel/cm/multicast.h"
 #include "simulator/kernel/cm/shared.h"
 #include "simulator/kernel/kernel.h"
 #include "simulator/memory/user.h"
 #include "simulator/runtime/thread.h"
-#include "simulator/transport/rules/iwarp.h"
 
 static unsigned int forks;
 
@@ -246,23 +242,9 @@ struct cm_channel *channel_of(struct kernel_file *file)
 	return file->ops == &channel_ops ? container_of(file, struct cm_channel, file) : NULL;
 }
 
-/* The parent's ids may be half changed by another thread, so the child does not even free them. */
-static void after_fork(void)
+void cm_channels_after_fork(void)
 {
 	forks++;
-	pthread_mutex_init(&cm_mutex, NULL);
-	ids_after_fork();
-	tcp_link_after_fork();
-	multicast_after_fork();
-	local_link_after_fork();
-	mad_link_after_fork();
-}
-
-static __attribute__((constructor)) void set_up(void)
-{
-	iwarp_connection_ended = mpa_qp_ended;
-	iwarp_stream_ended = mpa_stream_ended;
-	pthread_atfork(NULL, NULL, after_fork);
 }
 
 /*

@@ -77,3 +77,5 @@ int reply_write(uint64_t response, size_t room, const void *reply, size_t length
 
 /* Whether the channel was opened by this process, and not by one that forked it. */
 bool channel_is_ours(const struct cm_channel *channel);
+
+void cm_channels_after_fork(void);

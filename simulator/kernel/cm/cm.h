@@ -20,6 +20,11 @@ int cm_open(int flags);
 /* Handles the messages that have come. Runs on the service thread after each process_wake(). */
 void cm_woken(void);
 
+/* The first comes before the device first runs, and the second runs in a forked child. */
+void cm_start_up(void);
+void cm_after_fork(void);
+void cm_at_exit(void);
+
 /* A listener, or one end of a connection. */
 struct cm_summary {
 	bool listener;

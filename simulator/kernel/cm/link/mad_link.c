@@ -694,29 +694,25 @@ static void mad_bounced(struct in_addr destination, const uint8_t bytes[MAD_BYTE
 }
 
 /* Even a process that never opens a channel may be the one to get a MAD. */
-static __attribute__((constructor)) void take_mads(void)
+void mad_link_start_up(void)
 {
 	roce_mad_received = mad_received;
 	roce_mad_bounced = mad_bounced;
 }
 
-/* Linux would close the channels, and a peer out there has no other way to learn of the end. */
-static __attribute__((destructor)) void say_goodbye(void)
+bool mad_link_is_in_use(void)
 {
-	struct timespec deadline;
+	return __atomic_load_n(&LIST_FIRST(&exchanges), __ATOMIC_RELAXED);
+}
 
-	/* This very thread may hold the mutex, if it exits from a signal handler. */
-	clock_gettime(CLOCK_REALTIME, &deadline);
-	deadline.tv_sec++;
-	if (LIST_EMPTY(&exchanges) || pthread_mutex_timedlock(&cm_mutex, &deadline))
-		return;
+void mad_link_abandon_all(void)
+{
 	for (struct cm_id *id = id_from(0); id; id = id_from(id->number + 1)) {
 		if (id->protocol && id->peer.link == &mad_link) {
 			id->protocol->abandon(id);
 			link_release(id);
 		}
 	}
-	pthread_mutex_unlock(&cm_mutex);
 }
 
 void mad_link_after_fork(void)
