@@ -193,9 +193,12 @@ static void no_host_has_the_address(struct end *e)
 	OK(rdma_resolve_addr(p->id = new_id(p), NULL, &absent.any, RESOLVE_MS));
 	expect_event(p, RDMA_CM_EVENT_ADDR_ERROR, -ETIMEDOUT);
 	expect_finding("connection", "no host of this fabric has the address of 127.77.0.9");
-	OK(rdma_resolve_addr(p->id, NULL, &foreign.any, RESOLVE_MS));
-	expect_event(p, RDMA_CM_EVENT_ADDR_ERROR, -ENETUNREACH);
+	FAILS(rdma_resolve_addr(p->id, NULL, &foreign.any, RESOLVE_MS), ENETUNREACH);
 	party_resolve(p, p->id);
+	drop_id(p);
+	/* From a given source, any IPv4 address is looked for on that link. */
+	OK(rdma_resolve_addr(p->id = new_id(p), &p->server.any, &foreign.any, RESOLVE_MS));
+	expect_event(p, RDMA_CM_EVENT_ADDR_ERROR, -ETIMEDOUT);
 }
 
 static void mapped_addresses_are_not_ipv4(struct end *e)
@@ -205,8 +208,7 @@ static void mapped_addresses_are_not_ipv4(struct end *e)
 
 	FAILS(rdma_bind_addr(p->id = new_id(p), &mapped.any), EADDRNOTAVAIL);
 	expect_finding("connection", "IPv4-mapped");
-	OK(rdma_resolve_addr(p->id, NULL, &mapped.any, RESOLVE_MS));
-	expect_event(p, RDMA_CM_EVENT_ADDR_ERROR, -ENETUNREACH);
+	FAILS(rdma_resolve_addr(p->id, NULL, &mapped.any, RESOLVE_MS), ENETUNREACH);
 }
 
 static const struct {

@@ -377,6 +377,22 @@ static void calls_out_of_order_are_explained(struct end *e)
 	FAILS(rdma_bind_addr(p->id, &p->server.any), EINVAL);
 }
 
+static void listener_is_no_connection(struct end *e)
+{
+	struct party *p = party_open(e);
+	struct ibv_qp_attr attr = { .qp_state = IBV_QPS_ERR };
+	int mask;
+
+	OK(rdma_bind_addr(p->listener = new_id(p), &p->server.any));
+	OK(rdma_init_qp_attr(p->listener, &attr, &mask));
+	assert_true(mask & IBV_QP_ACCESS_FLAGS);
+	OK(rdma_listen(p->listener, 0));
+	attr.qp_state = IBV_QPS_INIT;
+	FAILS(rdma_init_qp_attr(p->listener, &attr, &mask), EINVAL);
+	expect_finding("connection", "the new id of a CONNECT_REQUEST");
+	assert_int_equal(rdma_disconnect(p->listener), p->iwarp ? -1 : 0);
+}
+
 static void given_path_is_used(struct end *e)
 {
 	struct party *p = party_open(e);
@@ -453,6 +469,7 @@ static const struct scenario scenarios[] = {
 	PAIR(notify_forces_established, IB),
 	PAIR(qp_of_another_connection_is_stale, IB),
 	SOLO(calls_out_of_order_are_explained),
+	SOLO(listener_is_no_connection),
 	PAIR(given_path_is_used, IB),
 	PAIR(status_lists_both_ends, .apart = LAYOUT_HOSTS, .needs = TRAIT_SHARED_FABRIC),
 };

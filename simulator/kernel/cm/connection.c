@@ -323,7 +323,8 @@ int connection_disconnect(struct cm_id *id)
 	if (diag_options.check)
 		diag_warn(RULE_CONNECTION, "rdma_disconnect on id %u, which never had a peer",
 			  id->number);
-	return -EINVAL;
+	/* Such a listener has an id of InfiniBand's CM, whose refusal Linux ignores. */
+	return id->state == CM_LISTENING && id->port && !id_is_iwarp(id) ? 0 : -EINVAL;
 }
 
 /* The ends of an XRC connection differ in type. */

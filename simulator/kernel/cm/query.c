@@ -168,13 +168,26 @@ static int connected_attr(const struct cm_id *id, struct ib_uverbs_qp_attr *attr
 	return 0;
 }
 
+static bool qp_state_exists(enum ibv_qp_state state)
+{
+	return state == IBV_QPS_RESET || state == IBV_QPS_INIT || state == IBV_QPS_RTR ||
+	       state == IBV_QPS_RTS || state == IBV_QPS_SQD || state == IBV_QPS_SQE ||
+	       state == IBV_QPS_ERR;
+}
+
 int query_qp_attr(const struct cm_id *id, enum ibv_qp_state state, struct ib_uverbs_qp_attr *attr)
 {
 	if (!id->port)
 		return id_refuse_state(
 			id, "rdma_init_qp_attr",
 			"it has no adapter until it is bound to one's address or resolved");
-	if (state != IBV_QPS_INIT && state != IBV_QPS_RTR && state != IBV_QPS_RTS)
+	if (id->state == CM_LISTENING && (id->qp_type != IBV_QPT_UD || id_is_iwarp(id)))
+		return id_refuse_state(id, "rdma_init_qp_attr",
+				       "it needs the new id of a CONNECT_REQUEST event");
+	/* Until there is a connection, Linux gives INIT's attributes for any state that exists. */
+	if (id->protocol && id->protocol != &sidr_protocol
+		    ? state != IBV_QPS_INIT && state != IBV_QPS_RTR && state != IBV_QPS_RTS
+		    : !qp_state_exists(state))
 		return diag_refuse(EINVAL, RULE_CONNECTION,
 				   "rdma_init_qp_attr for QP state %u; ask for INIT, RTR or RTS",
 				   state);

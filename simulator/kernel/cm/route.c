@@ -130,7 +130,7 @@ static int warn_of_mapped(const union endpoint *address, int error)
 		"%s is an IPv4-mapped address, which the RDMA CM does not take as sockets do; use "
 		"AF_INET",
 		ENDPOINT_TEXT(address));
-	return -error;
+	return error;
 }
 
 /* Programs bind every address they find, to learn which have an adapter, so these are warnings. */
@@ -155,7 +155,7 @@ static int port_to_bind(const union endpoint *address, const struct fabric_port 
 			"cannot bind the link-local %s without a scope; set sin6_scope_id",
 			ENDPOINT_TEXT(address));
 	if (endpoint_is_mapped(address))
-		return warn_of_mapped(address, EADDRNOTAVAIL);
+		return warn_of_mapped(address, -EADDRNOTAVAIL);
 	*port = port_with(address);
 	if (*port && (*port)->host == host)
 		return 0;
@@ -243,7 +243,24 @@ struct route {
 	const struct fabric_port *port;
 	const struct fabric_port *peer_port;
 	const struct cm_link *link;
+	bool is_missing; /* from the routing table, which fails the call itself */
 };
+
+static int lack_route(struct route *route)
+{
+	route->is_missing = true;
+	return -ENETUNREACH;
+}
+
+/* Linux then asks for the address on the link, and hears nothing. */
+static bool is_taken_for_neighbour(const union endpoint *destination, const struct route *route)
+{
+	if (endpoint_is_simulated(destination))
+		return true;
+	if (destination->family == AF_INET6)
+		return IN6_IS_ADDR_LINKLOCAL(&destination->ipv6.sin6_addr);
+	return destination->family == AF_INET && route->port;
+}
 
 /* Whether anybody has the address shows only when a request goes unanswered. */
 static int find_outside_peer(const union endpoint *destination, struct route *route)
@@ -255,7 +272,9 @@ static int find_outside_peer(const union endpoint *destination, struct route *ro
 			  "no host of this fabric has the address of %s; host N is 127.77.0.N once "
 			  "a program has run there, and other machines need --wire%s",
 			  ENDPOINT_TEXT(destination), fabric_other_user_hint());
-		return endpoint_is_simulated(destination) ? -ETIMEDOUT : -ENETUNREACH;
+		if (is_taken_for_neighbour(destination, route))
+			return -ETIMEDOUT;
+		return destination->family == AF_IB ? -ENETUNREACH : lack_route(route);
 	}
 	route->port = route->port ?: wired;
 	route->link = wire_link(route->port);
@@ -316,7 +335,7 @@ static int find_route(const union endpoint *destination, struct route *route)
 			route->port =
 				first_port(has_multicast, NULL) ?: host_port(kernel_host(), 0);
 	} else if (endpoint_is_mapped(destination)) {
-		error = warn_of_mapped(destination, ENETUNREACH);
+		error = warn_of_mapped(destination, lack_route(route));
 	} else {
 		error = find_peer(destination, route);
 	}
@@ -394,7 +413,7 @@ int route_resolve_address(struct cm_id *id, const union endpoint *source,
 	route = (struct route){ .port = id->port };
 	error = find_route(destination, &route);
 	if (error)
-		return event_raise(id, EVENT_ADDR_ERROR, error);
+		return route.is_missing ? error : event_raise(id, EVENT_ADDR_ERROR, error);
 	id->port = route.port;
 	id->peer_port = route.peer_port;
 	id->peer.link = route.link;
