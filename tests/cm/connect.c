@@ -391,6 +391,8 @@ static void listener_is_no_connection(struct end *e)
 	FAILS(rdma_init_qp_attr(p->listener, &attr, &mask), EINVAL);
 	expect_finding("connection", "the new id of a CONNECT_REQUEST");
 	assert_int_equal(rdma_disconnect(p->listener), p->iwarp ? -1 : 0);
+	if (p->iwarp)
+		OK(rdma_notify(p->listener, IBV_EVENT_COMM_EST));
 }
 
 static void given_path_is_used(struct end *e)

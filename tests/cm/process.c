@@ -42,7 +42,7 @@ static void hear_of_disconnect(struct party *p)
 	if (p->end->active)
 		OK(rdma_disconnect(p->id));
 	expect_event(p, RDMA_CM_EVENT_DISCONNECTED, 0);
-	if (!p->end->active)
+	if (!p->end->active && !p->iwarp)
 		OK(rdma_disconnect(p->id));
 }
 
@@ -67,7 +67,6 @@ static void dropping_privileges_loses_nothing(struct end *e)
 
 	OK(prctl(PR_SET_DUMPABLE, false));
 	bind_many(p);
-	rdma_destroy_event_channel(MUST(rdma_create_event_channel()));
 	hear_of_disconnect(p);
 	if (has_changed_user)
 		OK(seteuid(0));

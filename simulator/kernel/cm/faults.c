@@ -126,7 +126,7 @@ void cm_receive_past_faults(const struct cm_peer *sender, const struct cm_messag
 	struct delayed wanted = { .sender = *sender, .message = *message }, *item;
 	struct path_faults path;
 
-	if (unlikely(fabric->faults.count))
+	if (unlikely(faults_exist()))
 		find_ports(&wanted);
 	if (likely(!wanted.source || !wanted.destination)) {
 		cm_receive(sender, message);
@@ -152,29 +152,19 @@ void cm_receive_past_faults(const struct cm_peer *sender, const struct cm_messag
 	run_queue();
 }
 
-static bool rejects_for(const struct fault *fault, const struct fabric_port *port,
-			const struct fault_subject *subject)
-{
-	return fault_covers_port(fault, port) && fault_is_aimed_at(fault, port->host, subject);
-}
-
 enum reject_reason cm_fault_rejects(const struct cm_peer *sender, const struct cm_message *message)
 {
 	const struct cm_request *request = &message->request;
+	const struct fault *fault =
+		fault_rejects_connection(fabric_port(request->source_port),
+					 fabric_port(request->destination_port), sender->process);
 
-	FOR_EACH_FAULT(fault) {
-		if (!fault_is_active(fault, FAULT_CM_REJECT) ||
-		    !(rejects_for(fault, fabric_port(request->destination_port), &own_subject) ||
-		      rejects_for(fault, fabric_port(request->source_port),
-				  &process_slot(sender->process)->subject)) ||
-		    !fault_strikes(fault, 0))
-			continue;
-		diag_report(RULE_FAULT, "the request from %s to %s is rejected, as %s asks",
-			    ENDPOINT_TEXT(&request->source), ENDPOINT_TEXT(&request->destination),
-			    fault->spec.text);
-		return (enum reject_reason)fault->spec.reason;
-	}
-	return 0;
+	if (!fault)
+		return 0;
+	diag_report(RULE_FAULT, "the request from %s to %s is rejected, as %s asks",
+		    ENDPOINT_TEXT(&request->source), ENDPOINT_TEXT(&request->destination),
+		    fault->spec.text);
+	return (enum reject_reason)fault->spec.reason;
 }
 
 int cm_fault_fails(const char *verb, const struct cm_id *id)

@@ -104,7 +104,8 @@ static void become_established(struct cm_id *id)
 
 int ib_notify(struct cm_id *id, uint32_t event)
 {
-	if (id->protocol == &mpa_protocol)
+	if (id->protocol == &mpa_protocol ||
+	    (id->state == CM_LISTENING && id->port && id_is_iwarp(id)))
 		return 0;
 	if (event != IBV_EVENT_COMM_EST)
 		return diag_refuse(

@@ -65,15 +65,15 @@ static int check_join(const struct cm_id *id, const union endpoint *address)
 		return id_refuse_state(
 			id, "rdma_join_multicast",
 			"first bind it to an adapter's address, or resolve the group's");
-	if (id_is_iwarp(id))
-		return diag_refuse(ENOSYS, RULE_UNSUPPORTED,
-				   "rdma_join_multicast on %s; iWARP has no multicast",
-				   port_adapter(id->port)->name);
 	if (id->qp_type != IBV_QPT_UD)
 		return diag_refuse(
 			EINVAL, RULE_CONNECTION,
 			"rdma_join_multicast on an id that is not of type UD; create it in "
 			"RDMA_PS_UDP");
+	if (id_is_iwarp(id))
+		return diag_refuse(ENOSYS, RULE_UNSUPPORTED,
+				   "rdma_join_multicast on %s; iWARP has no multicast",
+				   port_adapter(id->port)->name);
 	if (id->port->link == LINK_INFINIBAND && endpoint_is_wildcard(address))
 		return 0;
 	if (!endpoint_is_multicast(address))
