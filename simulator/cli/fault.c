@@ -9,7 +9,7 @@
 #include "simulator/cli/cli.h"
 #include "simulator/cli/faults.h"
 #include "simulator/faults/faults.h"
-#include "simulator/observe/report/trace.h"
+#include "simulator/runtime/trace_file.h"
 
 void print_fault_help(void)
 {

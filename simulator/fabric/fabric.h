@@ -102,7 +102,7 @@ struct fabric_port {
 	uint8_t mac[6];
 	struct in_addr ipv4;
 	struct in6_addr ipv6;
-	struct traffic departed; /* of processes that have left; guarded by the fabric's mutex */
+	struct traffic departed; /* of processes that have left */
 	_Atomic uint64_t counters[PORT_COUNTERS];
 };
 

@@ -49,7 +49,7 @@ int inspect_qps(process_id owner, struct qp_summary **qps)
 	int count = 0;
 
 	if (!space)
-		return -ESRCH;
+		return errno == EAGAIN ? -EAGAIN : -ESRCH;
 	entries = tables_of(space)->qp_count;
 	*qps = calloc(entries + 1, sizeof(**qps));
 	for (uint32_t i = 0; *qps && i < entries; i++) {
@@ -81,7 +81,7 @@ int inspect_cqs(process_id owner, struct cq_summary **cqs)
 	int count = 0;
 
 	if (!space)
-		return -ESRCH;
+		return errno == EAGAIN ? -EAGAIN : -ESRCH;
 	entries = tables_of(space)->cq_count;
 	*cqs = calloc(entries + 1, sizeof(**cqs));
 	for (uint32_t i = 1; *cqs && i < entries; i++) {

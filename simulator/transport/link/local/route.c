@@ -49,8 +49,8 @@ static bool no_port(const struct fabric_port *source, const struct ibv_ah_attr *
 				    ROCE_GID_IPV4_V2);
 	return reply_refuse(
 		reply, UNANSWERED, RULE_UNREACHABLE_PEER,
-		"no port on the fabric has %s; use the peer's, and run both with one --fabric",
-		describe_path(source, path, address, sizeof(address)));
+		"no port on the fabric has %s; use the peer's, and run both with one --fabric%s",
+		describe_path(source, path, address, sizeof(address)), fabric_other_user_hint());
 }
 
 static bool link_carries(struct fabric_port *source, const struct fabric_port *destination,
@@ -88,8 +88,8 @@ bool target_lock(struct target *target, const struct fabric_adapter *adapter, ui
 		return reply_refuse(
 			reply, UNANSWERED, RULE_UNREACHABLE_PEER,
 			"%s on host %u has no QP %#x; check the number, and keep that QP until its "
-			"peers are done",
-			adapter->name, adapter->host, qpn);
+			"peers are done%s",
+			adapter->name, adapter->host, qpn, fabric_other_user_hint());
 	}
 }
 
