@@ -45,10 +45,10 @@ done
 
 # has_keys PATH KEY...
 has_keys() {
-	expect 0 '^\[\]$' jq -c "\$ARGS.positional - ($1 | keys)" status --args "${@:2}"
+	expect 0 '^\[\]$' jq -c "\$ARGS.positional - ($1 | keys)" answer --args "${@:2}"
 }
 shows() {
-	softhca status --fabric "$fabric" --json >status && jq -e "$1" status >/dev/null
+	softhca status --fabric "$fabric" --json | tee answer | jq -e "$1" >/dev/null
 }
 run=(softhca run --fabric "$fabric" --quiet)
 "${run[@]}" --fault delay:time=1us -- "$idler" >/dev/null &
