@@ -177,23 +177,20 @@ static void search_mappings(struct hca_context *context, ino_t inode)
 {
 	struct vma_reader reader;
 	struct vma vma = { 0 };
-	int error = vma_open(&reader);
 
-	while (!error && vma_next(&reader, vma.end, &vma)) {
+	vma_open(&reader);
+	while (vma_next(&reader, vma.end, &vma)) {
 		if (vma.inode != inode || vma.device != context->file_system || !vma.shared ||
 		    vma.protection != PROT_WRITE)
 			continue;
 		for (uintptr_t address = vma.start; address < vma.end; address += getpagesize())
 			trap_page(context, vma.offset + (address - vma.start), address);
 	}
-	if (!error) {
-		error = reader.error;
-		vma_close(&reader);
-	}
-	if (error)
+	vma_close(&reader);
+	if (reader.error)
 		diag_report(RULE_SETUP,
 			    "cannot read /proc/self/maps: %s, so doorbells are lost; mount /proc",
-			    strerror(-error));
+			    strerror(-reader.error));
 }
 
 static bool claims(uintptr_t address)

@@ -5,7 +5,7 @@
 #include "simulator/kernel/cm/cm.h"
 #include "simulator/kernel/mutex.h"
 #include "simulator/kernel/uverbs/uverbs.h"
-#include "simulator/memory/sharing.h"
+#include "simulator/memory/share/sharing.h"
 #include "simulator/observe/check/check.h"
 #include "simulator/observe/report/memcheck.h"
 #include "simulator/runtime/thread.h"
@@ -80,20 +80,19 @@ void kernel_put(void)
 
 void kernel_before_fork(void)
 {
-	if (references)
-		transport_before_fork();
+	sharing_before_fork();
 }
 
 void kernel_in_parent(void)
 {
-	if (references)
-		transport_after_fork(false);
+	sharing_after_fork(false);
 }
 
 void kernel_in_child(void)
 {
+	sharing_forget();
 	if (references)
-		transport_after_fork(true);
+		transport_after_fork();
 	references = 0;
 	uverbs_after_fork();
 }

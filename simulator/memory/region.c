@@ -8,7 +8,7 @@
 #include <sys/param.h>
 
 #include "simulator/memory/bounce.h"
-#include "simulator/memory/sharing.h"
+#include "simulator/memory/share/sharing.h"
 #include "simulator/memory/staleness.h"
 #include "simulator/memory/vma.h"
 #include "simulator/runtime/ids.h"
@@ -51,12 +51,8 @@ static int check_mapped(const struct registration *wanted, bool *has_shared_memo
 	struct vma_reader reader;
 	struct vma vma;
 	bool mapped = true;
-	const int error = vma_open(&reader);
 
-	if (error)
-		return diag_refuse(-error, RULE_SETUP,
-				   "cannot read /proc/self/maps: %s; see `softhca doctor`",
-				   strerror(-error));
+	vma_open(&reader);
 	while (address < end &&
 	       (mapped = vma_next(&reader, address, &vma) && vma.start <= address) &&
 	       (vma.protection & protection)) {
@@ -66,6 +62,10 @@ static int check_mapped(const struct registration *wanted, bool *has_shared_memo
 	vma_close(&reader);
 	if (address >= end)
 		return 0;
+	if (reader.error)
+		return diag_refuse(-reader.error, RULE_SETUP,
+				   "cannot read /proc/self/maps: %s; see `softhca doctor`",
+				   strerror(-reader.error));
 	return diag_refuse(EFAULT, RULE_PROTECTION,
 			   "cannot register %" PRIu64 " bytes at %#" PRIx64 ": %#" PRIx64
 			   " is not %s; %s",
@@ -273,7 +273,7 @@ void region_keep_private(struct region *region)
 		return;
 	region->pd = 0;
 	if (region_drain(own_space, region) && !region->windows)
-		sharing_end(region);
+		sharing_withdraw(region);
 	region->pd = region->home_pd;
 }
 

@@ -140,8 +140,7 @@ static bool is_plain_memory(uint64_t start, uint64_t end)
 	struct vma_reader reader;
 	struct vma vma;
 
-	if (vma_open(&reader))
-		return false;
+	vma_open(&reader);
 	while (start < end && vma_next(&reader, start, &vma) && vma.start <= start) {
 		if (under_valgrind()) /* whose heap is executable for no purpose of the program's */
 			vma.protection &= ~PROT_EXEC;

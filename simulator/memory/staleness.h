@@ -21,10 +21,13 @@ enum staleness {
 enum staleness region_staleness(const struct space *space, const struct region *region,
 				uint64_t address, uint64_t length, uint64_t *where);
 
+/* Needs no lock. */
+bool marks_lie_in(uint64_t address, uint64_t length);
+
 /* The rest need the kernel's mutex. A region is marked once it has its span. */
 void region_mark(struct region *region);
 void region_unmark(struct region *region);
 
-/* Something is about to wipe the marks in this range, and leave the memory as it is. */
-void marks_forget(uint64_t address, uint64_t length);
+/* Does without the marks of all pages that this range touches. */
+void marks_remove(uint64_t address, uint64_t length);
 void marks_finish(void);

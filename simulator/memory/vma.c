@@ -65,8 +65,6 @@ static void keep_open(struct kept_file *file, const char *name)
 	char path[32], byte;
 	int fd;
 
-	if (descriptor_is_open(&file->descriptor))
-		return;
 	snprintf(path, sizeof(path), "/proc/self/%s", name);
 	fd = open_file(path);
 	if (fd >= 0 && syscall(SYS_pread64, fd, &byte, 1L, 0L) != 1) {
@@ -311,10 +309,9 @@ static void begin(struct vma_reader *reader, pid_t task, bool with_flags)
 	reader->latest.end = 0;
 }
 
-int vma_open(struct vma_reader *reader)
+void vma_open(struct vma_reader *reader)
 {
 	begin(reader, 0, false);
-	return 0;
 }
 
 void vma_open_with_flags(struct vma_reader *reader)
@@ -322,10 +319,9 @@ void vma_open_with_flags(struct vma_reader *reader)
 	begin(reader, 0, true);
 }
 
-int vma_open_of(struct vma_reader *reader, pid_t task)
+void vma_open_of(struct vma_reader *reader, pid_t task)
 {
 	begin(reader, task, false);
-	return 0;
 }
 
 void vma_close(struct vma_reader *reader)

@@ -61,10 +61,11 @@ struct vma_reader {
 void vma_start(bool with_flags);
 void vma_finish(void);
 
-int vma_open(struct vma_reader *reader);
+void vma_open(struct vma_reader *reader);
 /* Slow: Linux walks the page tables of every mapping up to the last one that is asked for. */
 void vma_open_with_flags(struct vma_reader *reader);
-int vma_open_of(struct vma_reader *reader, pid_t task);
+/* The task 0 is the own process. */
+void vma_open_of(struct vma_reader *reader, pid_t task);
 void vma_close(struct vma_reader *reader);
 
 /* Finds the first mapping that ends above the address. Addresses must not go down. */

@@ -2,10 +2,10 @@
 add_library(memory-owner STATIC owner.c)
 target_link_libraries(memory-owner PUBLIC harness)
 
-foreach(topic children fork_init kinds overlap races remapping)
+foreach(topic children flags fork_init io kinds overlap races remapping resizing shortage)
   add_executable(memory-${topic} ${topic}.c)
   target_link_libraries(memory-${topic} PRIVATE memory-owner)
-  foreach(dma auto copy)
+  foreach(dma copy share)
     softhca_add_matrix_test(memory/${topic}/${dma} COMMAND memory-${topic} ONLY "^mlx4/kick$"
       LABELS memory ENVIRONMENT SOFTHCA_DMA=${dma} HARNESS_LAYOUTS=hosts)
   endforeach()
@@ -15,14 +15,23 @@ endforeach()
 add_executable(deny-copy-calls deny_copy_calls.c)
 set(small_shm ${CMAKE_CURRENT_SOURCE_DIR}/small_shm.sh)
 
-
 function(add_memory_test name)
   softhca_add_matrix_test(memory/${name} ONLY "^mlx4/kick$" ${ARGN})
 endfunction()
 
+add_memory_test(resizing/check COMMAND memory-resizing
+  LABELS memory ENVIRONMENT SOFTHCA_CHECK=1 HARNESS_LAYOUTS=hosts)
+
 foreach(suite memory-kinds memory-races memory-remapping verbs-atomics verbs-opcodes)
   add_memory_test(denied/${suite} COMMAND deny-copy-calls $<TARGET_FILE:${suite}>
     LABELS memory ENVIRONMENT SOFTHCA_DMA=copy HARNESS_LAYOUTS=hosts)
+endforeach()
+
+# Linux before 6.11.
+add_executable(deny-maps-query deny_maps_query.c)
+foreach(topic kinds resizing)
+  add_memory_test(no-query/${topic} COMMAND deny-maps-query $<TARGET_FILE:memory-${topic}>
+    LABELS memory ENVIRONMENT SOFTHCA_DMA=share HARNESS_LAYOUTS=hosts)
 endforeach()
 
 # A ctest inside another needs a directory of its own for its logs.

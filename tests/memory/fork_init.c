@@ -6,7 +6,7 @@ enum {
 	BYTES = 20000
 };
 
-static void fork_init_keeps_dma_with_the_parent(struct link *link, long temperature)
+static void fork_init_keeps_dma_with_the_parent(struct link *link)
 {
 	uint8_t *memory = map_pages(8) + 1;
 	struct ibv_mr *mr;
@@ -14,8 +14,7 @@ static void fork_init_keeps_dma_with_the_parent(struct link *link, long temperat
 
 	assert_int_equal(ibv_is_fork_initialized(), IBV_FORK_ENABLED);
 	mr = register_bytes(link, memory, BYTES);
-	if (temperature == HOT)
-		heat(link, mr);
+	assert_false(is_shared(memory + PAGE));
 	child = fork();
 	if (!child)
 		_exit(0);
@@ -30,7 +29,7 @@ static void fork_init_keeps_dma_with_the_parent(struct link *link, long temperat
 	expect_success(child);
 }
 
-static const struct scenario scenarios[] = { COLD_AND_HOT(fork_init_keeps_dma_with_the_parent) };
+static const struct scenario scenarios[] = { OWNED_ONCE(fork_init_keeps_dma_with_the_parent) };
 
 int main(int argc, char **argv)
 {

@@ -131,9 +131,7 @@ static void random_steps(struct link *link, long first_seed)
 
 		if (choice == 0) {
 			fork_and_scribble(arena, model);
-		} else if (choice < 6) {
-			heat(link, *mr);
-		} else if (choice < 24) {
+		} else if (choice < 20) {
 			OK(ibv_dereg_mr(*mr));
 			*mr = register_some(link, arena, &seed);
 		} else {

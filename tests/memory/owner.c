@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 #include "tests/memory/owner.h"
 
+#include <semaphore.h>
 #include <stdio.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
@@ -97,7 +98,10 @@ void run_owned(struct end *e)
 	/* Some scenarios end with a refused write. */
 	allow_leftovers(e);
 	if (!e->active) {
-		scenario->body(link, scenario->arg);
+		if (scenario->body)
+			scenario->body(link, scenario->arg);
+		else
+			scenario->plain_body(link);
 		give(link, none);
 		return;
 	}
@@ -150,7 +154,6 @@ void heat(struct link *link, const struct ibv_mr *mr)
 	struct ibv_send_wr wr = link_request(link, IBV_WR_RDMA_WRITE, 0, NULL, 0);
 
 	give(link, (struct order){ HEAT, mr->rkey, 1, 0, (uintptr_t)mr->addr });
-	/* Pages are moved at their owner's next doorbell. */
 	post_request(link, &wr);
 	expect_wc(link->send_cq, 0, IBV_WC_SUCCESS);
 }
@@ -178,11 +181,59 @@ void expect_success(pid_t child)
 	assert_int_equal(status, 0);
 }
 
+void check_zeros(const uint8_t *bytes, size_t length)
+{
+	for (size_t i = 0; i < length; i++)
+		assert_int_equal(bytes[i], 0);
+}
+
+void check_fork(uint8_t *bytes, size_t length, uint32_t seed)
+{
+	uint8_t *expected = MUST(malloc(length));
+	pid_t child;
+
+	fill_pattern(expected, length, seed);
+	child = fork();
+	if (!child) {
+		const bool differs = memcmp(bytes, expected, length) != 0;
+
+		memset(bytes, 0, length);
+		_exit(differs);
+	}
+	expect_success(child);
+	check_pattern(bytes, length, seed);
+	free(expected);
+}
+
+static sem_t idle_thread_may_end;
+
+static void *idle(void *unused)
+{
+	while (sem_wait(&idle_thread_may_end))
+		;
+	return unused;
+}
+
+pthread_t start_idle_thread(void)
+{
+	pthread_t thread;
+
+	OK(sem_init(&idle_thread_may_end, 0, 0));
+	OK(pthread_create(&thread, NULL, idle, NULL));
+	return thread;
+}
+
+void end_idle_thread(pthread_t thread)
+{
+	OK(sem_post(&idle_thread_may_end));
+	OK(pthread_join(thread, NULL));
+}
+
 bool sharing_is_on(void)
 {
 	const char *choice = getenv("SOFTHCA_DMA");
 
-	return !choice || strcmp(choice, "copy") != 0;
+	return choice && !strcmp(choice, "share");
 }
 
 bool is_shared(const uint8_t *address)

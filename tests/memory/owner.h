@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include <pthread.h>
 #include <unistd.h>
 
 #include "tests/support/harness.h"
@@ -14,6 +15,7 @@
 struct owned_scenario {
 	void (*body)(struct link *link, long arg);
 	long arg;
+	void (*plain_body)(struct link *link);
 };
 
 void run_owned(struct end *e);
@@ -21,14 +23,13 @@ void run_owned(struct end *e);
 /* A row for a function that takes the owner's link and a number. */
 #define OWNED(function, number)                                                                  \
 	SCENARIO(2, run_owned, "", .name = #function "(" #number ")", .apart = LAYOUT_PROCESSES, \
-		 .arg = (long)&(const struct owned_scenario){ (function), (number) })
+		 .arg = (long)&(const struct owned_scenario){ .body = (function),                \
+							      .arg = (number) })
 
-enum temperature {
-	COLD,
-	HOT
-};
-
-#define COLD_AND_HOT(function) OWNED(function, COLD), OWNED(function, HOT)
+/* And for one that takes only the link. */
+#define OWNED_ONCE(function)                                                     \
+	SCENARIO(2, run_owned, "", .name = #function, .apart = LAYOUT_PROCESSES, \
+		 .arg = (long)&(const struct owned_scenario){ .plain_body = (function) })
 
 /* Whole pages of POISON, with an inaccessible page on each side. */
 uint8_t *map_pages(size_t count);
@@ -52,12 +53,19 @@ void peer_floods(struct link *link, const struct ibv_mr *mr, bool paced);
 void check_both_ways(struct link *link, const struct ibv_mr *mr, uint8_t *start, size_t length,
 		     uint32_t seed);
 
-/* Uses a region so much that the simulator would share all its pages. Changes no byte. */
+/* Uses a region a hundred times, and rings a doorbell of the owner's. Changes no byte. */
 void heat(struct link *link, const struct ibv_mr *mr);
 
 void expect_success(pid_t child);
+void check_zeros(const uint8_t *bytes, size_t length);
+/* A child sees the pattern, and its stores stay its own. */
+void check_fork(uint8_t *bytes, size_t length, uint32_t seed);
 
-/* False with --dma copy. */
+/* A thread that sleeps until it is ended. */
+pthread_t start_idle_thread(void);
+void end_idle_thread(pthread_t thread);
+
+/* True with --dma share. */
 bool sharing_is_on(void);
 /* Looks behind the curtain, so that a test can prove that it took the path it is about. */
 bool is_shared(const uint8_t *address);

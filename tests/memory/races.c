@@ -4,6 +4,7 @@
 #include <sched.h>
 #include <signal.h>
 #include <stdatomic.h>
+#include <sys/mman.h>
 #include <sys/time.h>
 
 #include "tests/memory/owner.h"
@@ -79,8 +80,7 @@ static void another_thread_loses_nothing(struct link *link, long kind)
 		struct ibv_mr *mr;
 		pthread_t thread;
 
-		/* First a region from before the thread, whose pages are then moved back under it.
-		 */
+		/* First a region from before the thread, which ends while the thread runs. */
 		start_counting();
 		mr = register_bytes(link, memory, PAGES * PAGE);
 		if (!round)
@@ -97,6 +97,7 @@ static void another_thread_loses_nothing(struct link *link, long kind)
 		OK(pthread_join(thread, NULL));
 		check_counters();
 		check_pattern(memory + PAGE + 100, 1000, round);
+		OK(munmap(memory, PAGES * PAGE));
 	}
 }
 
@@ -134,6 +135,26 @@ static void no_dma_after_deregistration(struct link *link, long offset)
 	check_poison(start, length);
 }
 
+/* The small region takes the copy path, into a page that the large one would share. */
+static void no_page_moves_under_a_peers_copy(struct link *link)
+{
+	uint8_t *start = map_pages(PAGES);
+	struct ibv_mr *before = register_bytes(link, start, PAGES * PAGE), *after;
+	struct ibv_mr *small = register_bytes(link, start + 8, 8);
+
+	OK(ibv_dereg_mr(before));
+	assert_int_equal(is_shared(start), sharing_is_on());
+	check_both_ways(link, small, start + 8, 8, 1);
+	OK(ibv_dereg_mr(small));
+	assert_false(is_shared(start));
+
+	small = register_bytes(link, start + 8, 8);
+	after = register_bytes(link, start, PAGES * PAGE);
+	assert_false(is_shared(start));
+	OK(ibv_dereg_mr(after));
+	OK(ibv_dereg_mr(small));
+}
+
 static void last_byte_lands_last(struct link *link, long length)
 {
 	/* A long region has a partial page at each end, and so takes both paths. */
@@ -157,6 +178,7 @@ static const struct scenario scenarios[] = {
 	OWNED(a_signal_handler_loses_nothing, 200),
 	OWNED(no_dma_after_deregistration, 0),
 	OWNED(no_dma_after_deregistration, 100),
+	OWNED_ONCE(no_page_moves_under_a_peers_copy),
 	OWNED(last_byte_lands_last, 77),
 	OWNED(last_byte_lands_last, 65536),
 	OWNED(last_byte_lands_last, 100001),

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* What the program may do to its memory while it is registered, and afterwards. */
-#include <pthread.h>
+#include <stdio.h>
 #include <sys/mman.h>
 
 #include "tests/memory/owner.h"
@@ -10,38 +10,22 @@ enum {
 	READ_WRITE = PROT_READ | PROT_WRITE
 };
 
-/* Pages are given back in another way when the process has several threads. */
+/* Shared pages are not given back while the process has several threads. */
 enum company {
 	ALONE,
 	WITH_A_THREAD
 };
-
-static void *rest(void *unused)
-{
-	for (;;)
-		pause();
-	return unused;
-}
 
 /* Leaves pattern 2 in the first `length` bytes. */
 static void use_and_release(struct link *link, uint8_t *memory, size_t size, size_t length,
 			    long company)
 {
 	struct ibv_mr *mr = register_bytes(link, memory, size);
-	pthread_t thread;
 
-	heat(link, mr);
-	assert_int_equal(is_shared(memory + size / 2), sharing_is_on());
 	check_both_ways(link, mr, memory, length, 1);
 	if (company == WITH_A_THREAD)
-		OK(pthread_create(&thread, NULL, rest, NULL));
+		start_idle_thread();
 	OK(ibv_dereg_mr(mr));
-}
-
-static void check_zeros(const uint8_t *bytes, size_t length)
-{
-	for (size_t i = 0; i < length; i++)
-		assert_int_equal(bytes[i], 0);
 }
 
 static void realloc_and_free(struct link *link, size_t size, long company)
@@ -172,6 +156,40 @@ static void moved_memory_keeps_its_bytes(struct link *link, long pages)
 	check_pattern(moved + PAGES * PAGE, (pages - PAGES) * PAGE, 2);
 }
 
+static long bytes_read_so_far(void)
+{
+	FILE *counts = MUST(fopen("/proc/self/io", "re"));
+	char line[64];
+
+	assert_non_null(fgets(line, sizeof(line), counts));
+	OK(fclose(counts));
+	return strtol(line + strlen("rchar:"), NULL, 10);
+}
+
+/* The simulator looks for moved pages in /proc, so what it reads there measures its work. */
+static long cost_of_deregistering_unmapped(const struct link *link, size_t count)
+{
+	struct ibv_mr *mrs[count];
+	long before;
+
+	for (size_t i = 0; i < count; i++)
+		mrs[i] = register_bytes(link, map_pages(1), PAGE);
+	assert_int_equal(is_shared(mrs[count - 1]->addr), sharing_is_on());
+	before = bytes_read_so_far();
+	for (size_t i = 0; i < count; i++) {
+		OK(munmap((uint8_t *)mrs[i]->addr - PAGE, 3 * PAGE));
+		OK(ibv_dereg_mr(mrs[i]));
+	}
+	return bytes_read_so_far() - before;
+}
+
+static void deregistering_unmapped_memory_scales(struct link *link, long count)
+{
+	const long few = cost_of_deregistering_unmapped(link, count);
+
+	assert_in_range(cost_of_deregistering_unmapped(link, 4 * count), 0, 4 * few + 1000);
+}
+
 static const struct scenario scenarios[] = {
 	OWNED(in_the_heap, ALONE),
 	OWNED(in_the_heap, WITH_A_THREAD),
@@ -185,5 +203,6 @@ static const struct scenario scenarios[] = {
 	OWNED(old_key_keeps_the_old_pages, DISCARD),
 	OWNED(unmapped_memory_harms_nobody, 4),
 	OWNED(moved_memory_keeps_its_bytes, 100),
+	OWNED(deregistering_unmapped_memory_scales, 100),
 };
 HARNESS_MAIN(scenarios)

@@ -150,9 +150,8 @@ struct qp {
 /* The service thread calls woken after each wake. */
 int transport_start(unsigned int host, void (*woken)(void));
 void transport_finish(void);
-void transport_before_fork(void);
-/* In the child, sharing_after_fork() has come first. */
-void transport_after_fork(bool child);
+/* In a forked child. */
+void transport_after_fork(void);
 
 /* Prints the findings that peers have left. Needs no lock. */
 void transport_print_notes(void);

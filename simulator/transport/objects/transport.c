@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* Starts and stops the transport in a process, and carries it across fork(). */
-#include "simulator/memory/sharing.h"
+#include "simulator/memory/share/sharing.h"
+#include "simulator/memory/vma.h"
 #include "simulator/observe/check/check.h"
 #include "simulator/transport/internal.h"
 #include "simulator/transport/trace.h"
@@ -39,6 +40,7 @@ int transport_start(unsigned int host, void (*woken_hook)(void))
 		rings_finish();
 		return error;
 	}
+	vma_start(sharing_enabled);
 	tables_of(own_space)->counts_writes = diag_options.check;
 	capture_announce();
 	return 0;
@@ -55,6 +57,7 @@ static void forget_objects(void)
 	iwarp_finish();
 	roce_finish();
 	regions_finish();
+	vma_finish();
 }
 
 void transport_finish(void)
@@ -65,18 +68,9 @@ void transport_finish(void)
 	rings_finish();
 }
 
-void transport_before_fork(void)
+void transport_after_fork(void)
 {
-	sharing_before_fork();
-}
-
-void transport_after_fork(bool child)
-{
-	if (child) {
-		rings_after_fork();
-		space_after_fork();
-		forget_objects();
-	} else {
-		sharing_after_fork(false);
-	}
+	rings_after_fork();
+	space_after_fork();
+	forget_objects();
 }
