@@ -44,6 +44,14 @@ void endpoint_open(struct endpoint *endpoint)
 	endpoint->lid = port.lid;
 }
 
+void endpoint_close(const struct endpoint *endpoint)
+{
+	REQUIRE(!ibv_destroy_cq(endpoint->cq));
+	REQUIRE(!ibv_destroy_comp_channel(endpoint->channel));
+	REQUIRE(!ibv_dealloc_pd(endpoint->pd));
+	REQUIRE(!ibv_close_device(endpoint->context));
+}
+
 struct ibv_mr *endpoint_register(const struct endpoint *endpoint, void *start, size_t length)
 {
 	struct ibv_mr *mr = ibv_reg_mr(endpoint->pd, start, length, ENDPOINT_ACCESS);

@@ -35,6 +35,7 @@ struct extent {
 };
 
 void endpoint_open(struct endpoint *endpoint);
+void endpoint_close(const struct endpoint *endpoint);
 struct ibv_mr *endpoint_register(const struct endpoint *endpoint, void *start, size_t length);
 struct ibv_qp *endpoint_create_qp(const struct endpoint *endpoint);
 void endpoint_connect(struct ibv_qp *qp, uint16_t lid, uint32_t qpn);

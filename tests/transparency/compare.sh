@@ -16,7 +16,7 @@ trap 'rm -rf "$work"' EXIT
 # What docs/memory.md says that an option lets a program see. With no option, that is nothing.
 visible=''
 [[ $* != *share* ]] || visible+='/VmFlags/s/ (sh|ms|ac|nr|wf)\b//g;'
-[[ $* != *--check* ]] || visible+='/VmFlags/s/ (rr|sr)\b//g; /^softhca: (leak|summary)/d;'
+[[ $* != *--check* ]] || visible+='/VmFlags/s/ (rr|sr)\b//g; /^softhca: summary/d;'
 
 failures=0
 for ((seed = first; seed <= last; seed++)); do

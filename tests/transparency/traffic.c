@@ -251,4 +251,8 @@ void traffic_finish(void)
 	observe("the peer holds %016" PRIx64, hash_of((struct range){ peer_buffer, PEER_BYTES }));
 	for (size_t i = 0; i < REGIONS; i++)
 		deregister(&regions[i]);
+	if (rdma) {
+		REQUIRE(!ibv_destroy_qp(loopback) && !ibv_destroy_qp(peer.qp));
+		endpoint_close(&endpoint);
+	}
 }
