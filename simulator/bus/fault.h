@@ -1,8 +1,5 @@
 // SPDX-License-Identifier: MIT
-/*
- * SIGSEGV, shared with the program. Linux knows only our handler. The program's action is kept
- * here, and gets every signal that is not a store to a register page.
- */
+/* Stores to register pages, which come as SIGSEGV. */
 #pragma once
 
 #include <signal.h>
@@ -20,9 +17,3 @@ struct fault_client {
 
 /* Installs the handler, again if something has displaced it, and unblocks the signal. */
 void fault_install(const struct fault_client *client);
-bool fault_is_installed(void);
-
-/* sigaction() for SIGSEGV. Returns false, having done nothing, if Linux should be asked instead. */
-bool fault_exchange_action(const struct sigaction *action, struct sigaction *old);
-
-void fault_after_fork(void);

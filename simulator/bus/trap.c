@@ -375,7 +375,6 @@ static void after_fork_in_child(void)
 	LIST_FOREACH(trapped, &contexts, link)
 		trapped->doorbell.write.length = trapped->blueflame.write.length = 0;
 	pthread_mutex_init(&search_mutex, NULL);
-	fault_after_fork();
 	bus_unlock(&mutex);
 }
 

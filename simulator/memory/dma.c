@@ -7,6 +7,7 @@
 #include <sys/uio.h>
 
 #include "simulator/observe/report/memcheck.h"
+#include "simulator/runtime/guarded_copy.h"
 #include "simulator/runtime/system.h"
 
 struct cursor {
@@ -135,6 +136,11 @@ static bool copy_by_call(const struct run *far, const struct run *near, bool to_
 	return copied == length;
 }
 
+static uint8_t *address_here(const struct run *run)
+{
+	return run->mapped ?: run->list->space == own_space ? as_pointer(run->address) : NULL;
+}
+
 static enum dma_result copy_run(const struct run *to, const struct run *from, uint32_t length)
 {
 	const bool to_far = !to->mapped && (from->mapped || from->list->space == own_space);
@@ -145,6 +151,10 @@ static enum dma_result copy_run(const struct run *to, const struct run *from, ui
 		copy_in_order(to->mapped, from->mapped, length);
 		return DMA_DONE;
 	}
+	if (address_here(to) && address_here(from) && guarded_copy_is_possible() &&
+	    guarded_copy(address_here(to), address_here(from), length,
+			 last_store_size((uintptr_t)address_here(to), length)))
+		return DMA_DONE;
 	if (far->list->space->task && !must_be_seen && copy_by_call(far, near, to_far, length))
 		return DMA_DONE;
 	/* After a failed call too, since this way tells which side is at fault. */

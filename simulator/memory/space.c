@@ -8,6 +8,7 @@
 
 #include "simulator/memory/bounce.h"
 #include "simulator/observe/report/memcheck.h"
+#include "simulator/runtime/guarded_copy.h"
 #include "simulator/runtime/service.h"
 #include "simulator/runtime/system.h"
 
@@ -371,6 +372,9 @@ int space_start(unsigned int host, void (*woken_hook)(void))
 	own_space->file->first_key_index =
 		2 + process_self * 2654435761U % ((1U << 24) - SPACE_REGIONS - 2);
 	fabric_while_waiting = serve_peers;
+	/* Memcheck would take a copy by the CPU for the program's own. */
+	if (!under_valgrind())
+		guarded_copy_start();
 	return 0;
 }
 

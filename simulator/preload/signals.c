@@ -1,16 +1,17 @@
 // SPDX-License-Identifier: MIT
 /*
- * Wrappers that keep SIGSEGV deliverable to the trap bus. On the kick bus they change nothing.
+ * Wrappers that share SIGSEGV and SIGBUS with the program.
  *
- * Linux kills a thread that faults with SIGSEGV blocked. So the signal is taken out of every mask
- * that the program sets, and put back into those that it reads.
+ * Linux kills a thread that faults with SIGSEGV blocked. So for the trap bus, that signal is taken
+ * out of every mask that the program sets, and put back into those that it reads.
  */
 #include <pthread.h>
 #include <signal.h>
 
-#include "simulator/bus/fault.h"
 #include "simulator/kernel/settings.h"
 #include "simulator/preload/next.h"
+#include "simulator/runtime/guarded_copy.h"
+#include "simulator/runtime/segv.h"
 
 typedef int (*mask_function)(int how, const sigset_t *set, sigset_t *old);
 
@@ -23,7 +24,7 @@ static atomic_bool handler_thinks_blocked[NSIG];
 static bool must_strip(const sigset_t *set)
 {
 	return set && sigismember(set, SIGSEGV) == 1 &&
-	       (fault_is_installed() || environment_selects_trap_bus());
+	       (segv_is_installed(SEGV_TRAP_BUS) || environment_selects_trap_bus());
 }
 
 static const sigset_t *stripped(const sigset_t *set, sigset_t *copy)
@@ -42,6 +43,8 @@ static int change_mask(mask_function change, int how, const sigset_t *set, sigse
 
 	if (result)
 		return result;
+	if (set)
+		guarded_copy_forget_mask();
 	if (set && (named || how == SIG_SETMASK))
 		thinks_blocked = named && how != SIG_UNBLOCK;
 	if (old && was_blocked)
@@ -79,7 +82,7 @@ EXPORT int sigaction(int number, const struct sigaction *action, struct sigactio
 	const bool strip = number != SIGSEGV && action && must_strip(&action->sa_mask);
 	struct sigaction copy;
 
-	if (number == SIGSEGV && fault_exchange_action(action, old))
+	if (segv_exchange_action(number, action, old))
 		return 0;
 	if (strip) {
 		copy = *action;
@@ -100,7 +103,7 @@ static sighandler_t set_handler(sighandler_t (*set)(int, sighandler_t), int numb
 	const struct sigaction action = { .sa_handler = handler, .sa_flags = flags };
 	struct sigaction old;
 
-	if (number == SIGSEGV && handler != SIG_ERR && fault_exchange_action(&action, &old))
+	if (handler != SIG_ERR && segv_exchange_action(number, &action, &old))
 		return old.sa_handler;
 	return set(number, handler);
 }

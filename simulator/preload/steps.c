@@ -10,6 +10,7 @@
 #include "simulator/preload/next.h"
 #include "simulator/runtime/descriptor.h"
 #include "simulator/runtime/last_thread.h"
+#include "simulator/runtime/segv.h"
 #include "simulator/runtime/trace_file.h"
 
 /*
@@ -35,6 +36,7 @@ static const struct steps table[] = {
 	  .in_child = last_thread_mark_main,
 	  .at_exit = last_thread_keep_count },
 	{ .in_child = file_after_fork },
+	{ .in_child = segv_after_fork },
 	{ .in_child = descriptors_after_fork },
 	{ .in_child = diag_after_fork },
 	/* The child's first step: its memory may lie in pages that the parent shares. */

@@ -10,7 +10,8 @@ add_test(NAME bus/stores COMMAND bus-stores)
 
 add_test(NAME bus/stores/aarch64 COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/emulate.sh
   ${CMAKE_CURRENT_BINARY_DIR}/bus-stores-aarch64 -I${PROJECT_SOURCE_DIR}
-  ${CMAKE_CURRENT_SOURCE_DIR}/stores.c ${bus}/decode_arm64.c ${bus}/fault.c ${bus}/machine_arm64.c)
+  ${CMAKE_CURRENT_SOURCE_DIR}/stores.c ${bus}/decode_arm64.c ${bus}/fault.c ${bus}/machine_arm64.c
+  ${bus}/../runtime/guarded_copy.c ${bus}/../runtime/segv.c)
 set_tests_properties(bus/decode bus/stores bus/stores/aarch64 PROPERTIES
   LABELS bus SKIP_RETURN_CODE 77 TIMEOUT 120)
 

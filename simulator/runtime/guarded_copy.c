@@ -1,0 +1,126 @@
+// SPDX-License-Identifier: MIT
+/* A copy that the handler of SIGSEGV and SIGBUS can jump out of. */
+#include "simulator/runtime/guarded_copy.h"
+
+#include <setjmp.h>
+#include <stdatomic.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "simulator/runtime/segv.h"
+
+/* Sanitizers replace memcpy(), and a compiler may turn a plain loop into a call of it. */
+#define UNSEEN __attribute__((no_sanitize("address", "thread", "undefined")))
+#define KEEP_LOOP() __asm__ volatile("")
+
+typedef uint8_t block __attribute__((vector_size(16), aligned(1), may_alias));
+typedef uint64_t word64 __attribute__((aligned(1), may_alias));
+typedef uint32_t word32 __attribute__((aligned(1), may_alias));
+typedef uint16_t word16 __attribute__((aligned(1), may_alias));
+
+enum {
+	/* From here on the CPU's own string copy beats a loop. */
+	LEAST_FOR_STRING_COPY = 1024
+};
+
+struct guard {
+	jmp_buf escape;
+	uintptr_t to, from;
+	uint32_t length;
+	struct guard *outer; /* which a signal handler has interrupted */
+};
+
+_Thread_local enum guard_state guard_state;
+static _Thread_local struct guard *innermost __attribute__((tls_model("initial-exec")));
+
+static bool escape(const siginfo_t *info, ucontext_t *context)
+{
+	const uintptr_t address = (uintptr_t)info->si_addr;
+	struct guard *guard = innermost;
+
+	if (!guard || info->si_code <= 0 ||
+	    (address - guard->to >= guard->length && address - guard->from >= guard->length))
+		return false;
+	syscall(SYS_rt_sigprocmask, SIG_SETMASK, &context->uc_sigmask, NULL, NSIG / 8);
+	_longjmp(guard->escape, 1);
+}
+
+void guarded_copy_start(void)
+{
+	segv_install(SEGV_GUARDED_COPY, escape);
+}
+
+bool guarded_copy_find_out(void)
+{
+	const uint64_t faults = UINT64_C(1) << (SIGSEGV - 1) | UINT64_C(1) << (SIGBUS - 1);
+	uint64_t blocked = faults;
+
+	if (!segv_is_installed(SEGV_GUARDED_COPY))
+		return false;
+	syscall(SYS_rt_sigprocmask, SIG_BLOCK, NULL, &blocked, sizeof(blocked));
+	guard_state = blocked & faults ? GUARD_FAILS : GUARD_WORKS;
+	return guard_state == GUARD_WORKS;
+}
+
+static inline UNSEEN void copy_forwards(uint8_t *to, const uint8_t *from, size_t length)
+{
+	size_t done = 0;
+
+#ifdef __x86_64__
+	if (length >= LEAST_FOR_STRING_COPY) {
+		__asm__ volatile("rep movsb" : "+D"(to), "+S"(from), "+c"(length) : : "memory");
+		return;
+	}
+#endif
+	for (; length - done >= sizeof(block); done += sizeof(block)) {
+		*(block *)(to + done) = *(const block *)(from + done);
+		KEEP_LOOP();
+	}
+	if (length - done >= sizeof(word64)) {
+		*(word64 *)(to + done) = *(const word64 *)(from + done);
+		done += sizeof(word64);
+	}
+	for (; done < length; done++) {
+		to[done] = from[done];
+		KEEP_LOOP();
+	}
+}
+
+static __attribute__((noinline)) UNSEEN void copy(uint8_t *to, const uint8_t *from, uint32_t length,
+						  uint32_t tail)
+{
+	copy_forwards(to, from, length - tail);
+	to += length - tail;
+	from += length - tail;
+	/* Puts the body before the tail, for a program that polls the last byte. */
+	atomic_thread_fence(memory_order_release);
+	if (tail == sizeof(word64))
+		*(volatile word64 *)to = *(const word64 *)from;
+	else if (tail == sizeof(word32))
+		*(volatile word32 *)to = *(const word32 *)from;
+	else if (tail == sizeof(word16))
+		*(volatile word16 *)to = *(const word16 *)from;
+	else if (tail)
+		*(volatile uint8_t *)to = *from;
+}
+
+bool guarded_copy(uint8_t *to, const uint8_t *from, uint32_t length, uint32_t tail)
+{
+	struct guard guard;
+
+	guard.to = (uintptr_t)to;
+	guard.from = (uintptr_t)from;
+	guard.length = length;
+	guard.outer = innermost;
+	if (_setjmp(guard.escape)) {
+		innermost = guard.outer;
+		return false;
+	}
+	innermost = &guard;
+	/* The handler must find the guard before the first access, and until the last. */
+	atomic_signal_fence(memory_order_seq_cst);
+	copy(to, from, length, tail);
+	atomic_signal_fence(memory_order_seq_cst);
+	innermost = guard.outer;
+	return true;
+}
