@@ -115,6 +115,9 @@ struct hca_model {
 	const struct method_table *methods; /* its own, of the ioctl; may be NULL */
 };
 
+/* Tells the transport how each model's queues look. It comes before any use of them. */
+void hca_offer_types(void);
+
 /* Returns NULL for a model that does not exist. */
 const struct hca_model *hca_model(unsigned int id);
 const struct hca_model *hca_model_by_name(const char *name);

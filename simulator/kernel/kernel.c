@@ -29,6 +29,7 @@ void kernel_unlock(void)
 
 void kernel_configure(const struct kernel_options *wanted)
 {
+	hca_offer_types();
 	/* A fork() sees the bus either before both of its steps or after them. */
 	kernel_lock();
 	options = *wanted;

@@ -50,7 +50,8 @@ EXPORT ssize_t write(int fd, const void *buffer, size_t length)
 /* Linux answers these for any file, before its driver sees them. */
 static bool is_generic(unsigned long request)
 {
-	return request == FIONBIO || request == FIOCLEX || request == FIONCLEX;
+	return request == FIONBIO || request == FIOASYNC || request == FIOCLEX ||
+	       request == FIONCLEX;
 }
 
 EXPORT int ioctl(int fd, unsigned long request, ...)

@@ -12,8 +12,8 @@
 #include <sys/select.h>
 #include <unistd.h>
 
-#include "simulator/kernel/uverbs/uverbs.h"
 #include "simulator/kernel/uverbs/waits.h"
+#include "simulator/observe/report/diag.h"
 #include "simulator/preload/next.h"
 #include "simulator/runtime/polling.h"
 
@@ -80,12 +80,8 @@ static ssize_t watched_read(int fd, void *buffer, size_t length)
 
 static __attribute__((noinline)) void linger_if_channel(int fd)
 {
-	struct channel *channel = channel_find(fd);
-
-	if (!channel)
-		return;
-	file_put(&channel->file);
-	polling_linger(fd);
+	if (is_comp_channel(fd))
+		polling_linger(fd);
 }
 
 EXPORT ssize_t read(int fd, void *buffer, size_t length)
@@ -167,11 +163,9 @@ static void replace_membership(uint64_t old, uint64_t new)
 static int watched_epoll_ctl(int set, int operation, int fd, struct epoll_event *event)
 {
 	const int result = NEXT(epoll_ctl)(set, operation, fd, event);
-	struct channel *channel = result ? NULL : channel_find(fd);
 
-	if (!channel)
+	if (result || !is_comp_channel(fd))
 		return result;
-	file_put(&channel->file);
 	replace_membership(membership(set, fd), 0);
 	if (operation != EPOLL_CTL_DEL && (event->events & EPOLLIN))
 		replace_membership(0, membership(set, fd));

@@ -23,10 +23,15 @@ set(default "^mlx4/kick$")
 add_cases(descriptors ${default} -
   close-each close-at-once replace exhaust in-vfork-child from-another-thread)
 add_cases(descriptors ${default} "setup: .* closed or replaced descriptor" past-libc)
-add_cases(ending ${default} - main-is-last worker-is-last opened-after-main closed-after-main)
 add_cases(forking "^mlx4/(kick|trap)$" - in-a-post in-a-command in-a-post-that-a-command-awaits)
-add_cases(peers ${default} - undumpable another-user main-has-exited)
+add_cases(peers ${default} - undumpable another-user)
 add_cases(peers ${default} "stopped-peer: .*process [0-9]+" asked-while-stopped)
+
+# ThreadSanitizer has a thread of its own that outlives main(), and cannot join the main thread.
+if(NOT SANITIZE MATCHES "thread")
+  add_cases(ending ${default} - main-is-last worker-is-last opened-after-main closed-after-main)
+  add_cases(peers ${default} - main-has-exited)
+endif()
 
 # Stock programs cannot load a sanitized simulator.
 if(NOT SANITIZE)

@@ -59,6 +59,9 @@ static void survive(void (*meddle)(void))
 	side_connect(&side);
 	side_trade(&side);
 	expect_own_file_untouched();
+	/* LeakSanitizer needs a free number at exit. */
+	close(own_file);
+	closefrom(first_unused);
 	side_finish(&side);
 }
 
