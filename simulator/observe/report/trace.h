@@ -30,9 +30,6 @@ struct trace_event {
 /* From now on each event goes to the sink, as a line of less than TRACE_EVENT_MAX bytes. */
 void trace_begin(void (*sink)(const char *line, size_t length));
 
-int trace_open(const char *path, bool fresh);
-void trace_close(void);
-
 uint64_t trace_clock(void);
 
 /* Each of the first two names its track when it is first used. */
