@@ -20,7 +20,7 @@ struct ibv_qp_init_attr_ex qp_extend_attr(struct ibv_pd *pd, const struct ibv_qp
 	};
 }
 
-static uint32_t transport_opcodes(enum ibv_qp_type type)
+uint32_t transport_opcodes(enum ibv_qp_type type)
 {
 	switch (type) {
 	case IBV_QPT_RC:
@@ -35,6 +35,11 @@ static uint32_t transport_opcodes(enum ibv_qp_type type)
 	default:
 		return 0;
 	}
+}
+
+static bool qp_type_exists(enum ibv_qp_type type)
+{
+	return transport_opcodes(type) || type == IBV_QPT_XRC_RECV || type == IBV_QPT_DRIVER;
 }
 
 static void init_public_fields(struct ibv_qp *qp, struct ibv_context *context,
@@ -72,6 +77,10 @@ int qp_prepare(struct provider_qp *qp, struct ibv_context *context,
 	struct ibv_qp *ibv = &qp->library.ibv;
 	bool receives = attr->qp_type != IBV_QPT_XRC_SEND;
 
+	if (!qp_type_exists(attr->qp_type))
+		return refuse(context, EINVAL, SOFTHCA_RULE_BAD_REQUEST,
+			      "there are no QPs of type %u; set qp_type to one of IBV_QPT_*",
+			      attr->qp_type);
 	if ((uint32_t)attr->qp_type >= 32 || !(types & 1U << attr->qp_type))
 		return refuse(context, EOPNOTSUPP, SOFTHCA_RULE_UNSUPPORTED,
 			      "the adapter has no QPs of type %u (%s); use RC or another adapter",
@@ -95,7 +104,11 @@ int qp_prepare(struct provider_qp *qp, struct ibv_context *context,
 		qp->asked.max_recv_wr = 0;
 		qp->asked.max_recv_sge = 0;
 	}
-	qp->opcodes = opcodes & transport_opcodes(attr->qp_type);
+	qp->opcodes = transport_opcodes(attr->qp_type);
+	/* Programs meet these as failed completions under the adapters' stock providers. */
+	if (attr->qp_type == IBV_QPT_UC || attr->qp_type == IBV_QPT_UD)
+		qp->opcodes |= OPCODES_WRITE | OPCODES_FETCH;
+	qp->opcodes &= opcodes;
 	qp->signal_all = attr->sq_sig_all;
 	note_state(qp, IBV_QPS_RESET);
 	qp->send.lock.elided = pd_is_single_threaded(attr->pd);

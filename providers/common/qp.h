@@ -24,7 +24,7 @@ struct provider_qp {
 	union library_qp library;
 	struct ibv_qp_cap asked;
 	uint32_t max_inline;
-	uint32_t opcodes; /* those that both the adapter and the transport have */
+	uint32_t opcodes; /* those that a post hands to the adapter */
 	bool signal_all;
 	bool in_reset; /* never on iWARP, where the kernel moves the QP behind our back */
 	struct work_queue send;
@@ -50,6 +50,8 @@ static inline struct provider_qp *qp_find(struct ibv_context *context, uint32_t 
 }
 
 struct ibv_qp_init_attr_ex qp_extend_attr(struct ibv_pd *pd, const struct ibv_qp_init_attr *attr);
+
+uint32_t transport_opcodes(enum ibv_qp_type type);
 
 /*
  * Checks the attributes against the adapter's limits and its sets of QP types and opcodes, and

@@ -149,7 +149,8 @@ static int prepare(struct mlx4_qp *qp, struct ibv_context *context,
 		return err;
 
 	if (attr->comp_mask & IBV_QP_INIT_ATTR_SEND_OPS_FLAGS) {
-		uint64_t missing = attr->send_ops_flags & ~(uint64_t)qp->common.opcodes;
+		uint64_t missing =
+			attr->send_ops_flags & ~(uint64_t)transport_opcodes(attr->qp_type);
 
 		if (missing)
 			return refuse_feature(context, "for this QP type the send_ops_flags",

@@ -19,5 +19,5 @@ add_tool_test(perftest perftest.sh tools ${spinning})
 add_tool_test(perftest-options perftest.sh options ONLY "^mlx4/(kick|stock)" ${spinning})
 add_tool_test(perftest-everything perftest.sh everything LABELS long ${spinning} TIMEOUT 1200)
 add_tool_test(events events.sh 1 lat
-  ONLY "^(mlx4/(kick|stock)|mthca(-tavor)?/kick|cxgb3/kick)" ${spinning})
+  ONLY "^(mlx4|mthca-tavor)/kick" ${spinning})
 add_tool_test(events-repeated events.sh 20 lat bw LABELS long ${spinning} TIMEOUT 1200)

@@ -228,6 +228,21 @@ static void path_without_a_grh(struct end *e)
 		expect_finding("bad-qp-attr", "GRH");
 }
 
+static void no_alternate_path_without_lids(struct end *e)
+{
+	struct link *link = LINK_CREATE(e);
+	struct ibv_qp_attr attr;
+	int mask;
+
+	link_raise(link, IBV_QPS_INIT);
+	mask = link_attributes(link, IBV_QPS_RTR, &attr) | IBV_QP_ALT_PATH;
+	attr.alt_ah_attr = attr.ah_attr;
+	attr.alt_port_num = END_PORT;
+	assert_int_equal(ibv_modify_qp(link->qp, &attr, mask), has(e, TRAIT_LIDS) ? 0 : EINVAL);
+	if (!has(e, TRAIT_LIDS))
+		expect_finding("bad-qp-attr", "only on InfiniBand");
+}
+
 static void query_gives_back_what_was_set(struct end *e)
 {
 	struct link *link =
@@ -286,6 +301,7 @@ static const struct scenario scenarios[] = {
 	SOLO(bad_value, .needs = TRAIT_IB_TRANSPORT, .arg = RESPONDER_DEPTH),
 	SOLO(bad_value, .needs = TRAIT_IB_TRANSPORT, .arg = INITIATOR_DEPTH),
 	SOLO(path_without_a_grh, .needs = TRAIT_IB_TRANSPORT),
+	SOLO(no_alternate_path_without_lids),
 	SOLO(query_gives_back_what_was_set, .needs = TRAIT_QUERY_QP),
 	SOLO(query_gives_back_what_was_set, .type = IBV_QPT_UC),
 	SOLO(query_gives_back_what_was_set, .type = IBV_QPT_UD),

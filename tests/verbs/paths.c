@@ -122,16 +122,6 @@ static void route_sets_the_hop_limit(struct end *e)
 	assert_int_equal(attr.ah_attr.grh.hop_limit, 64);
 }
 
-static void no_alternate_path(struct end *e)
-{
-	struct link *link = LINK_OPEN(e);
-	struct ibv_qp_attr attr = { .alt_ah_attr = link_path(link), .alt_port_num = END_PORT };
-
-	assert_int_equal(ibv_modify_qp(link->qp, &attr, IBV_QP_ALT_PATH), EINVAL);
-	expect_finding("bad-qp-attr", "only on InfiniBand");
-	link_prove(link);
-}
-
 /* A stock provider resolves an address handle's path through netlink, with errors of its own. */
 #define UNRESOLVED(index)                                                                      \
 	PAIR(unresolved, .arg = (index)), PAIR(unresolved, .arg = (index), .type = IBV_QPT_UD, \
@@ -156,7 +146,6 @@ static const struct scenario scenarios[] = {
 	PAIR(matching_entries, ON_FABRIC, .arg = IPV6_V2),
 	PAIR(version_1_against_2, ON_FABRIC),
 	PAIR(route_sets_the_hop_limit),
-	PAIR(no_alternate_path),
 };
 
 HARNESS_MAIN(scenarios)

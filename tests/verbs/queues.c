@@ -198,21 +198,35 @@ static void receive_with_too_many_entries(struct end *e)
 	link_prove(link);
 }
 
-/* A provider may refuse it at once; otherwise the device must fail it. */
+/* Where a read takes fewer entries than a QP can have, the provider or the adapter refuses more. */
+static void read_with_too_many_entries(struct end *e)
+{
+	const int count = e->device.max_sge_rd + 1;
+	struct link *link;
+	struct ibv_sge sges[MAX_PIECES];
+	struct ibv_send_wr wr, *bad;
+
+	if (count > e->device.max_sge) {
+		assert_int_equal(e->device.max_sge_rd, e->device.max_sge);
+		return;
+	}
+	link = LINK_OPEN(e, .send_sges = count);
+	for (int i = 0; i < count; i++)
+		sges[i] = end_sge(e, 8 * i, 8);
+	wr = link_request(link, IBV_WR_RDMA_READ, 1, sges, count);
+	if (e->active && !ibv_post_send(link->qp, &wr, &bad))
+		expect_wc(link->send_cq, 1, IBV_WC_LOC_QP_OP_ERR);
+	expect_finding(NULL, "max_sge_rd");
+}
+
+/* The provider hands it over, and the adapter fails it. */
 static void opcode_unfit_for_the_transport(struct end *e)
 {
 	struct link *link = LINK_OPEN(e);
-	struct ibv_sge sge = end_sge(e, 0, 8);
-	struct ibv_send_wr wr = link_request(link, e->scenario->arg, 1, &sge, 1), *bad = NULL;
-	const int result = ibv_post_send(link->qp, &wr, &bad);
 
-	if (result) {
-		expect_refusal(e, result, EINVAL, NULL);
-		assert_ptr_equal(bad, &wr);
-	} else {
-		expect_wc(link->send_cq, 1, IBV_WC_LOC_QP_OP_ERR);
-		expect_finding("bad-request", NULL);
-	}
+	post_op(link, e->scenario->arg, 1, 0, 8);
+	expect_wc(link->send_cq, 1, IBV_WC_LOC_QP_OP_ERR);
+	expect_finding("bad-request", NULL);
 }
 
 static const struct scenario scenarios[] = {
@@ -232,6 +246,7 @@ static const struct scenario scenarios[] = {
 	PAIR(flawed_send, .arg = LONG_INLINE),
 	PAIR(flawed_send, .arg = UNKNOWN_OPCODE),
 	PAIR(receive_with_too_many_entries),
+	PAIR(read_with_too_many_entries),
 	SOLO(opcode_unfit_for_the_transport, .type = IBV_QPT_UC, .arg = IBV_WR_RDMA_READ),
 	SOLO(opcode_unfit_for_the_transport, .type = IBV_QPT_UC, .arg = IBV_WR_ATOMIC_CMP_AND_SWP),
 	SOLO(opcode_unfit_for_the_transport, .type = IBV_QPT_UD, .arg = IBV_WR_RDMA_WRITE),

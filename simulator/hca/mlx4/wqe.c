@@ -106,6 +106,9 @@ bool mlx4_read_send(const struct qp *qp, uint32_t n, struct send_request *reques
 	else if (qp->state->type != IBV_QPT_UC || request->header.operation == OP_WRITE)
 		mlx_decode_remote(&segments, request);
 	mlx_decode_gather(&segments, request);
+	if (unlikely(request->list.count > (uint32_t)qp->type->limits.max_sge_rd) &&
+	    request->header.operation == OP_READ)
+		request->malformed = "it has more entries than max_sge_rd; split the read";
 	return true;
 }
 

@@ -166,13 +166,18 @@ static int check_mask(const struct change *change)
 	return 0;
 }
 
+static bool is_port(unsigned int number)
+{
+	return number >= 1 && number <= ADAPTER_PORTS;
+}
+
 static int check_path(const struct change *change, const char *name, const struct ibv_ah_attr *path,
 		      unsigned int port_number)
 {
 	const struct fabric_port *port;
 	union ibv_gid gid;
 
-	if (path->port_num < 1 || path->port_num > ADAPTER_PORTS)
+	if (!is_port(path->port_num))
 		return refuse(change, "%s.port_num is %u; use 1 or 2", name, path->port_num);
 	if (path->port_num != port_number)
 		return refuse(change,
@@ -391,11 +396,28 @@ static int resolve_path(const struct qp *qp, const struct ibv_ah_attr *path)
 	uint8_t mac[6];
 
 	if (adapter->spec.link != LINK_ROCE || !(type == IBV_QPT_UC || is_reliable(type)) ||
-	    !path->is_global || path->port_num < 1 || path->port_num > ADAPTER_PORTS)
+	    !path->is_global || !is_port(path->port_num))
 		return 0;
 	snprintf(subject, sizeof(subject), "%s %s QP %#x cannot connect", adapter->name,
 		 qp_type_name(type), qp->state->number);
 	return path_resolve(&adapter->ports[path->port_num - 1], path, subject, mac);
+}
+
+/* An iWARP driver ignores these attributes, but Linux has looked at them by then. */
+static int check_iwarp_ports(const struct qp *qp, const struct ibv_qp_attr *attr, unsigned int mask)
+{
+	const char *cause = NULL;
+
+	if ((mask & IBV_QP_PORT) && !is_port(attr->port_num))
+		cause = "port_num is no port; use 1";
+	else if ((mask & IBV_QP_AV) && !is_port(attr->ah_attr.port_num))
+		cause = "ah_attr.port_num is no port; leave out IBV_QP_AV";
+	else if (mask & IBV_QP_ALT_PATH)
+		cause = "Linux has alternate paths only on InfiniBand; leave out IBV_QP_ALT_PATH";
+	if (!cause)
+		return 0;
+	return diag_refuse(EINVAL, RULE_BAD_QP_ATTR, "%s QP %#x cannot be modified: %s",
+			   qp->context->adapter->name, qp->state->number, cause);
 }
 
 /* The doorbell of a request that was posted before RTS is lost. Only the next one starts it. */
@@ -412,7 +434,7 @@ int qp_modify(struct qp *qp, const struct ibv_qp_attr *wanted, unsigned int mask
 	int error;
 
 	if (is_iwarp(qp))
-		return iwarp_modify(qp, wanted, mask);
+		return check_iwarp_ports(qp, wanted, mask) ?: iwarp_modify(qp, wanted, mask);
 	error = mask & IBV_QP_AV ? resolve_path(qp, &attr.ah_attr) : 0;
 	if (!error)
 		error = roce_before_modify(qp, &attr, mask) ?: qp_begin_change(qp->entry);
