@@ -1,13 +1,22 @@
 #!/bin/bash
 # SPDX-License-Identifier: MIT
 # usage: interop.sh LAUNCHER [rxe|siw]...
-# Runs stock programs between softhca and Linux's software devices, with each side as the server.
+# Puts the probe of tests/linux/ to Linux's software devices and to softhca. Then runs stock programs
+# between the two, with each side as the server.
 # docs/wire.md says what LAUNCHER has to do.
 if [[ ! -x ${1:-} ]]; then
 	echo "usage: $0 LAUNCHER [rxe|siw]..., where LAUNCHER is a program that starts the guest" >&2
 	exit 2
 fi
 launcher=$(realpath "$1")
+shift
+(($#)) || set -- rxe siw
+for driver; do
+	if [[ ! $driver =~ ^(rxe|siw)$ ]]; then
+		echo "there is no driver $driver; name rxe or siw" >&2
+		exit 2
+	fi
+done
 
 # Under QEMU's emulation, Linux now and then panics as it patches its own code while it boots. Only
 # the boot is tried again: a guest that stops once softhca has talked to it fails the test.
@@ -20,8 +29,21 @@ until_booted() {
 	return 1
 }
 
-# A launcher may have to download its kernel, which it cannot do once it is cut off.
-[[ -n ${WIRE_ISOLATED:-} ]] || until_booted "$launcher" true || exit
+compare_answers() {
+	local here probe driver
+	here=$(dirname "$0")/../linux
+	probe=$(dirname "${SOFTHCA_COMMAND:?}")/../tests/linux/linux-probe
+	export PROBE_SEED=${PROBE_SEED:-$RANDOM}
+	"$here/ask.sh" "$launcher" "$probe" "$@" || return
+	for driver; do
+		"$here/compare.py" --seed "$PROBE_SEED" "$SOFTHCA_COMMAND" "$probe" "$driver" || return
+	done
+}
+
+# This comes first also because a launcher may have to download its kernel, which it cannot do once
+# it is cut off. The script then starts again, in its namespaces.
+[[ -n ${WIRE_ISOLATED:-} ]] || compare_answers "$@" || exit
+set -- "$launcher" "$@"
 export HARNESS_PATIENCE=${HARNESS_PATIENCE:-10}
 # shellcheck source=tests/wire/network.sh
 . "$(dirname "$0")/network.sh"
@@ -139,9 +161,7 @@ try_siw() {
 }
 
 shift
-(($#)) || set -- rxe siw
 for driver; do
-	[[ $driver =~ ^(rxe|siw)$ ]] || fail "there is no driver $driver; name rxe or siw"
 	until_booted boot "$driver" || fail "the guest does not boot"
 	"try_$driver"
 	shut_down
