@@ -11,7 +11,8 @@ enum {
 
 int ids_take(struct ids *ids, uint32_t limit)
 {
-	if (ids->free_count > RESTING || (ids->free_count && ids->issued >= limit)) {
+	if (ids->free_count > RESTING ||
+	    (ids->free_count && (ids->need_no_rest || ids->issued >= limit))) {
 		const uint32_t id = ids->oldest_free;
 
 		ids->oldest_free = ids->next_free[id];
@@ -45,5 +46,5 @@ void ids_give(struct ids *ids, uint32_t id)
 void ids_clear(struct ids *ids)
 {
 	free(ids->next_free);
-	*ids = (struct ids){ 0 };
+	*ids = (struct ids){ .need_no_rest = ids->need_no_rest };
 }

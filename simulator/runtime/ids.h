@@ -5,11 +5,13 @@
  */
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
 
 /* Zeroed before first use. */
 struct ids {
 	uint32_t issued; /* all numbers in use are below this */
+	bool need_no_rest;
 	uint32_t capacity;
 	uint32_t *next_free;
 	uint32_t oldest_free, newest_free, free_count;

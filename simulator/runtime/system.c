@@ -3,9 +3,26 @@
 #include "simulator/runtime/system.h"
 
 #include <fcntl.h>
+#include <stdatomic.h>
 #include <sys/resource.h>
 
 #include "simulator/observe/report/memcheck.h"
+
+#define HINT_DISTANCE (UINT64_C(256) << 30)
+#define HINT_RANGE (HINT_DISTANCE / 2)
+
+/*
+ * An address far below where mmap() is at work. Our mappings would otherwise come between a
+ * provider's rings, which then could not merge. Linux ignores a hint that is taken.
+ */
+static uint64_t next_hint(uint64_t length)
+{
+	static _Atomic uint64_t used;
+	const uint64_t here = page_down((uintptr_t)&used);
+	const uint64_t offset = atomic_fetch_add(&used, page_up(length)) % HINT_RANGE;
+
+	return here > 2 * HINT_DISTANCE ? here - HINT_DISTANCE + offset : 0;
+}
 
 uint8_t *map_for_adapter(int fd, uint64_t offset, uint64_t length)
 {
@@ -14,7 +31,7 @@ uint8_t *map_for_adapter(int fd, uint64_t offset, uint64_t length)
 	 * One inaccessible page escapes the first, and growing it once unlocked escapes the second.
 	 */
 	const uint64_t page = getpagesize();
-	uint8_t *first = sys_mmap(0, page, PROT_NONE,
+	uint8_t *first = sys_mmap(next_hint(length), page, PROT_NONE,
 				  fd < 0 ? MAP_PRIVATE | MAP_ANONYMOUS : MAP_SHARED, fd, offset);
 	long start;
 

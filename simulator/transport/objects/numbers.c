@@ -6,6 +6,7 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "simulator/runtime/ids.h"
 #include "simulator/transport/internal.h"
@@ -23,12 +24,16 @@ static struct block {
 static_assert(QPN_BLOCK == 32, "a bit for each number");
 
 static struct block *current[HOST_MAX_ADAPTERS];
-static struct ids block_ids;
+/* These only name entries of the table, whose memory is not given back. */
+static struct ids block_ids = { .need_no_rest = true };
 
 struct qp *own_qps[MAX_QPS];
 
-static struct block *claim(struct fabric_adapter *adapter, uint32_t count)
+static struct block *claim(struct fabric_adapter *adapter, const struct adapter_type *type)
 {
+	const uint32_t count = type->qp_table_size / QPN_BLOCK;
+	const uint32_t reserved =
+		MIN(RESERVED_BLOCKS, (type->qp_table_size - type->limits.max_qp) / QPN_BLOCK);
 	const int id = ids_take(&block_ids, QPN_BLOCKS);
 
 	if (id < 0)
@@ -44,7 +49,7 @@ static struct block *claim(struct fabric_adapter *adapter, uint32_t count)
 		const uint32_t place = adapter->next_qpn_block++ % count;
 		uint64_t entry = adapter->qpn_blocks[place];
 
-		if (place < RESERVED_BLOCKS || (entry && process_is_alive(entry >> 32)) ||
+		if (place < reserved || (entry && process_is_alive(entry >> 32)) ||
 		    !atomic_compare_exchange_strong(&adapter->qpn_blocks[place], &entry,
 						    (uint64_t)process_self << 32 | id))
 			continue;
@@ -82,8 +87,7 @@ int qp_number_take(struct device_context *context, uint32_t *number)
 	uint32_t position;
 
 	if (!block || block->issued == QPN_BLOCK)
-		block = current[adapter->index] =
-			claim(adapter, context->type->qp_table_size / QPN_BLOCK);
+		block = current[adapter->index] = claim(adapter, context->type);
 	if (block) {
 		position = block->issued++;
 	} else {
