@@ -333,7 +333,7 @@ static void a_handler_faults_during_commands(void)
 
 	loopback_open(&loopback);
 	install_unguard();
-	signal(SIGVTALRM, fault_on_purpose);
+	REQUIRE(!sigaction(SIGVTALRM, &(struct sigaction){ .sa_handler = fault_on_purpose }, NULL));
 	REQUIRE(!timer_create(
 		CLOCK_MONOTONIC,
 		&(struct sigevent){ .sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGVTALRM },

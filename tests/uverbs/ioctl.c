@@ -277,7 +277,7 @@ static void descriptors_go_in_and_come_out(void **state)
 
 static void a_cq_comes_and_goes_by_either_way(void **state)
 {
-	struct ib_uverbs_destroy_cq_resp counts;
+	struct ib_uverbs_destroy_cq_resp counts = { 1, 1 };
 	struct {
 		struct ib_uverbs_cmd_hdr header;
 		struct ib_uverbs_destroy_cq command;

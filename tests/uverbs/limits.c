@@ -106,8 +106,11 @@ static void exactly_the_limit(struct end *e)
 	memcpy(&count, (const uint8_t *)&e->device + kind->limit, sizeof(count));
 	count -= kind->taken;
 	objects = MUST(calloc(count, sizeof(*objects)));
-	for (int i = 0; i < count; i++)
-		objects[i] = MUST(kind->make(e, cq));
+	for (int i = 0; i < count; i++) {
+		objects[i] = kind->make(e, cq);
+		if (!objects[i])
+			harness_fail("made only %d of %d: %s", i, count, strerror(errno));
+	}
 	REFUSED(kind->make(e, cq), ENOMEM);
 	expect_finding("limit", "has room for");
 	OK(kind->destroy(objects[0]));

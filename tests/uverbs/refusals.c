@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* The errno that Linux gives for a handle, a type or a range that makes no sense. */
+/* The errno that Linux gives for a handle, a type, a range or an index that makes no sense. */
 #include <rdma/ib_user_verbs.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -101,11 +101,35 @@ static void an_empty_region(struct end *e)
 	expect_finding("protection", "is not empty");
 }
 
+static void gid_queries(struct end *e)
+{
+	struct ibv_gid_entry entry, table[64];
+	const ssize_t count = ibv_query_gid_table(e->context, table, COUNT_OF(table), 0);
+
+	assert_true(count >= e->device.phys_port_cnt);
+	for (ssize_t i = 0; i < count; i++) {
+		OK(ibv_query_gid_ex(e->context, table[i].port_num, table[i].gid_index, &entry, 0));
+		assert_memory_equal(&entry, &table[i], sizeof(entry));
+		assert_int_equal(!entry.ndev_ifindex, has(e, TRAIT_LIDS));
+	}
+	assert_int_equal(ibv_query_gid_table(e->context, table, count, 0), count);
+	assert_int_equal(ibv_query_gid_table(e->context, table, count - 1, 0), -EINVAL);
+	assert_int_equal(ibv_query_gid_ex(e->context, 0, 0, &entry, 0), EINVAL);
+	assert_int_equal(ibv_query_gid_ex(e->context, 1, e->port.gid_tbl_len, &entry, 0), EINVAL);
+	if (e->port.gid_tbl_len > 1)
+		assert_int_equal(
+			ibv_query_gid_ex(e->context, 1, e->port.gid_tbl_len - 1, &entry, 0),
+			ENODATA);
+	assert_int_equal(ibv_query_gid_ex(e->context, 1, 0, &entry, 1), EINVAL);
+	expect_finding("bad-command", "unknown flags");
+}
+
 static const struct scenario scenarios[] = {
 	SOLO(an_unknown_handle),
 	SOLO(a_handle_of_another_kind),
 	SOLO(a_qp_type_that_does_not_exist),
 	SOLO(an_empty_region),
+	SOLO(gid_queries),
 };
 
 HARNESS_MAIN(scenarios)

@@ -29,7 +29,7 @@ static int create(const struct call *call, const struct ib_uverbs_ex_create_cq *
 	if (!object)
 		return -ENOMEM;
 	if (command->comp_channel >= 0 &&
-	    !(object->channel = channel_get(call, command->comp_channel)))
+	    !(object->channel = comp_channel_get(call, command->comp_channel)))
 		return object_discard(call, object, -EBADF);
 	error = cq_new(&context->device, command->user_handle,
 		       object->channel ? &object->channel->pipe : NULL, &object->cq);

@@ -211,7 +211,7 @@ void uverbs_after_fork(void)
 		ring_pool_close(&file->context.device.pool);
 		objects_after_fork(file);
 	}
-	channels_after_fork();
+	comp_channels_after_fork();
 	waits_after_fork();
 }
 
@@ -224,7 +224,7 @@ void uverbs_report_leaks(void)
 		if (file->file.references)
 			objects_report_leaks(file, "at exit");
 	}
-	channels_report_leaks();
+	comp_channels_report_leaks();
 }
 
 int command_get_context(const struct call *call)

@@ -37,6 +37,10 @@ int command_dispatch(struct uverbs_file *file, const struct command *command,
 /* The same for a handler that has no number. */
 int call_dispatch(struct call *call, int (*run)(const struct call *call));
 
+/* gids.c */
+int method_query_gid_entry(struct method_call *call);
+int method_query_gid_table(struct method_call *call);
+
 /* methods.c */
 extern const struct method_table core_methods;
 

@@ -7,11 +7,11 @@
 #include "simulator/runtime/system.h"
 
 static pthread_mutex_t list_mutex = PTHREAD_MUTEX_INITIALIZER; /* guards the list */
-static LIST_HEAD(, channel) watched;
+static LIST_HEAD(, comp_channel) watched;
 
 static void channel_release(struct kernel_file *file)
 {
-	struct channel *channel = container_of(file, struct channel, file);
+	struct comp_channel *channel = container_of(file, struct comp_channel, file);
 
 	if (was_made_by_this_process(&channel->site)) {
 		pthread_mutex_lock(&list_mutex);
@@ -27,7 +27,7 @@ static const struct file_ops channel_ops = { .release = channel_release };
 int command_create_channel(const struct call *call)
 {
 	struct ib_uverbs_create_comp_channel_resp *response = call->out;
-	struct channel *channel = calloc(1, sizeof(*channel));
+	struct comp_channel *channel = calloc(1, sizeof(*channel));
 	int fd, error;
 
 	if (!channel)
@@ -50,9 +50,9 @@ int command_create_channel(const struct call *call)
 	return 0;
 }
 
-void channels_report_leaks(void)
+void comp_channels_report_leaks(void)
 {
-	const struct channel *channel;
+	const struct comp_channel *channel;
 
 	pthread_mutex_lock(&list_mutex);
 	LIST_FOREACH(channel, &watched, link)
@@ -62,31 +62,31 @@ void channels_report_leaks(void)
 	pthread_mutex_unlock(&list_mutex);
 }
 
-void channels_after_fork(void)
+void comp_channels_after_fork(void)
 {
 	pthread_mutex_init(&list_mutex, NULL);
 	LIST_INIT(&watched);
 }
 
-struct channel *channel_find(int fd)
+struct comp_channel *comp_channel_find(int fd)
 {
 	struct kernel_file *file = file_get_of_kind(fd, &channel_ops);
 
-	return file ? container_of(file, struct channel, file) : NULL;
+	return file ? container_of(file, struct comp_channel, file) : NULL;
 }
 
 bool is_comp_channel(int fd)
 {
-	struct channel *channel = channel_find(fd);
+	struct comp_channel *channel = comp_channel_find(fd);
 
 	if (channel)
 		file_put(&channel->file);
 	return channel;
 }
 
-struct channel *channel_get(const struct call *call, int fd)
+struct comp_channel *comp_channel_get(const struct call *call, int fd)
 {
-	struct channel *channel = channel_find(fd);
+	struct comp_channel *channel = comp_channel_find(fd);
 
 	if (channel)
 		return channel;

@@ -15,9 +15,11 @@ enum {
 		(4096 - sizeof(struct ib_uverbs_ioctl_hdr)) / sizeof(struct ib_uverbs_attr)
 };
 
-#define FOR_EACH_ATTRIBUTE(attribute, call)                    \
-	for (struct attribute *attribute = (call)->attributes; \
-	     (attribute) < (call)->attributes + (call)->attribute_count; (attribute)++)
+// NOLINTBEGIN(bugprone-macro-parentheses): the first argument is declared
+#define FOR_EACH_ATTRIBUTE(each, call)                    \
+	for (struct attribute *each = (call)->attributes; \
+	     each < (call)->attributes + (call)->attribute_count; each++)
+// NOLINTEND(bugprone-macro-parentheses)
 
 static const struct method *find_method(const struct method_table *table,
 					const struct ib_uverbs_ioctl_hdr *header)
@@ -75,7 +77,7 @@ static void show_object(struct attribute *attribute, const struct object *object
 static int check_descriptor(const struct call *call, const struct attribute *attribute)
 {
 	const int64_t fd = attribute->raw->data_s64;
-	struct channel *channel;
+	struct comp_channel *channel;
 
 	if (fd < INT_MIN || fd > INT_MAX)
 		return command_malformed(EINVAL, call->name, "has a descriptor that is no int");
@@ -84,7 +86,7 @@ static int check_descriptor(const struct call *call, const struct attribute *att
 		return fcntl((int)fd, F_GETFD) >= 0
 			       ? 0
 			       : command_malformed(EBADF, call->name, "names a closed descriptor");
-	channel = channel_get(call, (int)fd);
+	channel = comp_channel_get(call, (int)fd);
 	if (!channel)
 		return -EBADF;
 	file_put(&channel->file);

@@ -145,9 +145,29 @@ static int destroy_mr(struct method_call *call)
 	return run_command(call, IB_USER_VERBS_CMD_DEREG_MR, &command, sizeof(command), NULL, 0);
 }
 
+static const struct attribute_spec gid_entry_attributes[] = {
+	{ UVERBS_ATTR_QUERY_GID_ENTRY_PORT, ATTRIBUTE_CONST_IN, .is_mandatory = true },
+	{ UVERBS_ATTR_QUERY_GID_ENTRY_GID_INDEX, ATTRIBUTE_CONST_IN, .is_mandatory = true },
+	{ UVERBS_ATTR_QUERY_GID_ENTRY_FLAGS, ATTRIBUTE_FLAGS_IN, .is_mandatory = true },
+	{ UVERBS_ATTR_QUERY_GID_ENTRY_RESP_ENTRY, ATTRIBUTE_PTR_OUT, .is_mandatory = true,
+	  .size = SIZE_AT_LEAST(sizeof(struct ib_uverbs_gid_entry)) },
+};
+
+static const struct attribute_spec gid_table_attributes[] = {
+	{ UVERBS_ATTR_QUERY_GID_TABLE_ENTRY_SIZE, ATTRIBUTE_CONST_IN, .is_mandatory = true },
+	{ UVERBS_ATTR_QUERY_GID_TABLE_FLAGS, ATTRIBUTE_FLAGS_IN, .allowed_flags = 0 },
+	{ UVERBS_ATTR_QUERY_GID_TABLE_RESP_ENTRIES, ATTRIBUTE_PTR_OUT, .is_mandatory = true,
+	  .size = SIZE_AT_LEAST(0) },
+	OUTPUT(UVERBS_ATTR_QUERY_GID_TABLE_RESP_NUM_ENTRIES, uint64_t),
+};
+
 static const struct method methods[] = {
 	{ UVERBS_OBJECT_DEVICE, UVERBS_METHOD_INVOKE_WRITE, "a verb", invoke_write,
 	  METHOD_ATTRIBUTES(invoke_write_attributes), .has_driver_data = true },
+	{ UVERBS_OBJECT_DEVICE, UVERBS_METHOD_QUERY_GID_ENTRY, "ibv_query_gid_ex",
+	  method_query_gid_entry, METHOD_ATTRIBUTES(gid_entry_attributes) },
+	{ UVERBS_OBJECT_DEVICE, UVERBS_METHOD_QUERY_GID_TABLE, "ibv_query_gid_table",
+	  method_query_gid_table, METHOD_ATTRIBUTES(gid_table_attributes) },
 	{ UVERBS_OBJECT_CQ, UVERBS_METHOD_CQ_CREATE, "ibv_create_cq", create_cq,
 	  METHOD_ATTRIBUTES(create_cq_attributes), .has_driver_data = true },
 	{ UVERBS_OBJECT_CQ, UVERBS_METHOD_CQ_DESTROY, "ibv_destroy_cq", destroy_cq,

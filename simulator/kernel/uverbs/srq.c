@@ -108,7 +108,7 @@ int command_query_srq(const struct call *call)
 		return error;
 	response->max_wr = object->srq->attr.max_wr;
 	response->max_sge = object->srq->attr.max_sge;
-	response->srq_limit = __atomic_load_n(&object->srq->state->limit, __ATOMIC_RELAXED);
+	response->srq_limit = object->srq->state->limit;
 	return 0;
 }
 

@@ -15,11 +15,11 @@ struct creation_site {
 	struct stack *stack;
 };
 
-struct channel {
+struct comp_channel {
 	struct kernel_file file;
 	struct event_pipe pipe;
 	struct creation_site site;
-	LIST_ENTRY(channel) link; /* if its site is known */
+	LIST_ENTRY(comp_channel) link; /* if its site is known */
 };
 
 enum object_kind {
@@ -54,7 +54,7 @@ struct object {
 		};
 		struct {
 			struct cq *cq;
-			struct channel *channel;
+			struct comp_channel *channel;
 		};
 		struct {
 			/* NULL for an XRC target of another context, which is found by number. */
@@ -131,11 +131,11 @@ void uverbs_report_leaks(void);
 /* events.c */
 
 /* Takes a reference, or returns NULL with a finding. */
-struct channel *channel_get(const struct call *call, int fd);
+struct comp_channel *comp_channel_get(const struct call *call, int fd);
 /* The same without a finding, and it needs no lock. */
-struct channel *channel_find(int fd);
-void channels_report_leaks(void);
-void channels_after_fork(void);
+struct comp_channel *comp_channel_find(int fd);
+void comp_channels_report_leaks(void);
+void comp_channels_after_fork(void);
 
 /* leaks.c */
 struct creation_site creation_site_here(void);

@@ -181,7 +181,7 @@ static struct wait *watch(const struct wait *wanted)
 
 struct wait *wait_begin(int fd, bool alone)
 {
-	struct channel *channel = channel_find(fd);
+	struct comp_channel *channel = comp_channel_find(fd);
 	const int saved_errno = errno;
 	struct wait *wait = NULL;
 
