@@ -318,27 +318,16 @@ static void a_doorbell_is_no_cancellation_point(void)
 	REQUIRE(!completions[0].status && !completions[1].status);
 }
 
-static void fault_on_purpose(int number)
+/* Gives commands, during which the bus takes its lock, until the handler has run so often. */
+static void interrupt_commands(void (*handler)(int), int times)
 {
-	(void)number;
-	REQUIRE(!mprotect((void *)guarded, 1, PROT_READ));
-	*guarded = 1;
-}
-
-/* The handler of a fault asks the bus whose it is, while a command may have the bus's lock. */
-static void a_handler_faults_during_commands(void)
-{
+	struct sigevent event = { .sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGVTALRM };
 	struct ibv_port_attr port;
 	timer_t timer;
 
-	loopback_open(&loopback);
-	install_unguard();
-	REQUIRE(!sigaction(SIGVTALRM, &(struct sigaction){ .sa_handler = fault_on_purpose }, NULL));
-	REQUIRE(!timer_create(
-		CLOCK_MONOTONIC,
-		&(struct sigevent){ .sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGVTALRM },
-		&timer));
-	while (calls < 10 * ROUNDS) {
+	REQUIRE(!sigaction(SIGVTALRM, &(struct sigaction){ .sa_handler = handler }, NULL));
+	REQUIRE(!timer_create(CLOCK_MONOTONIC, &event, &timer));
+	while (calls < times) {
 		const sig_atomic_t seen = calls;
 
 		REQUIRE(!timer_settime(timer, 0, &(struct itimerspec){ .it_value.tv_nsec = 20000 },
@@ -346,6 +335,38 @@ static void a_handler_faults_during_commands(void)
 		while (calls == seen)
 			REQUIRE(!ibv_query_port(loopback.context, 1, &port));
 	}
+}
+
+static void fault_on_purpose(int number)
+{
+	(void)number;
+	REQUIRE(!mprotect((void *)guarded, 1, PROT_READ));
+	*guarded = 1;
+}
+
+static void a_handler_faults_during_commands(void)
+{
+	loopback_open(&loopback);
+	install_unguard();
+	interrupt_commands(fault_on_purpose, 10 * ROUNDS);
+}
+
+static void fork_and_wait(int number)
+{
+	const pid_t child = fork();
+	int status;
+
+	if (!child)
+		_exit(0);
+	REQUIRE(waitpid(child, &status, 0) == child && !status);
+	count(number);
+}
+
+static void a_handler_forks_during_commands(void)
+{
+	loopback_open(&loopback);
+	interrupt_commands(fork_and_wait, ROUNDS);
+	loopback_exchange(&loopback);
 }
 
 static void vfork_child_resets_its_own_handler(void)
@@ -409,6 +430,7 @@ int main(void)
 		CASE(setgid_beside_an_alternate_stack, 0),
 		CASE(a_doorbell_is_no_cancellation_point, 0),
 		CASE(a_handler_faults_during_commands, 0),
+		CASE(a_handler_forks_during_commands, 0),
 		CASE(vfork_child_resets_its_own_handler, 0),
 	};
 

@@ -70,7 +70,8 @@ const struct hca_model *__wrap_hca_model(unsigned int id)
 		model = *real;
 		model.type = &type;
 		model.registers = &registers;
-		adapter_types[id] = &type;
 	}
+	/* Each time, as the session fills that table after it has first asked for a model. */
+	adapter_types[id] = &type;
 	return &model;
 }

@@ -14,6 +14,7 @@
 #include <rdma/ib_user_ioctl_cmds.h>
 #include <rdma/ib_user_verbs.h>
 #include <rdma/rdma_user_ioctl_cmds.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
@@ -385,6 +386,31 @@ static void a_region_on_demand_needs_no_mapping(void **state)
 	loopback_close(&loopback);
 }
 
+static volatile sig_atomic_t signals;
+
+static void count_signal(int number)
+{
+	(void)number;
+	signals++;
+}
+
+static void a_channel_signals_after_fioasync(void **state)
+{
+	struct loopback loopback;
+	int on = 1;
+
+	(void)state;
+	loopback_open(&loopback);
+	signal(SIGIO, count_signal);
+	assert_int_equal(fcntl(loopback.channel->fd, F_SETOWN, getpid()), 0);
+	assert_int_equal(ioctl(loopback.channel->fd, FIOASYNC, &on), 0);
+	loopback_exchange(&loopback);
+	assert_true(signals > 0);
+	assert_int_equal(ioctl(context->cmd_fd, FIOASYNC, &on), -1);
+	assert_int_equal(errno, ENOTTY);
+	loopback_close(&loopback);
+}
+
 /* The bus reads the mappings at the next command, and has no descriptor to spare for it. */
 static void a_page_mapped_later_is_found(void **state)
 {
@@ -441,6 +467,7 @@ int main(void)
 		TEST(an_object_whose_handle_cannot_be_told_is_not_kept),
 		TEST(descriptors_go_in_and_come_out),
 		TEST(a_cq_comes_and_goes_by_either_way),
+		TEST(a_channel_signals_after_fioasync),
 		TEST(other_verbs_go_on_while_one_waits),
 		TEST(a_region_on_demand_needs_no_mapping),
 	};
