@@ -121,7 +121,7 @@ static const struct region_ops {
 	void (*end)(struct region *region);
 } backings[] = {
 	[BACKING_PINNED] = { check_pinned, begin_pinned, end_pinned },
-	[BACKING_ON_DEMAND] = { .check = check_on_demand },
+	[BACKING_ON_DEMAND] = { check_on_demand, sharing_begin, sharing_end },
 };
 
 static int check_registration(const struct registration *wanted, bool *has_shared_memory)

@@ -150,6 +150,8 @@ enum staleness region_staleness(const struct space *space, const struct region *
 	struct vma_reader reader;
 	struct vma vma;
 
+	if (region->backing != BACKING_PINNED)
+		return MEMORY_INTACT;
 	/* A process in another PID namespace has no name here. */
 	if (space != own_space && !task)
 		return MEMORY_INTACT;

@@ -300,7 +300,8 @@ static void serve_once(void)
  */
 static void warm_up(void)
 {
-	struct connection **connections = MUST(calloc(self.workers + 1, sizeof(connections[0])));
+	struct connection **connections =
+		MUST(calloc(self.workers + 1, sizeof(struct connection *)));
 	struct sockaddr_in address = address_of(self.slot);
 
 	address.sin_port = 0;

@@ -74,11 +74,13 @@ static bool list_region(const struct region *region)
 {
 	if (region->index >= region_places) {
 		const uint32_t places = 2 * (region->index + 1);
-		const struct region **grown = reallocarray(regions, places, sizeof(regions[0]));
+		const struct region **grown =
+			reallocarray(regions, places, sizeof(struct region *));
 
 		if (!grown)
 			return false;
-		memset(grown + region_places, 0, (places - region_places) * sizeof(grown[0]));
+		memset(grown + region_places, 0,
+		       (places - region_places) * sizeof(struct region *));
 		regions = grown;
 		region_places = places;
 	}
@@ -247,7 +249,7 @@ void sharing_begin(struct region *region)
 
 	if (!sharing_enabled)
 		return;
-	if (start < end && !left_over && !is_ring(region))
+	if (region->backing == BACKING_PINNED && start < end && !left_over && !is_ring(region))
 		region->span = share(start, end);
 	list_is_short |= !list_region(region);
 }
