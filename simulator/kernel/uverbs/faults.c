@@ -58,7 +58,9 @@ static uint64_t pinned_by(const struct object *object)
 		return 0;
 	switch (object->kind) {
 	case OBJECT_MR:
-		return whole_pages(object->region->address, object->region->length);
+		return object->region->backing == BACKING_PINNED
+			       ? whole_pages(object->region->address, object->region->length)
+			       : 0;
 	case OBJECT_CQ:
 		return whole_pages(0, object->cq->memory.buffer.charge);
 	case OBJECT_SRQ:
@@ -95,17 +97,16 @@ static int check_registration(const struct call *call, command_function *run)
 {
 	const struct ib_uverbs_reg_mr *first = call->in;
 	const struct ib_uverbs_rereg_mr *again = call->in;
-	const struct object *old;
+	struct object *old;
 
 	if (run == command_reg_mr)
 		return check_memlock(call, pinned_by_process(),
 				     whole_pages(first->start, first->length));
 	if (run != command_rereg_mr || !(again->flags & IBV_REREG_MR_CHANGE_TRANSLATION))
 		return 0;
-	old = object_find(call, OBJECT_MR, again->mr_handle);
-	return old ? check_memlock(call, pinned_by_process() - pinned_by(old),
-				   whole_pages(again->start, again->length))
-		   : -EINVAL;
+	return object_get(call, OBJECT_MR, again->mr_handle, &old)
+		       ?: check_memlock(call, pinned_by_process() - pinned_by(old),
+					whole_pages(again->start, again->length));
 }
 
 /* Only the model knows how large a ring is, so the queue is made first and taken apart again. */

@@ -192,13 +192,6 @@ int object_get_by_id(const struct call *call, uint16_t id, uint64_t handle, stru
 	return get(call, OBJECT_OF_MODEL, find_class(call, id), handle, object);
 }
 
-struct object *object_find(const struct call *call, enum object_kind kind, uint32_t handle)
-{
-	struct object *object;
-
-	return object_get(call, kind, handle, &object) ? NULL : object;
-}
-
 void object_use(struct object *user, struct object *used)
 {
 	struct object **entry = user->uses;

@@ -153,7 +153,6 @@ int object_get(const struct call *call, enum object_kind kind, uint32_t handle,
 	       struct object **object);
 /* The same by the ioctl's id of the kind, which may be one of the model's. */
 int object_get_by_id(const struct call *call, uint16_t id, uint64_t handle, struct object **object);
-struct object *object_find(const struct call *call, enum object_kind kind, uint32_t handle);
 void object_use(struct object *user, struct object *used);
 void object_stop_using(struct object *user);
 /* Frees one that nothing was made for, or that has been taken apart. Returns error. */
