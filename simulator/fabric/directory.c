@@ -2,9 +2,7 @@
 /* Finds, names and removes the directories of fabrics. */
 #include "simulator/fabric/directory.h"
 
-#include <dirent.h>
 #include <fcntl.h>
-#include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
 #include <time.h>
@@ -13,12 +11,6 @@
 
 #define PREFIX "softhca-"
 #define DRAFT_MARK "~" /* which no fabric's name has */
-
-struct listing {
-	int fd;
-	long length, next;
-	alignas(struct dirent64) char entries[2048];
-};
 
 bool fabric_name_is_valid(const char *name)
 {
@@ -44,7 +36,7 @@ int file_status(int fd, struct statx *status)
 	return result_of(syscall(SYS_statx, fd, "", AT_EMPTY_PATH, STATX_BASIC_STATS, status));
 }
 
-static const char *next_name(struct listing *listing)
+const char *listing_next(struct listing *listing)
 {
 	const struct dirent64 *entry;
 
@@ -82,7 +74,7 @@ int directories_search(const char *name, directory_action *action, void *argumen
 
 	if (listing.fd < 0)
 		return listing.fd;
-	while (!result && (entry = next_name(&listing))) {
+	while (!result && (entry = listing_next(&listing))) {
 		if (!is_directory_of(entry, name))
 			continue;
 		snprintf(path.text, sizeof(path.text), FABRIC_ROOT "/%s", entry);
@@ -156,7 +148,7 @@ static void remove_contents(int parent) // NOLINT(misc-no-recursion)
 	struct listing listing = { .fd = parent };
 	const char *name;
 
-	while ((name = next_name(&listing))) {
+	while ((name = listing_next(&listing))) {
 		int child;
 
 		if (!syscall(SYS_unlinkat, parent, name, 0))

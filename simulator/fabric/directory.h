@@ -6,6 +6,7 @@
  */
 #pragma once
 
+#include <dirent.h>
 #include <limits.h>
 #include <linux/stat.h>
 #include <stdbool.h>
@@ -45,3 +46,13 @@ int directory_remove(int fd, const struct fabric_path *path);
 /* These return a descriptor or 0, or -errno. */
 int file_open_at(int directory, const char *name, int flags);
 int file_status(int fd, struct statx *status);
+
+/* Starts as { .fd = directory }. */
+struct listing {
+	int fd;
+	long length, next;
+	alignas(struct dirent64) char entries[2048];
+};
+
+/* The next name other than "." and "..", or NULL at the end. */
+const char *listing_next(struct listing *listing);

@@ -207,9 +207,6 @@ bool fabric_token_is_held(fabric_token token);
 /* Removes the user's fabrics whose last process was killed. */
 void fabric_sweep(void);
 
-/* Moves one of the simulator's own descriptors above those that scripts choose by number. */
-int descriptor_set_aside(int fd);
-
 /* The fabric's private directory, where other layers may keep files. */
 const char *fabric_directory(void);
 

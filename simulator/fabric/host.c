@@ -1,25 +1,12 @@
 // SPDX-License-Identifier: MIT
 /* Hosts, their adapters and their ports. */
 #include <errno.h>
-#include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "simulator/fabric/address.h"
 
 struct fabric_process absent_process;
-
-int descriptor_set_aside(int fd)
-{
-	const int first = 32,
-		  moved = fd < 0 || fd >= first ? -1 : fcntl(fd, F_DUPFD_CLOEXEC, first);
-
-	if (moved < 0)
-		return fd;
-	close(fd);
-	return moved;
-}
 
 void robust_mutex_init(pthread_mutex_t *mutex)
 {

@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: MIT
 /* What the fabric costs a process, and what it can do without. */
-#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <ifaddrs.h>
@@ -59,6 +58,18 @@ static void asking_keeps_no_descriptor(void)
 	REQUIRE(mapped_kib() > 0 && count_descriptors() == before);
 }
 
+static void joins_with_no_descriptor_free(void)
+{
+	struct rlimit limit;
+
+	REQUIRE(!setenv("SOFTHCA_HOST", "2", true) && !getrlimit(RLIMIT_NOFILE, &limit));
+	limit.rlim_cur = 16;
+	REQUIRE(!setrlimit(RLIMIT_NOFILE, &limit));
+	while (open("/dev/null", O_RDONLY | O_CLOEXEC) >= 0)
+		continue;
+	REQUIRE(!access("/sys/class/infiniband/mlx4_0/ports/1/lid", R_OK));
+}
+
 /* mlockall() can fill no more than is mapped. */
 static void little_is_mapped(void)
 {
@@ -82,6 +93,10 @@ static void grows_without_descriptors_or_privileges(void)
 	init.send_cq = init.recv_cq = loopback.cq;
 	qp = ibv_create_qp(loopback.pd, &init);
 	REQUIRE(qp && !getrlimit(RLIMIT_NOFILE, &limit));
+	if (syscall(SYS_mlockall, MCL_CURRENT | MCL_ONFAULT))
+		puts("RLIMIT_MEMLOCK is too low for mlockall(), so that is left out");
+	/* What the fabric maps from now on must not count as locked. */
+	REQUIRE(!setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){ 1, 1 }));
 	if (setuid(NOBODY))
 		puts("only root can change its user, so that is left out");
 	REQUIRE(!setrlimit(RLIMIT_NOFILE, &(struct rlimit){ 0, limit.rlim_max }));
@@ -93,7 +108,8 @@ static void grows_without_descriptors_or_privileges(void)
 
 int main(void)
 {
-	static void (*const tests[])(void) = { asking_keeps_no_descriptor, little_is_mapped,
+	static void (*const tests[])(void) = { asking_keeps_no_descriptor,
+					       joins_with_no_descriptor_free, little_is_mapped,
 					       grows_without_descriptors_or_privileges };
 
 	setbuf(stdout, NULL);

@@ -241,7 +241,8 @@ static void describe_interface(struct walk *walk, const char *pci, const struct 
 /* Every CPU is near a simulated adapter. */
 static void describe_cpus(struct walk *walk)
 {
-	const unsigned int count = get_nprocs_conf();
+	/* Building needs no value, and libc may open files to find this one. */
+	const unsigned int count = walk->wanted ? get_nprocs_conf() : 1;
 	char mask[ATTRIBUTE_MAX];
 	size_t used = sprintf(mask, "%x", UINT32_MAX >> (-count % 32));
 

@@ -1,20 +1,21 @@
 // SPDX-License-Identifier: MIT
 /* Makes or finds the host's tree, and recognises its files by their inodes. */
-#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
 #include <unistd.h>
 
+#include "simulator/fabric/directory.h"
 #include "simulator/faults/faults.h"
 #include "simulator/kernel/kernel.h"
 #include "simulator/kernel/sysfs/sysfs.h"
 #include "simulator/kernel/sysfs/walk.h"
+#include "simulator/runtime/descriptor.h"
+#include "simulator/runtime/system.h"
 
 /* Made last, so a tree that has it is whole. */
 #define COMPLETE_FILE "complete"
@@ -52,36 +53,29 @@ static int make_file(int root_fd, const char *name)
  */
 static bool lists_newest_first(int root_fd)
 {
-	struct dirent **entries;
-	bool newest_first = false;
-	int count;
+	struct listing listing = { 0 };
+	const char *first;
 
 	mkdirat(root_fd, "order", 0755);
 	make_file(root_fd, "order/old");
 	make_file(root_fd, "order/new");
-	count = scandirat(root_fd, "order", &entries, NULL, NULL);
-	if (count < 0)
-		return false;
-	while (count--) {
-		if (entries[count]->d_name[0] != '.')
-			newest_first = !strcmp(entries[count]->d_name, "new");
-		free(entries[count]);
-	}
-	free(entries);
-	return newest_first;
+	listing.fd = file_open_at(root_fd, "order", O_RDONLY | O_DIRECTORY);
+	first = listing_next(&listing);
+	sys_close(listing.fd);
+	return first && !strcmp(first, "new");
 }
 
 static int build(int root_fd)
 {
 	struct walk walk = { .host = tree.host, .root_fd = root_fd, .directory_fd = -1 };
 
-	if (!faccessat(root_fd, COMPLETE_FILE, F_OK, 0))
+	if (!syscall(SYS_faccessat, root_fd, COMPLETE_FILE, F_OK))
 		return 0;
 	walk.error = make_file(root_fd, BLANK_FILE);
 	walk.backwards = tree.host->adapter_count > 1 && lists_newest_first(root_fd);
 	walk_tree(&walk);
 	if (walk.directory_fd >= 0)
-		close(walk.directory_fd);
+		sys_close(walk.directory_fd);
 	return walk.error ?: make_file(root_fd, COMPLETE_FILE);
 }
 
@@ -89,7 +83,7 @@ static int note_node(int root_fd, const char *path, dev_t number)
 {
 	struct stat status;
 
-	if (fstatat(root_fd, path, &status, 0))
+	if (syscall(SYS_newfstatat, root_fd, path, &status, 0))
 		return -errno;
 	tree.nodes[tree.node_count].inode = status.st_ino;
 	tree.nodes[tree.node_count++].number = number;
@@ -101,7 +95,7 @@ static int note_inodes(int root_fd)
 	struct stat status;
 	int error;
 
-	if (fstatat(root_fd, BLANK_FILE, &status, 0))
+	if (syscall(SYS_newfstatat, root_fd, BLANK_FILE, &status, 0))
 		return -errno;
 	tree.file_system = status.st_dev;
 	tree.blank = status.st_ino;
@@ -122,7 +116,7 @@ static int path_of(int fd, char *path, size_t size)
 	ssize_t length;
 
 	snprintf(link, sizeof(link), "/proc/thread-self/fd/%d", fd);
-	length = readlink(link, path, size);
+	length = syscall(SYS_readlinkat, AT_FDCWD, link, path, size);
 	if (length < 0)
 		return -errno;
 	if ((size_t)length == size)
@@ -131,23 +125,30 @@ static int path_of(int fd, char *path, size_t size)
 	return 0;
 }
 
+static int attach_job(void *unused)
+{
+	int root_fd, error;
+
+	(void)unused;
+	if (mkdir(tree.root, 0755) && errno != EEXIST)
+		return -errno;
+	root_fd = file_open_at(AT_FDCWD, tree.root, O_PATH | O_DIRECTORY);
+	if (root_fd < 0)
+		return root_fd;
+	error = build(root_fd) ?: note_inodes(root_fd) ?: path_of(root_fd, tree.root, sizeof(tree.root));
+	sys_close(root_fd);
+	return error;
+}
+
 int sysfs_attach(const struct fabric_host *host, bool stock)
 {
-	int root_fd = -1, error;
+	int error;
 
 	tree.host = host;
 	tree.stock = stock;
 	snprintf(tree.root, sizeof(tree.root), "%s" SYSFS_TREE_MARK "%u", fabric_directory(),
 		 host->number);
-	if (!mkdir(tree.root, 0755) || errno == EEXIST)
-		root_fd = open(tree.root, O_PATH | O_DIRECTORY | O_CLOEXEC);
-	if (root_fd < 0) {
-		error = -errno;
-	} else {
-		error = build(root_fd) ?: note_inodes(root_fd);
-		error = error ?: path_of(root_fd, tree.root, sizeof(tree.root));
-		close(root_fd);
-	}
+	error = descriptors_run_apart(attach_job, NULL);
 	if (error)
 		return diag_refuse(-error, RULE_SETUP,
 				   "cannot make the sysfs tree of host %u in %s: %s; see "

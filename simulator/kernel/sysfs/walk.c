@@ -13,6 +13,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "simulator/fabric/directory.h"
+#include "simulator/runtime/system.h"
+
 static void check(struct walk *walk, int result)
 {
 	if (result < 0 && errno != EEXIST && !walk->error)
@@ -32,8 +35,8 @@ static void make_directory(struct walk *walk)
 		check(walk, mkdirat(walk->root_fd, path, 0755));
 	}
 	if (walk->directory_fd >= 0)
-		close(walk->directory_fd);
-	walk->directory_fd = openat(walk->root_fd, path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+		sys_close(walk->directory_fd);
+	walk->directory_fd = file_open_at(walk->root_fd, path, O_PATH | O_DIRECTORY);
 	check(walk, walk->directory_fd);
 }
 
