@@ -15,6 +15,7 @@ else
 	. "$(dirname "$0")/pair.sh"
 	client=("$SOFTHCA_COMMAND" run --host 2 --)
 fi
+time_limit=1800
 fatal_steps=(established requested written)
 
 # Prints the server's mappings, descriptors and resident KiB, once it has noticed the last deaths.
