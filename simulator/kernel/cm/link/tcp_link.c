@@ -129,8 +129,8 @@ static uint64_t event_tag(const struct cep *cep)
 static void arm(struct cep *cep)
 {
 	static const uint32_t awaited[STAGES] = {
-		[LISTENING] = EPOLLIN,	      [CONNECTING] = EPOLLOUT,
-		[AWAITING_REPLY] = EPOLLIN,   [AWAITING_REQUEST] = EPOLLIN,
+		[LISTENING] = EPOLLIN,		 [CONNECTING] = EPOLLOUT,
+		[AWAITING_REPLY] = EPOLLIN,	 [AWAITING_REQUEST] = EPOLLIN,
 		[AWAITING_PROGRAM] = EPOLLRDHUP,
 	};
 	struct epoll_event event = { .events = awaited[cep->stage] | EPOLLONESHOT,
@@ -163,8 +163,8 @@ static struct cep *cep_create(uint32_t name, struct sockaddr_in address)
 	}
 	serial = serial % UINT16_MAX + 1;
 	*cep = (struct cep){ .number = (uint32_t)serial << HANDLE_BITS | handle,
-			       .name = name,
-			       .flow.ends[TCP_OURS] = address };
+			     .name = name,
+			     .flow.ends[TCP_OURS] = address };
 	LIST_INSERT_HEAD(&all_ceps, cep, link);
 	return cep;
 }
@@ -230,7 +230,7 @@ static ssize_t receive_frame(struct cep *cep, size_t length)
 }
 
 /* What has been sent is to reach the peer, so the close must not be a reset. */
-static void spare_last_words(struct cep *cep)
+static void disable_reset(struct cep *cep)
 {
 	const int fd = descriptor_get(&cep->socket);
 
@@ -251,7 +251,8 @@ static int open_socket(struct cep *cep, bool listens)
 	if (fd < 0)
 		return fd;
 	setsockopt(fd, IPPROTO_IP, IP_TOS, &tos, sizeof(tos));
-	error = listens ? listen(fd, SOMAXCONN) : connect(fd, (const struct sockaddr *)peer, sizeof(*peer));
+	error = listens ? listen(fd, SOMAXCONN)
+			: connect(fd, (const struct sockaddr *)peer, sizeof(*peer));
 	if (error && errno != EINPROGRESS) {
 		error = -errno;
 		close(fd);
@@ -291,8 +292,8 @@ static void fail(struct cep *cep, enum cm_message_type type)
 
 	if (cep->stage != AWAITING_REQUEST)
 		deliver(cep, &(struct cm_message){
-				      .type = type,
-				      .to = cep->stage == AWAITING_PROGRAM ? 0 : cep->name });
+				     .type = type,
+				     .to = cep->stage == AWAITING_PROGRAM ? 0 : cep->name });
 	cep = cep_named(number);
 	if (cep)
 		cep_destroy(cep);
@@ -331,11 +332,11 @@ static void link_request(struct cm_peer *peer, const struct cm_message *message)
 		return;
 	memcpy(cep->data, message->data, message->data_length);
 	cep->ours = (struct mpa_start){ .revision = 2,
-					 .enhanced = true,
-					 .ird = message->offer.responder_resources,
-					 .ord = message->offer.initiator_depth,
-					 .data_length = message->data_length,
-					 .data = cep->data };
+					.enhanced = true,
+					.ird = message->offer.responder_resources,
+					.ord = message->offer.initiator_depth,
+					.data_length = message->data_length,
+					.data = cep->data };
 }
 
 static void give_up(struct cep *cep, int error)
@@ -393,10 +394,10 @@ static void take_reply(struct cep *cep)
 {
 	const uint32_t number = cep->number;
 
-	deliver(cep, &(struct cm_message){ .type = cep->theirs.rejects ? MESSAGE_REJ
-									 : MESSAGE_MPA_REPLY,
-					    .reason = REJECT_CONSUMER,
-					    .to = cep->name });
+	deliver(cep,
+		&(struct cm_message){ .type = cep->theirs.rejects ? MESSAGE_REJ : MESSAGE_MPA_REPLY,
+				      .reason = REJECT_CONSUMER,
+				      .to = cep->name });
 	cep = cep_named(number);
 	if (cep)
 		cep_destroy(cep);
@@ -450,8 +451,7 @@ static void accept_cep(struct cep *listener)
 {
 	struct sockaddr_in peer;
 	const int fd = silent < MAX_SILENT ? accept_socket(listener, &peer) : -EBUSY;
-	struct cep *cep =
-		fd < 0 ? NULL : cep_create(listener->name, listener->flow.ends[TCP_OURS]);
+	struct cep *cep = fd < 0 ? NULL : cep_create(listener->name, listener->flow.ends[TCP_OURS]);
 
 	if (fd == -EAGAIN || fd == -ECONNABORTED)
 		return;
@@ -478,10 +478,10 @@ static void accept_cep(struct cep *listener)
 static void prepare_reply(struct cep *cep, const struct cm_message *message)
 {
 	cep->ours = (struct mpa_start){ .is_reply = true,
-					 .revision = cep->theirs.revision,
-					 .enhanced = cep->theirs.enhanced,
-					 .data_length = message->data_length,
-					 .data = message->data };
+					.revision = cep->theirs.revision,
+					.enhanced = cep->theirs.enhanced,
+					.data_length = message->data_length,
+					.data = message->data };
 }
 
 static void reject(struct cep *cep, const struct cm_message *message)
@@ -489,7 +489,7 @@ static void reject(struct cep *cep, const struct cm_message *message)
 	prepare_reply(cep, message);
 	cep->ours.rejects = true;
 	send_start(cep);
-	spare_last_words(cep);
+	disable_reset(cep);
 	cep_destroy(cep);
 }
 
@@ -664,7 +664,7 @@ static int refuse_depth(struct cep *cep)
 
 	ddp_encode(fpdu, &terminate);
 	transmit(cep, fpdu, mpa_seal(fpdu));
-	spare_last_words(cep);
+	disable_reset(cep);
 	return diag_refuse(ENOMEM, RULE_LIMIT,
 			   "%s wants %u reads under way, and was offered %u; raise this side's "
 			   "responder_resources",
@@ -701,7 +701,8 @@ int tcp_link_connect(const struct cm_id *id, const struct cm_message *reply,
 		return refuse_depth(cep);
 	connection->socket = duplicate_socket(cep);
 	if (connection->socket < 0)
-		return diag_refuse(EMFILE, RULE_LIMIT, "no descriptor for an iWARP connection; see `ulimit -n`");
+		return diag_refuse(EMFILE, RULE_LIMIT,
+				   "no descriptor for an iWARP connection; see `ulimit -n`");
 	connection->name = id->name;
 	connection->flow = cep->flow;
 	error = iwarp_connect(connection);
