@@ -3,11 +3,11 @@
 #include "simulator/wire/tcp.h"
 
 #include <errno.h>
+#include <linux/sockios.h>
 #include <netinet/tcp.h>
+#include <sys/ioctl.h>
 #include <sys/syscall.h>
 #include <unistd.h>
-
-#include "simulator/runtime/descriptor.h"
 
 static const int on = 1;
 
@@ -70,4 +70,60 @@ bool tcp_port_is_free(const struct sockaddr_in *address)
 	struct sockaddr_in copy = *address;
 
 	return descriptors_run_apart(try_port, &copy) != -EADDRINUSE;
+}
+
+/* Makes a system call with the socket as its first argument. */
+static long call_on(struct descriptor *socket, long call, long second, long third, long fourth)
+{
+	const int fd = descriptor_get(socket);
+	long result;
+
+	if (fd < 0)
+		return fd;
+	result = syscall(call, fd, second, third, fourth, NULL, NULL);
+	descriptor_put(socket);
+	return result < 0 ? -errno : result;
+}
+
+ssize_t tcp_send(struct descriptor *socket, const uint8_t *bytes, size_t length)
+{
+	return call_on(socket, SYS_sendto, (long)bytes, length, MSG_DONTWAIT | MSG_NOSIGNAL);
+}
+
+ssize_t tcp_receive(struct descriptor *socket, uint8_t *bytes, size_t room)
+{
+	return call_on(socket, SYS_recvfrom, (long)bytes, room, MSG_DONTWAIT);
+}
+
+void tcp_shut(struct descriptor *socket)
+{
+	call_on(socket, SYS_shutdown, SHUT_WR, 0, 0);
+}
+
+void tcp_abort(struct descriptor *socket)
+{
+	const int fd = descriptor_get(socket);
+
+	if (fd < 0)
+		return;
+	tcp_reset(fd);
+	descriptor_put(socket);
+}
+
+void tcp_deliver_on_close(struct descriptor *socket)
+{
+	const int fd = descriptor_get(socket);
+
+	if (fd < 0)
+		return;
+	tcp_reset_on_close(fd, false);
+	descriptor_put(socket);
+}
+
+bool tcp_is_delivered(struct descriptor *socket)
+{
+	int unacknowledged = 0;
+
+	call_on(socket, SYS_ioctl, SIOCOUTQ, (long)&unacknowledged, 0);
+	return !unacknowledged;
 }
