@@ -1,48 +1,25 @@
 // SPDX-License-Identifier: MIT
-/*
- * Wrappers that hide what --dma share and --check do to the program's mappings. Without those
- * options they only pass the call on. mmap() has none: UCX would overwrite it.
- */
+/* The wrappers of calls that change mappings. mmap() has none: UCX would overwrite it. */
 #include <stdarg.h>
-#include <sys/mman.h>
 
-#include "simulator/kernel/mutex.h"
-#include "simulator/memory/remap.h"
-#include "simulator/memory/share/sharing.h"
-#include "simulator/memory/staleness.h"
+#include "simulator/kernel/mman.h"
 #include "simulator/preload/next.h"
-
-/* An allocator may make these calls under the kernel's mutex, but not for registered memory. */
-static void remove_marks(uintptr_t address, size_t length)
-{
-	if (!marks_lie_in(address, length))
-		return;
-	kernel_lock();
-	marks_remove(address, length);
-	kernel_unlock();
-}
 
 EXPORT int madvise(void *start, size_t length, int advice)
 {
-	/* The program's own advice of this kind replaces that which marks a region. */
-	if (advice == MADV_NORMAL || advice == MADV_RANDOM || advice == MADV_SEQUENTIAL)
-		remove_marks((uintptr_t)start, length);
-	return sharing_advise(start, length, advice, NEXT(madvise));
+	return kernel_madvise(start, length, advice, NEXT(madvise));
 }
 
 EXPORT void *mremap(void *start, size_t old_length, size_t new_length, int flags, ...)
 {
-	struct remapping request = { start, old_length, new_length, flags, NULL, NEXT(mremap) };
+	void *target = NULL;
 
 	if (flags & MREMAP_FIXED) {
 		va_list arguments;
 
 		va_start(arguments, flags);
-		request.target = va_arg(arguments, void *);
+		target = va_arg(arguments, void *);
 		va_end(arguments);
 	}
-	/* A marked page that has grown would look like a replacement. */
-	if (old_length && new_length > old_length)
-		remove_marks((uintptr_t)start + old_length - 1, 1);
-	return remap(&request);
+	return kernel_mremap(start, old_length, new_length, flags, target, NEXT(mremap));
 }

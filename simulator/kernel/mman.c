@@ -1,0 +1,38 @@
+// SPDX-License-Identifier: MIT
+/*
+ * Hides what --dma share and --check do to the program's mappings. Without those options the calls
+ * are only passed on.
+ */
+#include "simulator/kernel/mman.h"
+
+#include "simulator/kernel/mutex.h"
+#include "simulator/memory/remap.h"
+#include "simulator/memory/share/sharing.h"
+#include "simulator/memory/staleness.h"
+
+/* An allocator may make these calls under the kernel's mutex, but not for registered memory. */
+static void remove_marks(uintptr_t address, size_t length)
+{
+	if (!marks_lie_in(address, length))
+		return;
+	kernel_lock();
+	marks_remove(address, length);
+	kernel_unlock();
+}
+
+int kernel_madvise(void *start, size_t length, int advice, __typeof__(madvise) *next)
+{
+	/* The program's own advice of this kind replaces that which marks a region. */
+	if (advice == MADV_NORMAL || advice == MADV_RANDOM || advice == MADV_SEQUENTIAL)
+		remove_marks((uintptr_t)start, length);
+	return sharing_advise(start, length, advice, next);
+}
+
+void *kernel_mremap(void *start, size_t old_length, size_t new_length, int flags, void *target,
+		    __typeof__(mremap) *next)
+{
+	/* A marked page that has grown would look like a replacement. */
+	if (old_length && new_length > old_length)
+		remove_marks((uintptr_t)start + old_length - 1, 1);
+	return remap(&(struct remapping){ start, old_length, new_length, flags, target, next });
+}
