@@ -1,7 +1,7 @@
 # The probe must load in the guest, which has only the distribution's libraries.
 add_executable(linux-probe
   cm_calls.c cm_exchanges.c events.c ids.c modify.c names.c objects.c posting.c probe.c queues.c
-  traffic.c windows.c)
+  requests.c traffic.c windows.c)
 target_link_libraries(linux-probe PRIVATE PkgConfig::HARNESS_RDMA)
 
 foreach(driver IN ITEMS rxe siw)

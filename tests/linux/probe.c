@@ -33,6 +33,7 @@ static const struct area {
 	{ "region", try_regions, false },
 	{ "object", try_objects, false },
 	{ "post", try_posting, true },
+	{ "request", try_requests, false },
 	{ "traffic", try_traffic, true },
 	{ "window", try_windows, false },
 	{ "event", try_events, false },

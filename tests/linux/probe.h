@@ -56,6 +56,7 @@ void try_paths(void);
 void try_regions(void);
 void try_objects(void);
 void try_posting(void);
+void try_requests(void);
 void try_traffic(void);
 void try_windows(void);
 void try_events(void);

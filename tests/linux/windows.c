@@ -242,6 +242,49 @@ static void try_invalidation(enum ibv_mw_type type, enum ibv_wr_opcode opcode)
 	finish(&fixture, type, "with a bad key, and ", opcode_name(opcode));
 }
 
+static void try_misuse(enum ibv_mw_type type)
+{
+	struct fixture fixture = set_up(type, BINDABLE), swapped;
+	struct ibv_sge sge = buffer_sge(WINDOW_AT, 8);
+	struct ibv_send_wr wr = { .sg_list = &sge,
+				  .num_sge = 1,
+				  .opcode = IBV_WR_RDMA_WRITE,
+				  .send_flags = IBV_SEND_SIGNALED,
+				  .wr.rdma = { (uintptr_t)probe.buffer + PAGE, probe.mr->rkey } };
+
+	NEED(note_bind(&fixture, "bind"));
+	note_errno("dereg", ibv_dereg_mr(fixture.mr));
+	sge.lkey = fixture.rkey;
+	note_posted("as_lkey", fixture.owner, post_send(fixture.owner, &wr));
+	finish(&fixture, type, "with its region deregistered, and its key as an lkey", "");
+
+	fixture = set_up(type, BINDABLE);
+	fixture.bind.mw_access_flags |= IBV_ACCESS_ZERO_BASED;
+	if (note_bind(&fixture, "bind"))
+		note_access(&fixture, IBV_WR_RDMA_READ, 0);
+	finish(&fixture, type, "zero-based, and read by address", "");
+	if (type == IBV_MW_TYPE_1)
+		return;
+
+	for (int remotely = 0; remotely < 2; remotely++) {
+		const enum ibv_wr_opcode opcode =
+			remotely ? IBV_WR_SEND_WITH_INV : IBV_WR_LOCAL_INV;
+
+		fixture = set_up(type, BINDABLE);
+		NEED(note_bind(&fixture, "bind"));
+		swapped = fixture;
+		swapped.owner = fixture.user;
+		swapped.user = fixture.owner;
+		note_invalidation(&swapped, opcode);
+		finish(&fixture, type, "of another QP, and ", opcode_name(opcode));
+
+		fixture = set_up(type, BINDABLE);
+		fixture.rkey = fixture.mr->rkey;
+		note_invalidation(&fixture, opcode);
+		finish(&fixture, type, "mistaken for its region, and ", opcode_name(opcode));
+	}
+}
+
 void try_windows(void)
 {
 	static const enum ibv_mw_type types[] = { IBV_MW_TYPE_1, IBV_MW_TYPE_2 };
@@ -259,6 +302,7 @@ void try_windows(void)
 		try_rights(*type);
 		try_ranges(*type);
 		try_lifetime(*type);
+		try_misuse(*type);
 		try_invalidation(*type, IBV_WR_LOCAL_INV);
 		try_invalidation(*type, IBV_WR_SEND_WITH_INV);
 	}

@@ -16,8 +16,8 @@ static const struct difference {
 } differences[] = {
 	{ "mlx4-roce", "*", TRAIT_LIDS, "Ethernet has no LIDs" },
 	{ "mlx4-roce", "*", TRAIT_PATH_MIGRATION, "Linux has alternate paths only on InfiniBand" },
-	{ "mlx4", "*", TRAIT_RAW_PACKET, "InfiniBand carries no Ethernet frames" },
-	{ "mthca*", "*", TRAIT_RAW_PACKET, "InfiniBand carries no Ethernet frames" },
+	{ "mlx4", "*", TRAIT_RAW_PACKET | TRAIT_ROCE, "InfiniBand carries no Ethernet frames" },
+	{ "mthca*", "*", TRAIT_RAW_PACKET | TRAIT_ROCE, "InfiniBand carries no Ethernet frames" },
 
 	{ "mthca*", "*", TRAIT_XRC | TRAIT_WINDOWS | TRAIT_TIMESTAMPS,
 	  "InfiniHost has no XRC, windows or timestamps" },
@@ -28,7 +28,7 @@ static const struct difference {
 	{ "cxgb3", "*",
 	  TRAIT_IB_TRANSPORT | TRAIT_UC | TRAIT_UD | TRAIT_IMMEDIATE | TRAIT_ATOMICS |
 		  TRAIT_MULTICAST | TRAIT_LIDS | TRAIT_XRC | TRAIT_PATH_MIGRATION |
-		  TRAIT_RAW_PACKET,
+		  TRAIT_RAW_PACKET | TRAIT_ROCE,
 	  "iWARP has only connected sends, writes and reads, over TCP" },
 	{ "cxgb3", "*", TRAIT_LOOPBACK, "the T3 cannot reach its own host" },
 	{ "cxgb3", "*",

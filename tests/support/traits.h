@@ -41,6 +41,7 @@ enum trait {
 	TRAIT_LARGEST_WQE = 1 << 26,	   /* every granted capacity can be used in full */
 	TRAIT_POST_CHECKS_STATE = 1 << 27, /* a post in RESET is refused */
 	TRAIT_BLOCK_OWN_MULTICAST = 1 << 28,
+	TRAIT_ROCE = 1 << 29,
 
 	/* Known from the environment. */
 	TRAIT_SHARED_FABRIC = 1 << 30, /* each end's adapter can see into the others */

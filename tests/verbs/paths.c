@@ -122,11 +122,13 @@ static void route_sets_the_hop_limit(struct end *e)
 	assert_int_equal(attr.ah_attr.grh.hop_limit, 64);
 }
 
+#define ROCE .needs = TRAIT_ROCE
 /* A stock provider resolves an address handle's path through netlink, with errors of its own. */
-#define UNRESOLVED(index)                                                                      \
-	PAIR(unresolved, .arg = (index)), PAIR(unresolved, .arg = (index), .type = IBV_QPT_UD, \
-					       .needs = TRAIT_PROVIDER_FINDINGS)
-#define ON_FABRIC .needs = TRAIT_SHARED_FABRIC
+#define UNRESOLVED(index)                                            \
+	PAIR(unresolved, ROCE, .arg = (index)),                      \
+		PAIR(unresolved, .arg = (index), .type = IBV_QPT_UD, \
+		     .needs = TRAIT_ROCE | TRAIT_PROVIDER_FINDINGS)
+#define ON_FABRIC .needs = TRAIT_ROCE | TRAIT_SHARED_FABRIC
 
 static const struct scenario scenarios[] = {
 	UNRESOLVED(0),
@@ -137,15 +139,15 @@ static const struct scenario scenarios[] = {
 	UNRESOLVED(5),
 	UNRESOLVED(6),
 	UNRESOLVED(7),
-	PAIR(unresolved, .arg = 2, .type = IBV_QPT_UC),
+	PAIR(unresolved, ROCE, .arg = 2, .type = IBV_QPT_UC),
 	PAIR(matching_entries, ON_FABRIC, .arg = LINK_LOCAL_V1),
 	PAIR(matching_entries, ON_FABRIC, .arg = LINK_LOCAL_V2),
 	PAIR(matching_entries, ON_FABRIC, .arg = IPV4_V1),
-	PAIR(matching_entries, .arg = IPV4_V2),
+	PAIR(matching_entries, ROCE, .arg = IPV4_V2),
 	PAIR(matching_entries, ON_FABRIC, .arg = IPV6_V1),
 	PAIR(matching_entries, ON_FABRIC, .arg = IPV6_V2),
 	PAIR(version_1_against_2, ON_FABRIC),
-	PAIR(route_sets_the_hop_limit),
+	PAIR(route_sets_the_hop_limit, ROCE),
 };
 
 HARNESS_MAIN(scenarios)

@@ -77,10 +77,14 @@ expect_printed client 'packets for a path MTU of 4096 do not fit the way to 192.
 stop server
 
 echo "so is a GID that the wire does not carry"
-start_pair 2 ibv_rc_pingpong -g 1 -e
+start_pair 2 ibv_rc_pingpong -g 0 -e
 ! wait "${pids[client]}" || fail "the client passed"
 expect_printed client 'use the IPv4 RoCE v2 GID on both sides, which is index 3 here'
 stop server
+start_pair 2 ibv_rc_pingpong -g 1 -e
+! wait "${pids[client]}" || fail "the client passed"
+! wait "${pids[server]}" || fail "the server passed"
+expect_printed server 'the wire carries only IPv4 with RoCE v2; use GID index 3'
 
 echo "injected loss takes packets of the wire, and both captures show them"
 SOFTHCA_FAULT=drop:rate=0.05 SOFTHCA_PCAP=$work/both.pcap allowed=fault \
