@@ -18,5 +18,6 @@ add_executable(uverbs-limits limits.c)
 target_link_libraries(uverbs-limits PRIVATE harness)
 softhca_add_matrix_test(uverbs/limits/regions COMMAND uverbs-limits "*REGIONS*"
   ONLY "^cxgb3/kick" LABELS uverbs)
+# One scenario makes up to half a million objects, which on a busy machine is no sign of a hang.
 softhca_add_matrix_test(uverbs/limits/all COMMAND uverbs-limits
-  ONLY "^(cxgb3|mlx4-roce)/kick" LABELS uverbs long)
+  ONLY "^(cxgb3|mlx4-roce)/kick" LABELS uverbs long ENVIRONMENT HARNESS_PATIENCE=4)
