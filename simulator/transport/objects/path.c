@@ -74,10 +74,10 @@ static int refuse(const struct fabric_port *port, const struct ibv_ah_attr *path
 	return diag_refuse(
 		error, path->grh.sgid_index < ROCE_GIDS ? RULE_UNREACHABLE_PEER : RULE_BAD_QP_ATTR,
 		"%s: no path leads from %s to GID %s%s, as %s; use %s here, and as dgid "
-		"the peer's GID of that kind",
+		"what ibv_query_gid() gives the peer for index %u",
 		subject, describe_entry(port, path->grh.sgid_index, source),
 		inet_ntop(AF_INET6, &address, destination, sizeof(destination)), owner, cause,
-		describe_entry(port, index, better));
+		describe_entry(port, index, better), index);
 }
 
 static bool is_group(const struct in6_addr *address)
