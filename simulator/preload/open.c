@@ -68,10 +68,21 @@ static int finish_open(int fd, const char *path, int flags)
 	return libc_result(error);
 }
 
+static bool is_cm_device(const char *path)
+{
+	const char *name = may_be_in_tree(path) ? strstr(path, SYSFS_TREE_MARK) : NULL;
+
+	name = name ? strchr(name + 1, '/') : NULL;
+	return name && !strcmp(name, "/dev/infiniband/rdma_cm");
+}
+
 static int opened(int fd, const char *path, int flags)
 {
 	int error;
 
+	/* The tree is closed to a process that has changed its user, but Linux's device is not. */
+	if (fd < 0 && errno == EACCES && is_cm_device(path))
+		return libc_result(cm_open(flags));
 	if (fd < 0 || !finish_open(fd, path, flags))
 		return fd;
 	error = errno;

@@ -67,6 +67,7 @@ static void dropping_privileges_loses_nothing(struct end *e)
 
 	OK(prctl(PR_SET_DUMPABLE, false));
 	bind_many(p);
+	rdma_destroy_event_channel(MUST(rdma_create_event_channel()));
 	hear_of_disconnect(p);
 	if (has_changed_user)
 		OK(seteuid(0));
