@@ -139,6 +139,8 @@ static int enter(_Atomic uint32_t **futex)
 		change_host(process, entry.host);
 	process->subject = (struct fault_subject){ 0 };
 	process->wire_place = 0;
+	for (unsigned int i = 0; i < WIRE_LISTENERS; i++)
+		process->wire_listeners[i] = 0;
 	process->generation = process->generation % (UINT32_MAX / FABRIC_MAX_PROCESSES) + 1;
 	process->id = process_self = process->generation * FABRIC_MAX_PROCESSES + slot;
 	process->pid = getpid();

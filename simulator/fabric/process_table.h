@@ -13,6 +13,7 @@ enum {
 	FABRIC_MAX_PROCESSES = 4096,
 	HOST_MAX_ADAPTERS = 4,
 	ADAPTER_PORTS = 2,
+	WIRE_LISTENERS = 8,
 	HOST_MAX_PORTS = HOST_MAX_ADAPTERS * ADAPTER_PORTS,
 	/* Threads count in different rows, so that they do not fight over one cache line. */
 	TRAFFIC_ROWS = 16,
@@ -37,6 +38,8 @@ struct fabric_process {
 	bool under_valgrind;
 	_Atomic uint16_t wire_place; /* among the sockets of its host's RoCE port, from 1 */
 	__be16 wire_port;	     /* the UDP port where it takes packets that others pass on */
+	/* Some of the RDMA CM ports on which it listens there, or 0 */
+	_Atomic uint16_t wire_listeners[WIRE_LISTENERS];
 	char name[16];
 	struct fault_subject subject;
 	struct remote_file space;

@@ -9,6 +9,11 @@ enum {
 	ROCE_ROLL_CALL = 0xfe
 };
 
+/* The CM's communication ids have their process's slot from this bit up. */
+enum {
+	COMMUNICATION_ID_SLOT_SHIFT = 20
+};
+
 /* Reaches the socket in that place, which thereby learns where it is. */
 struct roll_call {
 	uint8_t opcode;

@@ -3,6 +3,7 @@
 # usage: successive.sh PROGRAM wire|fabric COUNT
 # That many clients connect to one server, one after the other, and every tenth is killed. No other
 # may fail, or stall. Over a wire each has a new fabric, and so the same QP number as the last.
+# A short run over a wire has a stopped process beside the server.
 # From 2,000 clients on, the server must be as large at the end as after a tenth of them.
 program=$1 count=$3
 if [[ $2 == wire ]]; then
@@ -27,8 +28,19 @@ server_size() {
 		"$(awk '$1 == "Rss:" { print $2 }' "/proc/$pid/smaps_rollup")"
 }
 
+has_bystander() {
+	"$on" 1 "$SOFTHCA_COMMAND" status | grep -q ':7472\b'
+}
+
 # shellcheck disable=SC2016
 serve sh -c 'echo "pid $$" && exec "$@"' sh "$program" server "$(address_of 1)"
+if [[ $2 == wire && $count -lt 100 ]]; then
+	# On RoCE it shares the server's UDP port, where it must not be sent the server's MADs.
+	# shellcheck disable=SC2016
+	start bystander 1 sh -c 'echo "pid $$" && exec "$@"' sh rping -s -a "$(address_of 1)" -p 7472
+	await "the bystander to listen" has_bystander
+	kill -STOP "$(sed -n 's/^pid //p' "$work/bystander.log")"
+fi
 for ((n = 1; n <= count; n++)); do
 	step=() expected=0 status=0
 	((n % 10 != 5)) || step=("${fatal_steps[n / 10 % 3]}") expected=137

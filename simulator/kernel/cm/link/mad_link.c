@@ -23,6 +23,8 @@
 #include "simulator/kernel/kernel.h"
 #include "simulator/observe/report/memcheck.h"
 #include "simulator/runtime/grace.h"
+#include "simulator/wire/roce_socket.h"
+#include "simulator/wire/roce_steering.h"
 
 #define SWEEP_PERIOD (50 * MILLISECOND)
 #define EARLY_PERIOD (10 * MILLISECOND)
@@ -36,7 +38,7 @@
 
 enum {
 	/* A communication id is the process's slot above a serial number. */
-	SLOT_SHIFT = 20,
+	SLOT_SHIFT = COMMUNICATION_ID_SLOT_SHIFT,
 	SERIAL_MASK = (1 << SLOT_SHIFT) - 1,
 	BUCKETS = 1024,
 	STALE_RETRIES = 3,
@@ -326,16 +328,35 @@ static int link_prepare(struct cm_id *id)
 	return 0;
 }
 
+/* Has requests for the new port, and no longer for the old, come straight here. 0 is neither. */
+static void steer_requests(uint16_t old, uint16_t new)
+{
+	for (unsigned int i = 0; process_self && i < WIRE_LISTENERS; i++) {
+		_Atomic uint16_t *entry = &process_slot(process_self)->wire_listeners[i];
+
+		if (*entry == old) {
+			*entry = new;
+			roce_socket_steer();
+			return;
+		}
+	}
+}
+
 static int link_listen(struct cm_id *id)
 {
-	(void)id;
-	return roce_open();
+	const int error = roce_open();
+
+	if (!error)
+		steer_requests(0, endpoint_port(&id->source));
+	return error;
 }
 
 static void link_release(struct cm_id *id)
 {
 	struct exchange *exchange = exchange_named(id->peer.connection);
 
+	if (id->state == CM_LISTENING)
+		steer_requests(endpoint_port(&id->source), 0);
 	if (!exchange)
 		return;
 	if (exchange->sent == bit(MESSAGE_SIDR_REQ))
