@@ -18,7 +18,8 @@ struct group {
 struct member {
 	struct group group;
 	uint32_t qpn;
-	uint16_t port; /* port_index() */
+	uint16_t port;	    /* port_index() */
+	uint16_t given_lid; /* Linux wants it again to detach, on Ethernet too */
 };
 
 static bool gid_is_multicast(const union ibv_gid *gid)
@@ -115,12 +116,12 @@ static void leave(struct qp *qp, struct list_entry *entry)
 }
 
 /* It counts after joining, so that two who come at once cannot both take the last place. */
-static int join(struct qp *qp, struct group group)
+static int join(struct qp *qp, struct group group, uint16_t lid)
 {
 	const unsigned int port = qp->state->attr.port_num ? qp->state->attr.port_num : 1;
 	const int most = MIN(qp->type->limits.max_mcast_qp_attach, GROUP_MAX_MEMBERS);
 	const struct member member = { group, qp->state->number,
-				       port_index(&qp->context->adapter->ports[port - 1]) };
+				       port_index(&qp->context->adapter->ports[port - 1]), lid };
 	struct list_entry *entry;
 	uint64_t joins;
 	int members;
@@ -159,7 +160,7 @@ int group_attach(struct qp *qp, const union ibv_gid *gid, uint16_t lid)
 	error = roce_join(qp, gid);
 	if (error)
 		return error;
-	error = join(qp, group_for(qp, gid, lid));
+	error = join(qp, group_for(qp, gid, lid), lid);
 	if (error)
 		roce_leave_unused();
 	return error;
@@ -170,8 +171,9 @@ int group_detach(struct qp *qp, const union ibv_gid *gid, uint16_t lid)
 	const struct group group = group_for(qp, gid, lid);
 	struct list_entry *entry = find_member(&group, qp);
 	char name[INET6_ADDRSTRLEN];
+	struct member member;
 
-	if (entry) {
+	if (entry && read_member(entry, &group, &member) && member.given_lid == lid) {
 		leave(qp, entry);
 		roce_leave_unused();
 		return 0;
