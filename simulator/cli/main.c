@@ -9,6 +9,7 @@
 
 #include "simulator/cli/cli.h"
 #include "simulator/cli/faults.h"
+#include "simulator/hca/hca.h"
 
 /* Options beyond the settings. Together they number the bits of command.options. */
 enum {
@@ -266,8 +267,10 @@ static int dispatch(int argc, char **argv)
 
 int main(int argc, char **argv)
 {
-	const int status = dispatch(argc, argv);
+	int status;
 
+	hca_offer_types();
+	status = dispatch(argc, argv);
 	if (!fflush(stdout) && !ferror(stdout))
 		return status;
 	complain("cannot write the output: %s", strerror(errno));

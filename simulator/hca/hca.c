@@ -21,7 +21,7 @@ static const struct hca_model *const models[HCA_MODELS] = {
 };
 static_assert((int)HCA_MODELS <= MAX_MODELS, "the transport's table has room");
 
-__attribute__((constructor)) void hca_offer_types(void)
+void hca_offer_types(void)
 {
 	for (unsigned int id = 0; id < HCA_MODELS; id++)
 		adapter_types[id] = models[id] ? models[id]->type : NULL;
