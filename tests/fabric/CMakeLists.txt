@@ -16,8 +16,9 @@ add_test(NAME fabric/footprint COMMAND ${run} -- $<TARGET_FILE:fabric-footprint>
 add_test(NAME fabric/stopped COMMAND ${run} --hca mlx4-roce -- $<TARGET_FILE:fabric-stopped>)
 add_test(NAME fabric/namespaces
   COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/namespaces.sh $<TARGET_FILE:fabric-idler>)
+add_test(NAME fabric/refusals COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/refusals.sh)
 add_test(NAME fabric/users COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/users.sh
   $<TARGET_FILE:fabric-misdirected> $<TARGET_FILE:fabric-idler>)
 set_tests_properties(fabric/joining fabric/footprint fabric/stopped fabric/namespaces fabric/users
-  PROPERTIES LABELS fabric TIMEOUT 300 SKIP_RETURN_CODE 77
+  fabric/refusals PROPERTIES LABELS fabric TIMEOUT 300 SKIP_RETURN_CODE 77
   ENVIRONMENT SOFTHCA_COMMAND=${SOFTHCA_BIN_DIR}/softhca)
