@@ -83,7 +83,7 @@ static void little_is_mapped(void)
 
 static void grows_without_descriptors_or_privileges(void)
 {
-	struct ibv_qp_init_attr init = { .cap = { 1, 1, 1, 1 }, .qp_type = IBV_QPT_UD };
+	struct ibv_qp_init_attr init = { .cap = { 1, 1, 1, 1, 0 }, .qp_type = IBV_QPT_UD };
 	union ibv_gid group = { .raw = { 0xff, 0x12 } };
 	struct loopback loopback;
 	struct rlimit limit;

@@ -35,7 +35,7 @@ static struct ibv_qp *make_qp(enum ibv_qp_type type)
 {
 	struct ibv_qp_init_attr init = { .send_cq = loopback.cq,
 					 .recv_cq = loopback.cq,
-					 .cap = { 1, 1, 1, 1 },
+					 .cap = { 1, 1, 1, 1, 0 },
 					 .qp_type = type };
 	struct ibv_qp *qp = ibv_create_qp(loopback.pd, &init);
 
