@@ -42,31 +42,63 @@ static void take_ports(struct flow_fields *fields, const struct ib_uverbs_flow_t
 	fields->layers |= layer;
 }
 
-/* Returns the size that a specification of this type has. */
-static int take_spec(const struct call *call, const union spec *spec, struct flow_rule *rule)
+/* Returns false unless the rest of the mask, which we do not know, is all zeros. */
+static bool take_filters(const uint8_t *filters, size_t given, void *value, void *mask,
+			 size_t known)
 {
-	const struct ib_uverbs_flow_ipv4_filter *ip_mask = &spec->ipv4.mask;
-	const enum flow_layer layer = spec->ports.type == IBV_FLOW_SPEC_TCP ? FLOW_TCP : FLOW_UDP;
+	memcpy(value, filters, MIN(given, known));
+	memcpy(mask, filters + given, MIN(given, known));
+	for (size_t i = known; i < given; i++) {
+		if (filters[given + i])
+			return false;
+	}
+	return true;
+}
 
-	switch (spec->ethernet.type) {
+#define TAKE_FILTERS(filters, given, spec) \
+	take_filters(filters, given, &(spec).val, &(spec).mask, sizeof((spec).val))
+
+/*
+ * The filters are a value and then a mask, each of the given size. That may be an older or a newer
+ * one than Linux's header has: libibverbs sends IPv4's with the addresses alone.
+ */
+static int take_spec(const struct call *call, uint32_t type, const uint8_t *filters, size_t given,
+		     struct flow_rule *rule)
+{
+	const enum flow_layer layer = type == IBV_FLOW_SPEC_TCP ? FLOW_TCP : FLOW_UDP;
+	union spec spec;
+	const struct ib_uverbs_flow_ipv4_filter *ip_mask = &spec.ipv4.mask;
+	bool is_known;
+
+	memset(&spec, 0, sizeof(spec));
+	switch (type) {
 	case IBV_FLOW_SPEC_ETH:
-		take_ethernet(&rule->value, &spec->ethernet.val);
-		take_ethernet(&rule->mask, &spec->ethernet.mask);
-		return sizeof(spec->ethernet);
+		is_known = TAKE_FILTERS(filters, given, spec.ethernet);
+		take_ethernet(&rule->value, &spec.ethernet.val);
+		take_ethernet(&rule->mask, &spec.ethernet.mask);
+		break;
 	case IBV_FLOW_SPEC_IPV4:
+		is_known = TAKE_FILTERS(filters, given, spec.ipv4);
 		if (ip_mask->proto || ip_mask->tos || ip_mask->ttl || ip_mask->flags)
 			return call_unsupported(call, "flows on IPv4 fields but the addresses");
-		take_ipv4(&rule->value, &spec->ipv4.val);
+		take_ipv4(&rule->value, &spec.ipv4.val);
 		take_ipv4(&rule->mask, ip_mask);
-		return sizeof(spec->ipv4);
+		break;
 	case IBV_FLOW_SPEC_TCP:
 	case IBV_FLOW_SPEC_UDP:
-		take_ports(&rule->value, &spec->ports.val, layer);
-		take_ports(&rule->mask, &spec->ports.mask, layer);
-		return sizeof(spec->ports);
+		is_known = TAKE_FILTERS(filters, given, spec.ports);
+		take_ports(&rule->value, &spec.ports.val, layer);
+		take_ports(&rule->mask, &spec.ports.mask, layer);
+		break;
 	default:
 		return call_unsupported(call, "flows on more than Ethernet, IPv4, TCP and UDP");
 	}
+	if (is_known)
+		return 0;
+	return diag_refuse(EINVAL, RULE_BAD_COMMAND,
+			   "%s() has a mask for specification %#x with bits beyond the fields that "
+			   "exist; clear them",
+			   call->name, type);
 }
 
 static int take_specs(const struct call *call, const struct ib_uverbs_flow_attr *attr,
@@ -74,21 +106,22 @@ static int take_specs(const struct call *call, const struct ib_uverbs_flow_attr 
 {
 	const uint8_t *bytes = (const uint8_t *)attr->flow_specs;
 	size_t left = MIN(attr->size, call->in_length - sizeof(struct ib_uverbs_create_flow));
+	struct ib_uverbs_flow_spec_hdr header;
 	unsigned int taken = 0;
 
-	for (; taken < attr->num_of_specs && left >= sizeof(attr->flow_specs[0]); taken++) {
-		union spec spec;
-		int size;
+	for (; taken < attr->num_of_specs && left >= sizeof(header); taken++) {
+		int error;
 
-		memset(&spec, 0, sizeof(spec));
-		memcpy(&spec, bytes, MIN(left, sizeof(spec)));
-		size = take_spec(call, &spec, rule);
-		if (size < 0)
-			return size;
-		if (spec.ethernet.size != size || (size_t)size > left)
+		memcpy(&header, bytes, sizeof(header));
+		/* Each filter is a whole number of 32-bit words. */
+		if (header.size <= sizeof(header) || header.size > left || header.size % 8)
 			break;
-		bytes += size;
-		left -= size;
+		error = take_spec(call, header.type, bytes + sizeof(header),
+				  (header.size - sizeof(header)) / 2, rule);
+		if (error)
+			return error;
+		bytes += header.size;
+		left -= header.size;
 	}
 	if (taken == attr->num_of_specs && !left)
 		return 0;
