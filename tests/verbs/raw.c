@@ -250,15 +250,18 @@ static void refusals(struct end *e)
 	const struct tap tap = open_tap(e, 1);
 	struct ibv_send_wr *bad, wr = { .opcode = IBV_WR_SEND_WITH_IMM };
 
-	assert_int_equal(ibv_post_send(tap.link->qp, &wr, &bad), EINVAL);
 	expect_refusal((struct tap){ LINK_CREATE(e), 0 }, good, EOPNOTSUPP);
 	expect_refusal(tap, rule_of(IBV_FLOW_ATTR_NORMAL, 3, 0x1000), EINVAL);
 	rule = good, rule.attr.port = 3;
 	expect_refusal(tap, rule, EINVAL);
-	rule = good, rule.ipv4.size = 0;
-	expect_refusal(tap, rule, EINVAL);
-	rule = good, rule.ipv4.type = IBV_FLOW_SPEC_IPV6;
-	expect_refusal(tap, rule, EOPNOTSUPP);
+	/* These never get past a provider, and the stock one does not check them. */
+	if (has(e, TRAIT_PROVIDER_FINDINGS)) {
+		assert_int_equal(ibv_post_send(tap.link->qp, &wr, &bad), EINVAL);
+		rule = good, rule.ipv4.size = 0;
+		expect_refusal(tap, rule, EINVAL);
+		rule = good, rule.ipv4.type = IBV_FLOW_SPEC_IPV6;
+		expect_refusal(tap, rule, EOPNOTSUPP);
+	}
 	rule = good, rule.attr.flags = IBV_FLOW_ATTR_FLAGS_EGRESS;
 	expect_refusal(tap, rule, EOPNOTSUPP);
 	steer(tap, good);
