@@ -39,7 +39,7 @@ expect_count() {
 # In each of 5 rounds there are four sends, and a read and a write of 40000 bytes.
 check_rping() {
 	local segments=5
-	[[ $place == local ]] || segments=2
+	[[ $place == local ]] || segments=10
 	decode "$1"
 	if [[ $model == cxgb3 ]]; then
 		expect_count 1 'Request frame header'

@@ -7,6 +7,7 @@
 #include <endian.h>
 #include <netinet/tcp.h>
 #include <poll.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 #include "tests/cm/party.h"
@@ -28,9 +29,22 @@ enum {
 	SEND_INVALIDATE = 0x4144,
 	TERMINATE = 0x4147,
 	LAST = 0x4000,
+	/* A TERMINATE's M, D and R bits */
+	QUOTES_LENGTH = 0x8000,
+	QUOTES_DDP = 0x4000,
+	QUOTES_RDMAP = 0x2000,
 
 	MESSAGE = 50,
 	SINK = 0x1234,
+	SERVER_MSS = 535,
+};
+
+/* The bytes of a segment's length and its headers. */
+enum quote {
+	QUOTE_NOTHING = 0,
+	QUOTE_TAGGED = 16,
+	QUOTE_UNTAGGED = 20,
+	QUOTE_READ = 48,
 };
 
 struct frame {
@@ -146,10 +160,43 @@ static void hear_end(int peer, int error)
 	OK(close(peer));
 }
 
-static void hear_terminate(int peer, uint16_t cause)
+/* It quotes so many bytes of the frame that was made last, from its length on. */
+static void hear_terminate(int peer, uint16_t cause, enum quote quote)
 {
-	hear(peer, sealed(with_word(untagged(TERMINATE, 2, 1, 0), (uint32_t)cause << 16)));
+	const uint32_t bits =
+		(quote ? QUOTES_LENGTH | QUOTES_DDP : 0) | (quote == QUOTE_READ ? QUOTES_RDMAP : 0);
+	uint8_t offender[QUOTE_READ];
+
+	memcpy(offender, current.bytes, quote);
+	with_word(untagged(TERMINATE, 2, 1, 0), (uint32_t)cause << 16 | bits);
+	memcpy(current.bytes + current.length, offender, quote);
+	current.length += quote;
+	hear(peer, sealed(&current));
 	hear_end(peer, 0);
+}
+
+/* The message that the start names, in as few FPDUs as fit the MSS. Its bytes are pattern 1. */
+static void hear_message(int peer, uint16_t control, struct remote sink, size_t length)
+{
+	static uint8_t message[END_BUFFER_SIZE];
+	int mss;
+
+	OK(getsockopt(peer, IPPROTO_TCP, TCP_MAXSEG, &mss, &(socklen_t){ sizeof(mss) }));
+	fill_pattern(message, length, 1);
+	for (size_t done = 0, part; done < length; done += part) {
+		const size_t room =
+			mss / 4 * 4 - (control == SEND ? QUOTE_UNTAGGED : QUOTE_TAGGED) - 4;
+		const uint16_t flags = length - done > room ? control & ~LAST : control;
+
+		part = MIN(length - done, room);
+		if (control == SEND)
+			untagged(flags, 0, 1, done);
+		else
+			tagged(flags, sink.rkey, sink.addr + done);
+		memcpy(current.bytes + current.length, message + done, part);
+		current.length += part;
+		hear(peer, sealed(&current));
+	}
 }
 
 static int open_socket(void)
@@ -347,24 +394,25 @@ enum fault {
 static const struct {
 	uint16_t cause;
 	const char *rule;
+	enum quote quote;
 } outcomes[] = {
-	[BAD_CRC] = { 0x2002, "connection" },
-	[SHORT_SEGMENT] = { 0x1000, "connection" },
-	[DDP_VERSION] = { 0x1206, "connection" },
-	[RDMAP_VERSION] = { 0x0205, "connection" },
-	[UNKNOWN_OPCODE] = { 0x0206, "connection" },
-	[TAGGED_SEND] = { 0x1000, "connection" },
-	[WRONG_QUEUE] = { 0x1201, "connection" },
-	[WRONG_MSN] = { 0x1203, "limit" },
-	[WRONG_OFFSET] = { 0x1204, "connection" },
-	[TOO_LONG] = { 0x1205, "length" },
-	[WRONG_KEY] = { 0x0100, "protection" },
-	[WRITE_PAST_THE_END] = { 0x1101, "protection" },
-	[READ_PAST_THE_END] = { 0x0101, "protection" },
-	[READ_WITH_DATA] = { 0x1205, "length" },
-	[TOO_MANY_READS] = { 0x1203, "limit" },
-	[UNASKED_RESPONSE] = { 0x0206, "connection" },
-	[INVALIDATION] = { 0x0209, "protection" },
+	[BAD_CRC] = { 0x2002, "connection", QUOTE_NOTHING },
+	[SHORT_SEGMENT] = { 0x1000, "connection", QUOTE_NOTHING },
+	[DDP_VERSION] = { 0x1206, "connection", QUOTE_UNTAGGED },
+	[RDMAP_VERSION] = { 0x0205, "connection", QUOTE_UNTAGGED },
+	[UNKNOWN_OPCODE] = { 0x0206, "connection", QUOTE_UNTAGGED },
+	[TAGGED_SEND] = { 0x1000, "connection", QUOTE_NOTHING },
+	[WRONG_QUEUE] = { 0x1201, "connection", QUOTE_UNTAGGED },
+	[WRONG_MSN] = { 0x1203, "limit", QUOTE_UNTAGGED },
+	[WRONG_OFFSET] = { 0x1204, "connection", QUOTE_UNTAGGED },
+	[TOO_LONG] = { 0x1205, "length", QUOTE_UNTAGGED },
+	[WRONG_KEY] = { 0x0100, "protection", QUOTE_TAGGED },
+	[WRITE_PAST_THE_END] = { 0x1101, "protection", QUOTE_TAGGED },
+	[READ_PAST_THE_END] = { 0x0101, "protection", QUOTE_READ },
+	[READ_WITH_DATA] = { 0x1205, "length", QUOTE_UNTAGGED },
+	[TOO_MANY_READS] = { 0x1203, "limit", QUOTE_UNTAGGED },
+	[UNASKED_RESPONSE] = { 0x0206, "connection", QUOTE_TAGGED },
+	[INVALIDATION] = { 0x0209, "protection", QUOTE_UNTAGGED },
 };
 
 static struct frame *faulty(enum fault fault, struct remote region)
@@ -415,6 +463,7 @@ static void bad_segment_is_terminated(struct end *e)
 	struct party *p = prepare_server(e);
 	struct remote region;
 	const int peer = connect_to_server(p, &region);
+	static struct frame offender;
 
 	if (!e->active) {
 		expect_failure(p, outcomes[fault].rule);
@@ -428,10 +477,12 @@ static void bad_segment_is_terminated(struct end *e)
 		say(peer, sealed(read_request(msn, (struct remote){ 0, SINK }, 4, region)));
 	sealed(faulty(fault, region));
 	current.bytes[current.length - 1] ^= fault == BAD_CRC;
-	say(peer, &current);
+	offender = current;
+	say(peer, &offender);
 	say(peer, sealed(with_data(tagged(WRITE, region.rkey, region.addr), 4)));
 	OK(setsockopt(peer, IPPROTO_TCP, TCP_CORK, &(int){ 0 }, sizeof(int)));
-	hear_terminate(peer, outcomes[fault].cause);
+	current = offender;
+	hear_terminate(peer, outcomes[fault].cause, outcomes[fault].quote);
 }
 
 static void terminate_is_explained(struct end *e)
@@ -476,6 +527,8 @@ static int prepare_client(struct party *p)
 	if (!p->end->active) {
 		listener = open_socket();
 		OK(setsockopt(listener, SOL_SOCKET, SO_RCVBUF, &(int){ 2048 }, sizeof(int)));
+		OK(setsockopt(listener, IPPROTO_TCP, TCP_MAXSEG, &(int){ SERVER_MSS },
+			      sizeof(int)));
 		OK(bind(listener, &p->server.any, sizeof(p->server.ipv4)));
 		OK(listen(listener, 1));
 	}
@@ -544,7 +597,7 @@ static void client_refuses_an_ord_above_its_ird(struct end *e)
 	}
 	peer = take_call(listener);
 	say(peer, with_word(start(REPLY, CRC | ENHANCED, 2, 4), 0x00020003));
-	hear_terminate(peer, 0x2006);
+	hear_terminate(peer, 0x2006, QUOTE_NOTHING);
 	OK(close(listener));
 }
 
@@ -615,7 +668,7 @@ static void response_must_match_its_read(struct end *e)
 	hear(peer, sealed(read_request(1, region, MESSAGE, (struct remote){ 99, SINK })));
 	say(peer, sealed(with_data(tagged(RESPONSE, region.rkey + !what, region.addr + (what == 1)),
 				   MESSAGE + (what == 2) - (what == 3))));
-	hear_terminate(peer, what ? 0x1101 : 0x1100);
+	hear_terminate(peer, what ? 0x1101 : 0x1100, QUOTE_TAGGED);
 }
 
 /* The server's window is too small for the message, which is still in the client's socket. */
@@ -634,9 +687,37 @@ static void completed_send_precedes_the_reset(struct end *e)
 	}
 	end_sync(e);
 	if (!e->active) {
-		hear(peer, sealed(with_data(untagged(SEND, 0, 1, 0), length)));
+		hear_message(peer, SEND, region, length);
 		hear_end(peer, ECONNRESET);
 	}
+}
+
+/* The argument is the control. The server announces an MSS that is no multiple of 4. */
+static void segments_fit_the_mss(struct end *e)
+{
+	const long control = e->scenario->arg;
+	const struct remote sink = { 99, SINK };
+	const size_t length = 10000;
+	struct party *p = party_open(e);
+	struct remote region;
+	const int peer = connect_to_client(p, &region);
+
+	if (e->active) {
+		fill_pattern(e->buffer, length, 1);
+		OK(party_post(p,
+			      (struct ibv_send_wr){ .opcode = control == SEND ? IBV_WR_SEND
+									      : IBV_WR_RDMA_WRITE,
+						    .wr.rdma = { sink.addr, sink.rkey } },
+			      length));
+		expect_wc(p->cq, 1, IBV_WC_SUCCESS);
+	} else {
+		hear_message(peer, control, sink, length);
+		say(peer, sealed(read_request(1, sink, length, region)));
+		hear_message(peer, RESPONSE, sink, length);
+	}
+	end_sync(e);
+	if (!e->active)
+		OK(close(peer));
 }
 
 #define BAD_SEGMENT(fault) PAIR(bad_segment_is_terminated, .arg = (fault))
@@ -676,6 +757,8 @@ static const struct scenario scenarios[] = {
 	PAIR(response_must_match_its_read, .arg = 1),
 	PAIR(response_must_match_its_read, .arg = 2),
 	PAIR(response_must_match_its_read, .arg = 3),
+	PAIR(segments_fit_the_mss, .arg = SEND),
+	PAIR(segments_fit_the_mss, .arg = WRITE),
 	PAIR(completed_send_precedes_the_reset),
 };
 

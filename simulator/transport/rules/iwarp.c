@@ -117,7 +117,7 @@ void iwarp_terminate(struct qp *qp, enum ibv_event_type event)
 	struct target peer;
 
 	if (qp->stream)
-		stream_terminate(qp->stream, TERMINATE_LOCAL_ERROR);
+		stream_terminate(qp->stream, TERMINATE_LOCAL_ERROR, NULL);
 	else if (unlikely(fabric->has_captures))
 		capture_terminate(qp);
 	qp->state->state = IBV_QPS_ERR;
@@ -130,61 +130,6 @@ void iwarp_terminate(struct qp *qp, enum ibv_event_type event)
 		target_fail(&peer);
 	}
 	target_unlock(&peer);
-}
-
-struct ddp_segment ddp_segment_of(const struct send_request *request, uint32_t msn)
-{
-	const struct request_header *header = &request->header;
-	const struct buffer sink =
-		request->list.count ? request->list.buffers[0] : (struct buffer){ 0 };
-
-	if (header->operation == OP_WRITE)
-		return (struct ddp_segment){ .opcode = RDMAP_WRITE,
-					     .stag = header->rkey,
-					     .offset = header->remote_address };
-	if (header->operation == OP_SEND)
-		return (struct ddp_segment){ .opcode = header->solicited ? RDMAP_SEND_SOLICITED
-									 : RDMAP_SEND,
-					     .msn = msn };
-	return (struct ddp_segment){ .opcode = RDMAP_READ_REQUEST,
-				     .last = true,
-				     .msn = msn,
-				     .read = { .sink = { sink.key, sink.address },
-					       .source = { header->rkey, header->remote_address },
-					       .length = sink.length } };
-}
-
-static enum terminate_cause access_cause(const struct target *target,
-					 const struct request_header *header)
-{
-	const bool is_read = header->operation == OP_READ;
-	const struct region *region = region_find(target->space, header->rkey);
-
-	if (!region)
-		return TERMINATE_BAD_STAG;
-	if (region->pd != target->qp->pd)
-		return TERMINATE_FOREIGN_STAG;
-	if (!(region->access & (is_read ? IBV_ACCESS_REMOTE_READ : IBV_ACCESS_REMOTE_WRITE)))
-		return TERMINATE_NO_RIGHT;
-	return is_read ? TERMINATE_SOURCE_BOUNDS : TERMINATE_SINK_BOUNDS;
-}
-
-enum terminate_cause iwarp_cause(const struct target *target, const struct request_header *header,
-				 const struct reply *reply)
-{
-	switch (reply->verdict) {
-	case NO_RECEIVE:
-		return TERMINATE_NO_BUFFER;
-	case ACCESS_VIOLATION:
-		return header->operation == OP_SEND ? TERMINATE_CANNOT_INVALIDATE
-						    : access_cause(target, header);
-	case INVALID_REQUEST:
-		if (reply->rule == RULE_LENGTH)
-			return TERMINATE_TOO_LONG;
-		return reply->rule == RULE_LIMIT ? TERMINATE_BAD_MSN : TERMINATE_MALFORMED;
-	default:
-		return TERMINATE_LOCAL_ERROR;
-	}
 }
 
 bool iwarp_may_send(struct qp *qp, const struct send_request *request)

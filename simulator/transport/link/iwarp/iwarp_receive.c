@@ -12,6 +12,7 @@
 /* Why a segment ends the connection. The reply has the rule and the text. */
 struct refusal {
 	enum terminate_cause cause;
+	const uint8_t *offender;      /* its FPDU */
 	struct request_header header; /* of a request that the responder has refused */
 	struct reply reply;
 };
@@ -85,7 +86,7 @@ static void fail(struct stream *stream, const struct refusal *refusal)
 			    ? "; iWARP does not retry, so post receives before "
 			      "connecting, and count credits"
 			    : "");
-	stream_terminate(stream, refusal->cause);
+	stream_terminate(stream, refusal->cause, refusal->offender);
 	receive_lock(own_space, stream->entry);
 	if (reply->verdict >= NO_RECEIVE) {
 		responder_fail(&target, &(struct message){ .header = &refusal->header }, reply);
@@ -112,26 +113,21 @@ static bool respond(const struct stream *stream, struct message *message, uint32
 	while (unlikely(refusal->reply.verdict == RESPONDER_BUSY) && space_await_owner(own_space));
 	if (likely(refusal->reply.verdict == ACCEPTED))
 		return true;
-	refusal->cause = iwarp_cause(&target, message->header, &refusal->reply);
+	refusal->cause = refusal_cause(&target, message->header, &refusal->reply);
 	return false;
 }
 
-static struct request_header read_header(const struct tagged_buffer *source)
-{
-	return (struct request_header){ .operation = OP_READ,
-					.rkey = source->stag,
-					.remote_address = source->offset };
-}
-
 /* Each part is a repeat of the read, so it may come between the segments of the peer's sends. */
-bool stream_fetch(struct stream *stream, const struct tagged_buffer *source, uint8_t *bytes,
+bool stream_fetch(struct stream *stream, const struct pending_read *pending, uint8_t *bytes,
 		  uint32_t length)
 {
 	struct refusal refusal;
 	struct dma_list list;
 	bool done;
 
-	refusal.header = read_header(source);
+	refusal.offender = pending->headers;
+	refusal.header = segment_request_header(
+		&(struct ddp_segment){ .opcode = RDMAP_READ_REQUEST, .read = pending->read });
 	dma_begin(&list, own_space);
 	dma_add_bytes(&list, bytes, length);
 	receive_lock(own_space, stream->entry);
@@ -167,15 +163,7 @@ static bool take_data(struct stream *stream, const struct ddp_segment *segment,
 		return refuse(refusal, TERMINATE_BAD_OFFSET);
 	if (is_send && segment->offset + segment->length > UINT32_MAX)
 		return refuse(refusal, TERMINATE_TOO_LONG);
-	refusal->header = (struct request_header){
-		.operation = is_send ? OP_SEND : OP_WRITE,
-		.solicited = segment->opcode >= RDMAP_SEND_SOLICITED,
-		.has_invalidate = segment->opcode == RDMAP_SEND_INVALIDATE ||
-				  segment->opcode == RDMAP_SEND_SOLICITED_INVALIDATE,
-		.invalidate_key = segment->stag,
-		.rkey = segment->stag,
-		.remote_address = segment->offset,
-	};
+	refusal->header = segment_request_header(segment);
 	dma_begin(&list, own_space);
 	dma_add_bytes(&list, segment->payload, segment->length);
 	if (!respond(stream, &message, 0, refusal))
@@ -188,11 +176,12 @@ static bool take_data(struct stream *stream, const struct ddp_segment *segment,
 static bool take_read(struct stream *stream, const struct ddp_segment *segment,
 		      struct refusal *refusal)
 {
+	struct pending_read pending = { .read = segment->read };
 	bool allowed;
 
 	if (segment->msn != ++stream->reads_in)
 		return refuse(refusal, TERMINATE_BAD_MSN);
-	refusal->header = read_header(&segment->read.source);
+	refusal->header = segment_request_header(segment);
 	receive_lock(own_space, stream->entry);
 	allowed = respond(stream,
 			  &(struct message){ .first = true,
@@ -210,7 +199,8 @@ static bool take_read(struct stream *stream, const struct ddp_segment *segment,
 				    "within this side's responder_resources",
 				    stream->owed.count);
 	}
-	add_read(&stream->owed, &(struct pending_read){ .read = segment->read });
+	memcpy(pending.headers, refusal->offender, sizeof(pending.headers));
+	add_read(&stream->owed, &pending);
 	return true;
 }
 
@@ -239,8 +229,7 @@ static bool take_response(struct stream *stream, const struct ddp_segment *segme
 			  "its buffer has been unmapped or protected; deregister it first");
 		return true;
 	}
-	read->sink.offset += segment->length;
-	read->length -= segment->length;
+	rdmap_read_advance(read, segment->length);
 	if (segment->last)
 		remove_read(&stream->asked);
 	return true;
@@ -259,7 +248,7 @@ static void take_terminate(struct stream *stream, const struct ddp_segment *segm
 		    segment->cause, meaning->text);
 	/* No TERMINATE answers one. */
 	stream->phase = STREAM_TERMINATING;
-	stream_terminate(stream, NO_TERMINATE);
+	stream_terminate(stream, NO_TERMINATE, NULL);
 	qp->state->state = IBV_QPS_ERR;
 	async_raise(own_space, &qp->state->async, IBV_EVENT_QP_REQ_ERR);
 }
@@ -330,6 +319,7 @@ static void take_fpdu(struct stream *stream, const uint8_t *fpdu)
 	const enum terminate_cause cause = ddp_decode(fpdu, &segment);
 	struct refusal refusal;
 
+	refusal.offender = fpdu;
 	if (likely(cause == NO_TERMINATE ? take_segment(stream, &segment, &refusal)
 					 : refuse(&refusal, cause)))
 		return;

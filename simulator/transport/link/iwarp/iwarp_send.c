@@ -4,8 +4,6 @@
  * payload is copied before its CRC is taken, so that the two agree even if a program is changing
  * the memory. Sends and writes complete when the socket has taken them, and reads when answered.
  */
-#include <sys/param.h>
-
 #include "simulator/transport/link/iwarp/iwarp_stream.h"
 
 #define LINK_POLL MILLISECOND
@@ -47,15 +45,14 @@ static void complete_handed(struct stream *stream)
 		send_complete(qp, &request, IBV_WC_SUCCESS, request_length(&request));
 }
 
-void stream_terminate(struct stream *stream, enum terminate_cause cause)
+void stream_terminate(struct stream *stream, enum terminate_cause cause, const uint8_t *offender)
 {
+	const struct ddp_segment segment = terminate_segment(cause, offender);
+
 	stream->handed = stream->issued;
 	complete_handed(stream);
 	if (!stream->is_shut && stream->phase <= STREAM_CLOSING) {
-		begin_segment(stream, &(struct ddp_segment){ .opcode = RDMAP_TERMINATE,
-							     .last = true,
-							     .msn = 1,
-							     .cause = cause });
+		begin_segment(stream, &segment);
 		end_segment(stream, 0);
 	}
 	stream->phase = STREAM_TERMINATING;
@@ -74,19 +71,14 @@ void stream_nudge(struct stream *stream)
 
 static bool answer_read(struct stream *stream)
 {
-	struct rdmap_read *read = &oldest_read(&stream->owed)->read;
-	const struct ddp_segment segment = { .opcode = RDMAP_READ_RESPONSE,
-					     .last = read->length <= DDP_PAYLOAD,
-					     .stag = read->sink.stag,
-					     .offset = read->sink.offset,
-					     .length = MIN(read->length, DDP_PAYLOAD) };
+	struct pending_read *pending = oldest_read(&stream->owed);
+	const struct ddp_segment segment =
+		read_response_segment(&pending->read, tcp_flow_mss(&stream->flow));
 
-	if (!stream_fetch(stream, &read->source, begin_segment(stream, &segment), segment.length))
+	if (!stream_fetch(stream, pending, begin_segment(stream, &segment), segment.length))
 		return false;
 	end_segment(stream, segment.length);
-	read->sink.offset += segment.length;
-	read->source.offset += segment.length;
-	read->length -= segment.length;
+	rdmap_read_advance(&pending->read, segment.length);
 	stream->answered_last = true;
 	stream->answering = !segment.last;
 	if (segment.last)
@@ -96,13 +88,15 @@ static bool answer_read(struct stream *stream)
 
 static bool ask_read(struct stream *stream, const struct send_request *request)
 {
-	struct ddp_segment segment = ddp_segment_of(request, stream->reads_out + 1);
+	struct ddp_segment segment =
+		request_segment(request, 0, stream->reads_out + 1, 0, tcp_flow_mss(&stream->flow));
 
 	if (stream->asked.count == stream->qp->state->attr.max_rd_atomic)
 		return false;
 	begin_segment(stream, &segment);
 	end_segment(stream, 0);
-	add_read(&stream->asked, &(struct pending_read){ segment.read, stream->issued++ });
+	add_read(&stream->asked,
+		 &(struct pending_read){ .read = segment.read, .request = stream->issued++ });
 	stream->reads_out++;
 	return true;
 }
@@ -110,12 +104,12 @@ static bool ask_read(struct stream *stream, const struct send_request *request)
 static bool send_data(struct stream *stream, const struct send_request *request,
 		      const struct dma_list *list)
 {
-	struct ddp_segment segment = ddp_segment_of(request, stream->sends_out + 1);
+	const uint32_t mss = tcp_flow_mss(&stream->flow);
+	struct ddp_segment segment;
 
-	segment.offset += stream->progress;
 	do {
-		segment.length = MIN(list->length - stream->progress, DDP_PAYLOAD);
-		segment.last = stream->progress + segment.length == list->length;
+		segment = request_segment(request, list->length, stream->sends_out + 1,
+					  stream->progress, mss);
 		if (dma_read(begin_segment(stream, &segment), list, stream->progress,
 			     segment.length) != DMA_DONE) {
 			send_fail(stream->qp, request, IBV_WC_LOC_PROT_ERR, RULE_STALE_REGISTRATION,
@@ -123,7 +117,6 @@ static bool send_data(struct stream *stream, const struct send_request *request,
 			return false;
 		}
 		end_segment(stream, segment.length);
-		segment.offset += segment.length;
 		stream->progress += segment.length;
 	} while (!segment.last && stream->out_end <= FILL_LIMIT);
 	if (segment.last) {

@@ -258,6 +258,7 @@ int stream_open(struct qp *qp, const struct iwarp_connection *connection)
 			.out = buffers + STREAM_BUFFER,
 		};
 		if (!watch_start(&stream->watch, stream->socket, EPOLLIN)) {
+			tcp_flow_measure(&stream->flow, stream->socket);
 			pthread_mutex_lock(&streams_mutex);
 			LIST_INSERT_HEAD(&streams, stream, link);
 			pthread_mutex_unlock(&streams_mutex);

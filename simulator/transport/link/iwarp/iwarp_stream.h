@@ -7,6 +7,7 @@
 #pragma once
 
 #include "simulator/transport/internal.h"
+#include "simulator/transport/packets/rdmap.h"
 #include "simulator/transport/rules/iwarp.h"
 #include "simulator/wire/ddp.h"
 
@@ -23,8 +24,9 @@ enum stream_phase {
 };
 
 struct pending_read {
-	struct rdmap_read read; /* what is left of it */
-	uint32_t request;	/* of one of ours: its number in the send queue */
+	struct rdmap_read read;		  /* what is left of it */
+	uint32_t request;		  /* of one of ours: its number in the send queue */
+	uint8_t headers[DDP_MAX_HEADERS]; /* of one of the peer's: for a TERMINATE to quote */
 };
 
 struct read_queue {
@@ -86,15 +88,6 @@ static inline void remove_read(struct read_queue *queue)
 	queue->count--;
 }
 
-/* iwarp.c */
-
-/* The start of the request's message, without a length. A read's is whole. */
-struct ddp_segment ddp_segment_of(const struct send_request *request, uint32_t msn);
-
-/* What the TERMINATE says of a request that the target has refused. */
-enum terminate_cause iwarp_cause(const struct target *target, const struct request_header *header,
-				 const struct reply *reply);
-
 /* iwarp_stream.c */
 
 /* With both locks held. On success the stream owns the socket. Failures have been reported. */
@@ -117,7 +110,7 @@ bool stream_run(struct qp *qp);
 /* Sends an empty write, if requests have gone and none is on its way. */
 void stream_nudge(struct stream *stream);
 /* Completes what can be, and ends the output with a TERMINATE. The caller fails the QP. */
-void stream_terminate(struct stream *stream, enum terminate_cause cause);
+void stream_terminate(struct stream *stream, enum terminate_cause cause, const uint8_t *offender);
 
 /* iwarp_receive.c */
 
@@ -128,5 +121,5 @@ void stream_terminate(struct stream *stream, enum terminate_cause cause);
 size_t stream_receive(struct stream *stream, const uint8_t *bytes, size_t length);
 
 /* With the send lock held: reads part of what the peer has asked for, or fails the QP. */
-bool stream_fetch(struct stream *stream, const struct tagged_buffer *source, uint8_t *bytes,
+bool stream_fetch(struct stream *stream, const struct pending_read *pending, uint8_t *bytes,
 		  uint32_t length);
