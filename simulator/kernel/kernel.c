@@ -50,7 +50,9 @@ const struct bus_ops *kernel_bus(void)
 
 int kernel_get_locked(void)
 {
-	const int error = references ? 0 : transport_start(options.host->number, cm_woken);
+	static const struct transport_hooks hooks = { .woken = cm_woken,
+						      .observer = &check_observer };
+	const int error = references ? 0 : transport_start(options.host->number, &hooks);
 
 	references += !error;
 	return error;
@@ -123,6 +125,7 @@ void kernel_unshare_pages(void)
 
 void kernel_leave(void)
 {
+	transport_at_exit();
 }
 
 void kernel_exit(void)

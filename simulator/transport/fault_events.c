@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* Tells this process's contexts what has happened to their ports and adapters. */
-#include "simulator/transport/internal.h"
+#include "simulator/transport/faults.h"
+#include "simulator/transport/rules/error.h"
 
 static void expired(struct timer *timer);
 
@@ -110,7 +111,7 @@ static void fail_context(struct device_context *context)
 		send_lock(own_qp_entry(index));
 		qp = own_qps[index];
 		if (qp && qp->context == context && qp->state->state != IBV_QPS_RESET) {
-			qp->state->state = IBV_QPS_ERR;
+			qp_fail(qp, NO_EVENT);
 			qp->flush_reported = true;
 			qp_flush(qp);
 		}

@@ -9,32 +9,26 @@
 struct message;
 struct reply;
 
-/* fault_path.c: with the send lock held */
-
+/* Whether the local link has to look at each message. */
 static inline bool faults_want_messages(void)
 {
 	return faults_are_on_path() || tracing;
 }
 
+/* fault_completion.c */
+
 /*
- * Routes the oldest request past the faults on its path. Returns false, with no reply, if it is
- * still under way or has been failed.
+ * With the send lock held, once for each request, on every link: counts it for the faults that
+ * await their nth. Returns true if wc-error or device-fatal has failed it.
  */
-bool fault_carry(struct qp *qp, const struct send_request *request, struct message *message,
-		 struct reply *reply);
-
-/* For a stalled QP with a flight, at each doorbell. Returns true if that ends a wait for an ACK. */
-bool fault_note_posts(struct qp *qp);
-
-/* The QP is being reset or destroyed. */
-void fault_forget_qp(struct qp *qp);
-
-/* fault_completion.c: with the send lock held, once for each request */
-
-/* Returns true if wc-error has failed the request. */
-bool fault_fails_send(struct qp *qp, const struct send_request *request,
-		      const struct fabric_port *destination);
-/* Returns true, with the reply, if wc-error has failed the receive that the message would take. */
+bool fault_fails_send(struct qp *qp, const struct send_request *request);
+/*
+ * With the target's receive lock held. Returns true, with a fatal reply, if wc-error has failed the
+ * receive that the message would take.
+ */
+bool fault_spoils_receive(const struct target *target, const struct message *message,
+			  struct reply *reply);
+/* The same for the local link, which holds no receive lock yet. It also fails the responder. */
 bool fault_fails_receive(const struct fabric_port *destination, uint32_t qpn,
 			 const struct message *message, struct reply *reply);
 

@@ -2,6 +2,8 @@
 /* Describes transfers, completions and events for the timeline. */
 #include "simulator/transport/trace.h"
 
+#include "simulator/transport/link/local/local.h"
+
 /* The arrow from the transfer that this thread is making to the receive that it completes. */
 static _Thread_local struct {
 	bool is_open;
@@ -11,16 +13,6 @@ static _Thread_local struct {
 void route_traced(struct qp *qp, const struct send_request *request, struct message *message,
 		  struct reply *reply)
 {
-	static const char *const outcomes[] = {
-		[ACCEPTED] = "delivered",
-		[UNANSWERED] = "unanswered",
-		[OUT_OF_SEQUENCE] = "out of sequence",
-		[NO_RECEIVE] = "no receive",
-		[INVALID_REQUEST] = "invalid request",
-		[ACCESS_VIOLATION] = "access violation",
-		[OPERATION_FAILED] = "operation failed",
-		[LOCAL_MEMORY_GONE] = "local memory gone",
-	};
 	const struct qp_state *state = qp->state;
 	const uint64_t start = tracing ? trace_clock() : 0;
 
@@ -38,9 +30,8 @@ void route_traced(struct qp *qp, const struct send_request *request, struct mess
 		    "\"device\":\"%s\",\"qp\":\"%#x\",\"type\":\"%s\",\"peer_qp\":\"%#x\","
 		    "\"request\":%u,\"psn\":%u,\"bytes\":%u,\"outcome\":\"%s\"",
 		    qp->context->adapter->name, state->number, qp_type_name(state->type),
-		    state->type == IBV_QPT_UD ? request->datagram.qpn : state->attr.dest_qp_num,
-		    state->sends_done, message->psn, message->length,
-		    reply->verdict < ARRAY_SIZE(outcomes) ? outcomes[reply->verdict] : "refused");
+		    request_peer_qpn(state, request), state->sends_done, message->psn,
+		    message->length, verdicts[reply->verdict].name);
 }
 
 void trace_completion(const struct space *space, const struct cq_state *cq,

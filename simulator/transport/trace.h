@@ -3,7 +3,7 @@
 #pragma once
 
 #include "simulator/observe/report/trace.h"
-#include "simulator/transport/internal.h"
+#include "simulator/transport/objects/private.h"
 
 /* With the send lock held: routes the message, and notes that if there is a trace. */
 void route_traced(struct qp *qp, const struct send_request *request, struct message *message,

@@ -10,8 +10,10 @@
 
 void cm_start_up(void)
 {
-	iwarp_connection_ended = mpa_qp_ended;
-	iwarp_stream_ended = mpa_stream_ended;
+	static const struct iwarp_listener listener = { .connection_ended = mpa_qp_ended,
+							.stream_ended = mpa_stream_ended };
+
+	iwarp_listen(&listener);
 	mad_link_start_up();
 }
 

@@ -48,7 +48,7 @@ int ib_notify(struct cm_id *id, uint32_t event);
 
 uint32_t datagram_qkey(const struct cm_id *id);
 
-/* The transport's iwarp_connection_ended and iwarp_stream_ended. */
+/* The members of the transport's struct iwarp_listener. */
 void mpa_qp_ended(const struct fabric_adapter *adapter, uint32_t qpn, bool orderly);
 void mpa_stream_ended(uint32_t name, bool orderly);
 

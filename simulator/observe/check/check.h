@@ -4,6 +4,9 @@
 
 #include "simulator/transport/objects/objects.h"
 
+/* The functions below that the transport calls, for transport_start(). */
+extern const struct transport_observer check_observer;
+
 /* check_send.c */
 
 /*

@@ -6,7 +6,7 @@
 
 #include "simulator/memory/staleness.h"
 #include "simulator/observe/check/check.h"
-#include "simulator/transport/internal.h"
+#include "simulator/transport/rules/error.h"
 
 /*
  * Looking takes system calls, so it gets one part in so many of the time: of the process, and less

@@ -17,7 +17,7 @@
 #include "simulator/observe/check/check.h"
 #include "simulator/observe/report/budget.h"
 #include "simulator/observe/report/stack.h"
-#include "simulator/transport/internal.h"
+#include "simulator/transport/objects/private.h"
 
 /*
  * A program may wait in a way that the simulator cannot see, such as by spinning on memory. Each
@@ -143,7 +143,8 @@ static bool digest_request(const struct qp *qp, const struct send_request *reque
 	bool has_buffer = false;
 
 	*digest = 0;
-	if (request->malformed || request->header.operation > OP_WRITE)
+	if (request->malformed || is_fetch(&request->header) ||
+	    is_local_operation(&request->header))
 		return false;
 	for (uint32_t i = 0; i < request->list.count; i++) {
 		const struct buffer *buffer = &request->list.buffers[i];

@@ -6,7 +6,7 @@
 
 #include "simulator/runtime/ids.h"
 #include "simulator/runtime/polling.h"
-#include "simulator/transport/internal.h"
+#include "simulator/transport/rules/error.h"
 
 static struct ids numbers;
 static struct cq *own_cqs[MAX_CQS]; /* by number; guarded by the CQ's doorbell lock */

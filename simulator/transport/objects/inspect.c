@@ -3,7 +3,8 @@
 #include <errno.h>
 #include <stdlib.h>
 
-#include "simulator/transport/internal.h"
+#include "simulator/transport/link/link.h"
+#include "simulator/transport/objects/private.h"
 
 static uint32_t receives_waiting(struct space *space, const struct qp_state *qp)
 {
@@ -35,10 +36,8 @@ static struct qp_summary summarise(struct space *space, const struct qp_state *q
 				      .receives_waiting = receives_waiting(space, qp) };
 
 	if (summary.peer_qpn && summary.port)
-		summary.peer_port = adapter->spec.link == LINK_IWARP
-					    ? fabric_port(qp->iwarp_peer_port)
-					    : path_destination(&adapter->ports[summary.port - 1],
-							       &qp->attr.ah_attr);
+		summary.peer_port =
+			qp_destination(qp, &adapter->ports[summary.port - 1], &qp->attr.ah_attr);
 	return summary;
 }
 

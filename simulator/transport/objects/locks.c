@@ -4,7 +4,7 @@
 
 #include <errno.h>
 
-#include "simulator/transport/internal.h"
+#include "simulator/transport/objects/private.h"
 
 void receive_recover(struct space *space, struct qp_entry *entry)
 {
@@ -59,6 +59,25 @@ struct qp *qp_lock_own(const struct fabric_adapter *adapter, uint32_t number)
 	return NULL;
 }
 
+int qp_try_lock_own(const struct fabric_adapter *adapter, uint32_t number, struct qp **qp)
+{
+	struct qp_entry *entry;
+	uint32_t index;
+
+	*qp = NULL;
+	if (qp_number_owner(adapter, number, &index) != process_self || !process_self)
+		return 0;
+	entry = own_qp_entry(index);
+	if (!send_try_lock(entry))
+		return -ERESTART;
+	if (own_qps[index] && entry->state.number == number &&
+	    own_qps[index]->context->adapter == adapter)
+		*qp = own_qps[index];
+	else
+		send_unlock(entry);
+	return 0;
+}
+
 enum target_result target_find(struct target *target, const struct fabric_adapter *adapter,
 			       uint32_t qpn)
 {
@@ -107,4 +126,11 @@ enum target_result target_wait_lock(struct target *target, const struct fabric_a
 	while ((result = target_try_lock(target, adapter, qpn)) == TARGET_BUSY)
 		fabric_backoff(&round);
 	return result;
+}
+
+enum target_result target_wait_or_try_lock(struct target *target,
+					   const struct fabric_adapter *adapter, uint32_t qpn)
+{
+	return service_is_caller() ? target_try_lock(target, adapter, qpn)
+				   : target_wait_lock(target, adapter, qpn);
 }

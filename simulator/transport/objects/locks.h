@@ -69,6 +69,9 @@ void qp_changed(struct qp_entry *entry);
 /* One of this process's QPs with its send lock held, or NULL. */
 struct qp *qp_lock_own(const struct fabric_adapter *adapter, uint32_t number);
 
+/* The same for a callback. Gives -ERESTART, and NULL, if the lock's holder is held up. */
+int qp_try_lock_own(const struct fabric_adapter *adapter, uint32_t number, struct qp **qp);
+
 /* A QP of any process. */
 struct target {
 	struct space *space;
@@ -93,6 +96,10 @@ enum target_result target_try_lock(struct target *target, const struct fabric_ad
 /* The same for a caller that cannot come back later. It never gives TARGET_BUSY. */
 enum target_result target_wait_lock(struct target *target, const struct fabric_adapter *adapter,
 				    uint32_t qpn);
+
+/* A program's thread waits. The service thread only tries, and may get TARGET_BUSY. */
+enum target_result target_wait_or_try_lock(struct target *target,
+					   const struct fabric_adapter *adapter, uint32_t qpn);
 
 static inline void target_unlock(const struct target *target)
 {

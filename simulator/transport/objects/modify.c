@@ -5,8 +5,11 @@
 #include <string.h>
 
 #include "simulator/fabric/address.h"
-#include "simulator/transport/internal.h"
+#include "simulator/transport/link/link.h"
+#include "simulator/transport/link/roce/roce.h"
 #include "simulator/transport/objects/path.h"
+#include "simulator/transport/rules/error.h"
+#include "simulator/transport/rules/qp_type.h"
 
 /* Attributes that only some transports have. */
 enum {
@@ -113,7 +116,7 @@ static bool find_rule(const struct change *change, struct transition *rule)
 			rule->required &= type == IBV_QPT_XRC_SEND ? ~RELIABLE_RESPONDER
 								   : ~RELIABLE_REQUESTER;
 		}
-		if (change->to == IBV_QPS_SQD && !is_reliable(type))
+		if (change->to == IBV_QPS_SQD && !qp_type_of(change->qp->state)->reliable)
 			rule->optional &= ~IBV_QP_PORT;
 		return true;
 	}
@@ -355,7 +358,7 @@ void qp_migrate(struct qp *qp)
 	const struct target target = own_target(qp);
 
 	path_migrate(&target);
-	roce_path_changed(qp);
+	link_follow_path(qp);
 	qp->has_migrated = true;
 }
 
@@ -365,7 +368,7 @@ static void apply(const struct change *change)
 	struct ibv_qp_attr *attr = &qp->state->attr;
 
 	if (change->to == IBV_QPS_RESET || change->to == IBV_QPS_ERR)
-		roce_part(qp);
+		link_stop(qp);
 	if (change->to == IBV_QPS_RESET) {
 		qp_reset(qp);
 		return;
@@ -373,7 +376,7 @@ static void apply(const struct change *change)
 	trim_values(change);
 	store_attributes(qp, change->attr, change->mask);
 	if (change->mask & IBV_QP_AV)
-		roce_path_changed(qp);
+		link_follow_path(qp);
 	if (change->mask & IBV_QP_PATH_MIG_STATE)
 		set_migration(qp, change->attr->path_mig_state);
 	qp->was_initialised |= change->to == IBV_QPS_INIT;
@@ -384,7 +387,10 @@ static void apply(const struct change *change)
 	} else if (change->to != IBV_QPS_SQD) {
 		attr->sq_draining = false;
 	}
-	qp->state->state = change->to;
+	if (change->to == IBV_QPS_ERR)
+		qp_fail(qp, NO_EVENT);
+	else
+		qp->state->state = change->to;
 }
 
 /* Linux does this before the driver looks at the transition. It can sleep, so no lock is held. */
@@ -395,8 +401,9 @@ static int resolve_path(const struct qp *qp, const struct ibv_ah_attr *path)
 	char subject[64];
 	uint8_t mac[6];
 
-	if (adapter->spec.link != LINK_ROCE || !(type == IBV_QPT_UC || is_reliable(type)) ||
-	    !path->is_global || !is_port(path->port_num))
+	if (adapter->spec.link != LINK_ROCE ||
+	    !(type == IBV_QPT_UC || qp_type_of(qp->state)->reliable) || !path->is_global ||
+	    !is_port(path->port_num))
 		return 0;
 	snprintf(subject, sizeof(subject), "%s %s QP %#x cannot connect", adapter->name,
 		 qp_type_name(type), qp->state->number);
@@ -433,8 +440,9 @@ int qp_modify(struct qp *qp, const struct ibv_qp_attr *wanted, unsigned int mask
 	struct change change = { .qp = qp, .attr = &attr, .mask = mask };
 	int error;
 
-	if (is_iwarp(qp))
-		return check_iwarp_ports(qp, wanted, mask) ?: iwarp_modify(qp, wanted, mask);
+	if (protocol_of(qp->state)->modify)
+		return check_iwarp_ports(qp, wanted, mask)
+			       ?: protocol_of(qp->state)->modify(qp, wanted, mask);
 	error = mask & IBV_QP_AV ? resolve_path(qp, &attr.ah_attr) : 0;
 	if (!error)
 		error = roce_before_modify(qp, &attr, mask) ?: qp_begin_change(qp->entry);

@@ -7,7 +7,9 @@
 
 #include "simulator/fabric/address.h"
 #include "simulator/fabric/list.h"
-#include "simulator/transport/internal.h"
+#include "simulator/transport/faults.h"
+#include "simulator/transport/link/local/local.h"
+#include "simulator/transport/link/roce/roce.h"
 
 /* Ethernet has no LIDs, so its groups all have LID 0, which keeps them apart from InfiniBand's. */
 struct group {

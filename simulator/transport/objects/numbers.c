@@ -9,7 +9,7 @@
 #include <sys/param.h>
 
 #include "simulator/runtime/ids.h"
-#include "simulator/transport/internal.h"
+#include "simulator/transport/objects/private.h"
 
 enum {
 	RESERVED_BLOCKS = 2

@@ -8,7 +8,6 @@
 
 #include "simulator/memory/ring.h"
 #include "simulator/runtime/service.h"
-#include "simulator/transport/link/roce/roce.h"
 #include "simulator/transport/objects/events.h"
 #include "simulator/transport/objects/locks.h"
 
@@ -76,7 +75,7 @@ struct stall {
 		STALL_NONE,
 		STALL_NO_RECEIVE,
 		STALL_NO_ANSWER,
-		STALL_UNDER_WAY /* on a link that a fault has made slow */
+		STALL_UNDER_WAY /* on a link that a fault has made slow, or to a busy responder */
 	} kind;
 	bool warned;
 	unsigned int timeouts;
@@ -85,25 +84,20 @@ struct stall {
 	uint64_t deadline; /* of the next try that counts */
 };
 
-/* What express.c remembers of the last delivery, guarded by the send lock. */
-struct express {
-	uint32_t own_changes, peer_changes;
-	process_id peer;
-	uint32_t peer_mappings;
-	uint32_t port_changes;
-	uint8_t operations; /* a bit for each enum operation that both QPs allow */
-	uint8_t sink_rights;
-	uint16_t slid;
-	struct target target;
-	struct traffic *sent, *received;
+/* How far the requester is ahead of the oldest request, guarded by the send lock. */
+struct send_progress {
+	uint32_t in_flight; /* requests that have been sent whole, and await their answer */
+	uint32_t
+		started; /* requests that the link has ever been given; a retry does not lower it */
+	uint32_t fetches;   /* read and atomic requests that await their response */
+	bool looking_ahead; /* at a request that cannot fail yet, as older ones are in flight */
 };
 
-/* Carries requests to a peer outside the fabric, several at a time. The send lock is held. */
-struct remote_ops {
-	/* The oldest request may go. Returns true to have qp_run() look at the QP again. */
-	bool (*run)(struct qp *qp);
-	/* Optional: whether a request has begun, which SQD has to see through. */
-	bool (*is_busy)(const struct qp *qp);
+/* What rules/iwarp.c keeps, guarded by the send lock. */
+struct iwarp_state {
+	bool active; /* this side has connected, not accepted */
+	bool connected;
+	bool flushed;
 };
 
 struct qp {
@@ -126,29 +120,43 @@ struct qp {
 	bool has_migrated; /* and the peer may not have followed yet */
 	bool flowing;	   /* the last message found a receive */
 	uint32_t psn;	   /* of the oldest request's first packet */
-	struct express express;
-	const struct remote_ops *remote; /* NULL while the peer is on the fabric */
-	bool looking_ahead; /* at a request that cannot fail yet, as older ones are under way */
-	struct roce_flow roce;
+	struct send_progress progress;
 	struct stall stall;
-	struct flight *flight;	   /* NULL unless faults are on the fabric's paths */
+	const struct link_ops *link;
+	void *link_state;	   /* the link's own; see link/link.h */
 	struct postings *postings; /* under --check, guarded by the send lock */
 	char *last_cause;	   /* why the latest try went unanswered */
 	struct timer timer;
 	bool in_error_list;
 	LIST_ENTRY(qp) error_link;
-	bool iwarp_connected;
-	bool iwarp_flushed;
-	bool iwarp_flush_is_due; /* once the receive lock can be had */
-	struct stream *stream;	 /* of an iWARP peer outside the fabric; changes under both locks */
+	bool flush_is_due; /* whatever the state, once the receive lock can be had */
+	struct iwarp_state iwarp;
 	unsigned int groups;
 	bool xrc_is_abandoned; /* its own context has no handle left */
 	unsigned int handles;  /* the kernel's; an XRC target may have several */
 	struct holdings memory;
 };
 
-/* The service thread calls woken after each wake. */
-int transport_start(unsigned int host, void (*woken)(void));
+/* What --check adds to the transport; observe/check/check.h describes each. */
+struct transport_observer {
+	bool (*holds_sends)(struct qp *qp);
+	struct diag_origin (*send_origin)(const struct qp *qp);
+	void (*forget_sends)(struct qp *qp);
+	void (*local_memory)(const struct qp *qp, const struct dma_list *list);
+	void (*target_memory)(const struct target *target, const struct dma_list *list);
+	void (*finish)(void);
+};
+
+/* The layers above, as the transport may call them. */
+struct transport_hooks {
+	void (*woken)(void); /* on the service thread, after each wake */
+	const struct transport_observer *observer;
+};
+
+int transport_start(unsigned int host, const struct transport_hooks *hooks);
+/* The process is exiting: lets out what the program believes to have been sent. Takes no QP's lock.
+ */
+void transport_at_exit(void);
 void transport_finish(void);
 /* In a forked child. */
 void transport_after_fork(void);

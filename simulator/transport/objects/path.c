@@ -8,7 +8,9 @@
 #include <string.h>
 
 #include "simulator/fabric/address.h"
-#include "simulator/transport/internal.h"
+#include "simulator/transport/link/link.h"
+#include "simulator/transport/link/roce/roce.h"
+#include "simulator/transport/objects/private.h"
 #include "simulator/wire/neighbour.h"
 
 enum {

@@ -3,12 +3,12 @@
 #include <errno.h>
 #include <stdlib.h>
 
-#include "simulator/observe/check/check.h"
-#include "simulator/transport/internal.h"
+#include "simulator/transport/rules/error.h"
+#include "simulator/transport/rules/requester.h"
 
 int qp_new(struct device_context *context, const struct qp_parameters *parameters, struct qp **made)
 {
-	struct qp *qp = malloc(sizeof(*qp));
+	struct qp *qp = malloc(sizeof(*qp) + link_state_size());
 	uint32_t number;
 	const int index = qp ? qp_number_take(context, &number)
 			     : diag_refuse(ENOMEM, RULE_LIMIT, "no memory for a QP; destroy some");
@@ -30,10 +30,12 @@ int qp_new(struct device_context *context, const struct qp_parameters *parameter
 			   .srq = parameters->srq,
 			   .signal_all = parameters->signal_all,
 			   .blocks_own_multicast = parameters->blocks_own_multicast,
+			   .link_state = qp + 1,
 			   .timer.expired = retry_timer_expired };
 	*qp->state = (struct qp_state){
 		.number = number | (parameters->type == IBV_QPT_XRC_RECV ? XRC_TARGET_BIT : 0),
 		.type = parameters->type,
+		.row = qp_type_row_of(context->adapter, parameters->type),
 		.model = context->adapter->spec.model,
 		.adapter = context->adapter->index,
 		.index = index,
@@ -46,6 +48,7 @@ int qp_new(struct device_context *context, const struct qp_parameters *parameter
 			   .number = FIRST_QP_SINK + index,
 			   .handle = parameters->handle },
 	};
+	link_attach(qp, qp_type_of(qp->state)->link);
 	own_qps[index] = qp;
 	qp_end_change(entry);
 	*made = qp;
@@ -76,7 +79,7 @@ void qp_reset(struct qp *qp)
 
 	event_sink_flush(&state->async);
 	qp_forget_error(qp);
-	check_forget_sends(qp);
+	transport_observer->forget_sends(qp);
 	timer_stop(&qp->timer);
 	state->state = IBV_QPS_RESET;
 	state->attr = (struct ibv_qp_attr){ .cap = state->attr.cap };
@@ -90,10 +93,9 @@ void qp_reset(struct qp *qp)
 	qp->sq.rung = qp->sq.rung_slot = 0;
 	qp->rq.rung = qp->rq.rung_slot = 0;
 	qp->stall = (struct stall){ 0 };
-	fault_forget_qp(qp);
 	qp->psn = 0;
-	qp->remote = NULL;
-	qp->roce = (struct roce_flow){ 0 };
+	link_attach(qp, qp_type_of(state)->link);
+	qp->progress = (struct send_progress){ 0 };
 	qp->was_initialised = qp->flush_reported = false;
 	if (qp->type->ops.reset)
 		qp->type->ops.reset(qp);
@@ -133,11 +135,12 @@ int qp_free(struct qp *qp, uint32_t *events)
 	group_detach_all(qp);
 	if (qp_begin_change(qp->entry))
 		return -ERESTART;
-	roce_part(qp);
-	if (is_iwarp(qp))
-		iwarp_qp_destroyed(qp);
+	link_stop(qp);
+	link_attach(qp, qp_type_of(qp->state)->link);
+	if (protocol_of(qp->state)->destroy)
+		protocol_of(qp->state)->destroy(qp);
 	qp_forget_error(qp);
-	check_forget_sends(qp);
+	transport_observer->forget_sends(qp);
 	timer_stop(&qp->timer);
 	count_feeding(qp, -1);
 	qp->state->number = 0;
@@ -154,7 +157,6 @@ int qp_free(struct qp *qp, uint32_t *events)
 	transport_print_notes();
 	qp_number_give(index);
 	holdings_release(&qp->memory);
-	fault_forget_qp(qp);
 	free(qp->last_cause);
 	free(qp);
 	return 0;
@@ -184,26 +186,6 @@ struct qp *qp_lock_by_number(const struct device_context *context, uint32_t numb
 		    "live QPs, and only from the process that made them",
 		    context->adapter->name, number);
 	return NULL;
-}
-
-const char *qp_type_name(enum ibv_qp_type type)
-{
-	switch (type) {
-	case IBV_QPT_RC:
-		return "RC";
-	case IBV_QPT_UC:
-		return "UC";
-	case IBV_QPT_UD:
-		return "UD";
-	case IBV_QPT_RAW_PACKET:
-		return "RAW_PACKET";
-	case IBV_QPT_XRC_SEND:
-		return "XRC_SEND";
-	case IBV_QPT_XRC_RECV:
-		return "XRC_RECV";
-	default:
-		return "other";
-	}
 }
 
 const char *qp_state_name(enum ibv_qp_state state)

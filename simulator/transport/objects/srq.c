@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "simulator/runtime/ids.h"
-#include "simulator/transport/internal.h"
+#include "simulator/transport/objects/private.h"
 
 static struct ids numbers;
 static struct srq *own_srqs[MAX_SRQS]; /* guarded by the SRQ's doorbell lock */

@@ -132,7 +132,8 @@ struct responder {
 	uint32_t length; /* these three are from the first part of a write */
 	uint32_t rkey;
 	uint64_t remote_address;
-	uint64_t held; /* the slot + 1 of an SRQ WQE that has been taken but not completed */
+	uint32_t placed_psn; /* 1 + the PSN of a write whose last packet alone awaits a receive */
+	uint64_t held;	     /* the slot + 1 of an SRQ WQE that has been taken but not completed */
 	/* What the latest atomics answered, for when they are sent again. */
 	uint32_t replay_psns[ATOMIC_REPLAYS];
 	uint64_t replay_values[ATOMIC_REPLAYS];
@@ -143,6 +144,43 @@ struct responder {
 enum {
 	QPT_XRC_SRQ = 0x7f
 };
+
+/* The rows of the table in rules/qp_type.h. */
+enum qp_type_row {
+	QP_RC,
+	QP_UC,
+	QP_UD,
+	QP_RAW_PACKET,
+	QP_XRC_INITIATOR,
+	QP_XRC_TARGET,
+	QP_XRC_SRQ,
+	QP_IWARP,
+	QP_TYPES
+};
+
+/* Whether the responder takes requests. */
+static inline bool state_receives(enum ibv_qp_state state)
+{
+	return state == IBV_QPS_RTR || state == IBV_QPS_RTS || state == IBV_QPS_SQD ||
+	       state == IBV_QPS_SQE;
+}
+
+/* Whether requests may be in flight. */
+static inline bool state_sends(enum ibv_qp_state state)
+{
+	return state == IBV_QPS_RTS || state == IBV_QPS_SQD;
+}
+
+static inline bool state_flushes_sends(enum ibv_qp_state state)
+{
+	return state == IBV_QPS_SQE || state == IBV_QPS_ERR;
+}
+
+/* Whether the adapter looks at the send queue at all. */
+static inline bool state_takes_sends(enum ibv_qp_state state)
+{
+	return state_sends(state) || state_flushes_sends(state);
+}
 
 /* What a capture shows of an iWARP connection within the fabric. Both ends advance the flow. */
 struct iwarp_capture {
@@ -157,10 +195,10 @@ struct qp_state {
 	_Atomic uint8_t state;
 	uint8_t model;
 	uint8_t adapter;
-	bool iwarp_active;
+	uint8_t row; /* enum qp_type_row */
 	_Atomic bool last_wqe_reached;
-	uint16_t iwarp_peer_port;
-	uint32_t index; /* in the table */
+	uint16_t peer_port; /* an index, where the CM and not a path names the peer */
+	uint32_t index;	    /* in the table */
 	uint32_t pd;
 	uint32_t receive_cq; /* an index, as is the next; 0 for none */
 	uint32_t srq;
@@ -195,12 +233,12 @@ struct note {
 
 struct object_tables {
 	_Atomic uint32_t qp_count; /* no entry at or past this has been used */
-	_Atomic bool needs_attention;
+	_Atomic bool has_deferred_qps;
 	_Atomic bool has_overrun;
 	_Atomic uint32_t note_count;
 	struct note notes[NOTES];
-	_Atomic uint64_t attention[MAX_QPS / 64];  /* QPs that the service thread is to look at */
-	_Atomic uint64_t raised[EVENT_SINKS / 64]; /* sinks with pending events */
+	_Atomic uint64_t deferred_qps[MAX_QPS / 64]; /* those that the service thread is to run */
+	_Atomic uint64_t raised[EVENT_SINKS / 64];   /* sinks with pending events */
 	_Atomic uint64_t raised_words[EVENT_SINKS / 64 / 64];
 	_Atomic uint32_t cq_count, srq_count; /* like qp_count */
 	/* Only under --check, requests that write to the process's memory are counted. */

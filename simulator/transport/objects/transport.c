@@ -2,13 +2,17 @@
 /* Starts and stops the transport in a process, and carries it across fork(). */
 #include "simulator/memory/share/sharing.h"
 #include "simulator/memory/vma.h"
-#include "simulator/observe/check/check.h"
-#include "simulator/transport/internal.h"
+#include "simulator/transport/faults.h"
+#include "simulator/transport/link/link.h"
+#include "simulator/transport/rules/error.h"
+#include "simulator/transport/rules/iwarp.h"
 #include "simulator/transport/trace.h"
 
 const struct adapter_type *adapter_types[MAX_MODELS];
 
-static void (*woken_above)(void);
+const struct transport_observer *transport_observer;
+
+static const struct transport_hooks *above;
 
 void holdings_release(struct holdings *memory)
 {
@@ -24,16 +28,17 @@ static void woken(void)
 	transport_print_notes();
 	events_deliver();
 	faults_attend();
-	errors_attend();
+	qps_run_deferred();
 	iwarp_tell_cm();
-	woken_above();
+	above->woken();
 }
 
-int transport_start(unsigned int host, void (*woken_hook)(void))
+int transport_start(unsigned int host, const struct transport_hooks *hooks)
 {
 	int error = rings_start();
 
-	woken_above = woken_hook;
+	above = hooks;
+	transport_observer = hooks->observer;
 	if (!error)
 		error = space_start(host, woken);
 	if (error) {
@@ -53,11 +58,17 @@ static void forget_objects(void)
 	srqs_finish();
 	errors_finish();
 	faults_finish();
-	check_sends_finish();
+	if (transport_observer)
+		transport_observer->finish();
 	iwarp_finish();
-	roce_finish();
+	links_finish();
 	regions_finish();
 	vma_finish();
+}
+
+void transport_at_exit(void)
+{
+	links_at_exit();
 }
 
 void transport_finish(void)

@@ -4,7 +4,7 @@
  * counts the others' handles. A killed holder is never taken off the count, so its target lasts
  * until the maker closes the device.
  */
-#include "simulator/transport/internal.h"
+#include "simulator/transport/rules/error.h"
 
 static bool find_target(struct target *target, const struct fabric_adapter *adapter,
 			uint32_t number)
@@ -65,7 +65,7 @@ void xrc_target_release(const struct fabric_adapter *adapter, uint32_t number, u
 		return;
 	/* Only the owner can free it, but it stops answering now. */
 	if (target.qp->xrc_domain == domain && count_holders(target.qp, -1) == 1)
-		target.qp->state = IBV_QPS_ERR;
+		qp_enter_error(&target, NO_EVENT);
 	space_put(target.space);
 }
 

@@ -4,16 +4,6 @@
 
 #include <sys/param.h>
 
-static const struct {
-	enum verdict verdict;
-	uint8_t syndrome;
-} naks[] = {
-	{ OUT_OF_SEQUENCE, ROCE_NAK_SEQUENCE },
-	{ INVALID_REQUEST, ROCE_NAK_INVALID_REQUEST },
-	{ ACCESS_VIOLATION, ROCE_NAK_ACCESS },
-	{ OPERATION_FAILED, ROCE_NAK_OPERATION },
-};
-
 static struct roce_packet base_packet(const struct packet_sender *sender, enum roce_kind kind,
 				      uint32_t psn)
 {
@@ -57,9 +47,7 @@ struct roce_packet request_packet(const struct packet_sender *sender,
 		base_packet(sender, request_kind(header, n == 0, last), first_psn + n);
 
 	/* Only a message that takes a receive can solicit an event. */
-	packet.solicited = last && header->solicited &&
-			   (header->operation == OP_SEND ||
-			    (header->operation == OP_WRITE && header->has_immediate));
+	packet.solicited = last && header->solicited && takes_receive(header);
 	packet.ack_request = last && (sender->service == ROCE_RC || sender->service == ROCE_XRC);
 	packet.qkey = header->qkey;
 	packet.source_qpn = sender->qpn;
@@ -112,13 +100,9 @@ struct roce_packet ack_packet(const struct packet_sender *sender, uint32_t psn)
 
 static uint8_t nak_syndrome(const struct reply *reply)
 {
-	if (reply->verdict == NO_RECEIVE)
-		return ROCE_CLASS_RNR | reply->rnr_timer;
-	for (size_t i = 0; i < ARRAY_SIZE(naks); i++) {
-		if (naks[i].verdict == reply->verdict)
-			return naks[i].syndrome;
-	}
-	return ROCE_NAK_OPERATION;
+	const uint8_t syndrome = verdicts[reply->verdict].syndrome ?: ROCE_NAK_OPERATION;
+
+	return syndrome | (syndrome == ROCE_CLASS_RNR ? reply->rnr_timer : 0);
 }
 
 struct roce_packet nak_packet(const struct packet_sender *sender, uint32_t psn,
@@ -133,9 +117,9 @@ enum verdict syndrome_verdict(uint8_t syndrome)
 		return ACCEPTED;
 	if ((syndrome & ROCE_CLASS_MASK) == ROCE_CLASS_RNR)
 		return NO_RECEIVE;
-	for (size_t i = 0; i < ARRAY_SIZE(naks); i++) {
-		if (naks[i].syndrome == syndrome)
-			return naks[i].verdict;
+	for (enum verdict verdict = 0; verdict < VERDICTS; verdict++) {
+		if (verdicts[verdict].syndrome == syndrome)
+			return verdict;
 	}
 	return UNANSWERED;
 }

@@ -90,17 +90,11 @@ static enum terminate_cause access_cause(const struct target *target,
 enum terminate_cause refusal_cause(const struct target *target, const struct request_header *header,
 				   const struct reply *reply)
 {
-	switch (reply->verdict) {
-	case NO_RECEIVE:
-		return TERMINATE_NO_BUFFER;
-	case ACCESS_VIOLATION:
-		return header->operation == OP_SEND ? TERMINATE_CANNOT_INVALIDATE
-						    : access_cause(target, header);
-	case INVALID_REQUEST:
-		if (reply->rule == RULE_LENGTH)
-			return TERMINATE_TOO_LONG;
-		return reply->rule == RULE_LIMIT ? TERMINATE_BAD_MSN : TERMINATE_MALFORMED;
-	default:
-		return TERMINATE_LOCAL_ERROR;
-	}
+	if (reply->verdict == ACCESS_VIOLATION && header->operation != OP_SEND)
+		return access_cause(target, header);
+	if (reply->verdict == INVALID_REQUEST && reply->rule == RULE_LENGTH)
+		return TERMINATE_TOO_LONG;
+	if (reply->verdict == INVALID_REQUEST && reply->rule == RULE_LIMIT)
+		return TERMINATE_BAD_MSN;
+	return verdicts[reply->verdict].terminate;
 }

@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "simulator/transport/internal.h"
+#include "simulator/transport/objects/private.h"
 #include "simulator/wire/ddp.h"
 
 /*

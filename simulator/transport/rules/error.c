@@ -1,24 +1,27 @@
 // SPDX-License-Identifier: MIT
 /* The error states: flushing, and how a peer that fails a QP gets its owner to finish the job. */
+#include "simulator/transport/rules/error.h"
+
 #include <stdarg.h>
 #include <stdio.h>
 #include <sys/param.h>
 
-#include "simulator/transport/internal.h"
+#include "simulator/transport/rules/requester.h"
+#include "simulator/transport/rules/responder.h"
 
 /* No doorbell announces a receive, so those posted to a QP in error are found by looking. */
 #define FIRST_LOOK (50 * MICROSECOND)
 #define LAST_LOOK (50 * MILLISECOND)
 
 static void look_for_receives(struct timer *timer);
-static void attend_again(struct timer *timer);
+static void run_deferred_again(struct timer *timer);
 
 /* Guards the list. It is taken after a QP's locks, which under it are only tried. */
 static pthread_mutex_t error_list_mutex = PTHREAD_MUTEX_INITIALIZER;
 static LIST_HEAD(, qp) error_list;
 static uint64_t look_interval;
 static struct timer look_timer = { .expired = look_for_receives };
-static struct timer attention_timer = { .expired = attend_again };
+static struct timer deferral_timer = { .expired = run_deferred_again };
 
 void target_leave_note(const struct target *target, enum diag_rule rule, const char *format, ...)
 {
@@ -50,23 +53,23 @@ void transport_print_notes(void)
 	}
 }
 
-static void ask_attention(const struct space *space, uint32_t index)
+static void mark_deferred(const struct space *space, uint32_t index)
 {
 	struct object_tables *tables = tables_of(space);
 
-	tables->attention[index / 64] |= UINT64_C(1) << index % 64;
-	tables->needs_attention = true;
+	tables->deferred_qps[index / 64] |= UINT64_C(1) << index % 64;
+	tables->has_deferred_qps = true;
 }
 
-static void attend_later(uint32_t index)
+static void defer(uint32_t index)
 {
-	ask_attention(own_space, index);
-	timer_start(&attention_timer, LOCK_RETRY);
+	mark_deferred(own_space, index);
+	timer_start(&deferral_timer, LOCK_RETRY);
 }
 
 void qp_run_later(const struct qp *qp)
 {
-	attend_later(qp->state->index);
+	defer(qp->state->index);
 }
 
 void qp_run_or_defer(struct qp *qp)
@@ -77,12 +80,19 @@ void qp_run_or_defer(struct qp *qp)
 		qp_run_later(qp);
 }
 
-void target_fail(const struct target *target)
+void qp_enter_error(const struct target *target, enum ibv_event_type event)
 {
 	target->qp->state = IBV_QPS_ERR;
-	if (target_adapter(target)->spec.link != LINK_IWARP)
+	if (event != NO_EVENT)
+		async_raise(target->space, &target->qp->async, event);
+}
+
+void target_fail(const struct target *target, enum ibv_event_type event)
+{
+	qp_enter_error(target, event);
+	if (!protocol_of(target->qp)->provider_flushes)
 		receives_flush(target);
-	ask_attention(target->space, target->qp->index);
+	mark_deferred(target->space, target->qp->index);
 	process_wake(target->space->id);
 }
 
@@ -157,13 +167,14 @@ static void flush_sends(struct qp *qp)
 
 void qp_flush(struct qp *qp)
 {
+	protocol_of(qp->state)->flush(qp);
+}
+
+void qp_flush_with_cqes(struct qp *qp)
+{
 	const struct target target = own_target(qp);
 	bool is_flushed = false;
 
-	if (is_iwarp(qp)) {
-		iwarp_flush(qp);
-		return;
-	}
 	flush_sends(qp);
 	if (qp->state->state != IBV_QPS_ERR)
 		return;
@@ -182,48 +193,46 @@ static bool has_overrun(const struct cq *cq)
 	return cq && cq->state->overrun;
 }
 
-static void attend_to(uint32_t index)
+static void run_deferred(uint32_t index)
 {
 	struct qp_entry *entry = own_qp_entry(index);
 	struct qp *qp;
 
 	if (!send_try_lock(entry)) {
-		attend_later(index);
+		defer(index);
 		return;
 	}
 	qp = own_qps[index];
-	if (qp && qp->state->state > IBV_QPS_RESET && qp->state->state != IBV_QPS_ERR &&
-	    (has_overrun(qp->send_cq) || has_overrun(qp->receive_cq))) {
-		qp->state->state = IBV_QPS_ERR;
-		async_raise(own_space, &qp->state->async, IBV_EVENT_QP_FATAL);
-	}
-	if (qp && qp->iwarp_flush_is_due)
-		iwarp_flush(qp);
-	else if (qp && qp->state->state >= IBV_QPS_RTS)
+	if (qp && qp->state->state != IBV_QPS_RESET && qp->state->state != IBV_QPS_ERR &&
+	    (has_overrun(qp->send_cq) || has_overrun(qp->receive_cq)))
+		qp_fail(qp, IBV_EVENT_QP_FATAL);
+	if (qp && qp->flush_is_due)
+		qp_flush(qp);
+	else if (qp && state_takes_sends(qp->state->state))
 		qp_run_or_defer(qp);
 	send_unlock(entry);
 }
 
-void errors_attend(void)
+void qps_run_deferred(void)
 {
 	struct object_tables *tables = tables_of(own_space);
 	const bool all = atomic_exchange(&tables->has_overrun, false);
 
-	if (!atomic_exchange(&tables->needs_attention, false) && !all)
+	if (!atomic_exchange(&tables->has_deferred_qps, false) && !all)
 		return;
 	for (uint32_t first = 0; first < tables->qp_count; first += 64) {
-		uint64_t bits = atomic_exchange(&tables->attention[first / 64], 0);
+		uint64_t bits = atomic_exchange(&tables->deferred_qps[first / 64], 0);
 
 		for (bits = all ? UINT64_MAX >> (64 - MIN(tables->qp_count - first, 64)) : bits;
 		     bits; bits &= bits - 1)
-			attend_to(first + __builtin_ctzll(bits));
+			run_deferred(first + __builtin_ctzll(bits));
 	}
 }
 
-static void attend_again(struct timer *timer)
+static void run_deferred_again(struct timer *timer)
 {
 	(void)timer;
-	errors_attend();
+	qps_run_deferred();
 }
 
 void errors_finish(void)

@@ -1,7 +1,12 @@
 // SPDX-License-Identifier: MIT
 /* wc-error: fails a work request, with all that the same failure does to both QPs when it is real.
  */
-#include "simulator/transport/internal.h"
+#include "simulator/transport/faults.h"
+#include "simulator/transport/link/link.h"
+#include "simulator/transport/rules/error.h"
+#include "simulator/transport/rules/qp_type.h"
+#include "simulator/transport/rules/requester.h"
+#include "simulator/transport/rules/responder.h"
 
 static const struct fault *find_culprit(const struct fabric_port *port,
 					const struct fault_subject *subject, bool on_receive)
@@ -15,42 +20,42 @@ static const struct fault *find_culprit(const struct fabric_port *port,
 	return NULL;
 }
 
-static bool is_running(const struct qp_state *qp)
-{
-	return qp->state >= IBV_QPS_RTR && qp->state != IBV_QPS_ERR;
-}
-
 /* A remote error is the NAK of a responder, which has gone to ERR over it. */
 static void fail_responder(struct qp *qp, const struct send_request *request,
 			   const struct fabric_port *destination, const struct fault *fault)
 {
-	const uint64_t status = fault->spec.status;
-	const enum verdict verdict = status == IBV_WC_REM_ACCESS_ERR	? ACCESS_VIOLATION
-				     : status == IBV_WC_REM_INV_REQ_ERR ? INVALID_REQUEST
-				     : status == IBV_WC_REM_OP_ERR	? OPERATION_FAILED
-									: ACCEPTED;
+	const enum verdict verdict = status_verdict(fault->spec.status);
 	const struct message message = { .header = &request->header,
 					 .source_qpn = qp->state->number };
 	struct target target;
 	struct reply reply;
 
-	if (verdict == ACCEPTED || !destination || !is_reliable(qp->state->type) || is_iwarp(qp) ||
-	    target_wait_lock(&target, port_adapter(destination), qp->state->attr.dest_qp_num) !=
-		    TARGET_FOUND)
+	if (verdict == ACCEPTED || !destination || !qp_type_of(qp->state)->reliable ||
+	    protocol_of(qp->state)->is_stream ||
+	    target_wait_or_try_lock(&target, port_adapter(destination),
+				    qp->state->attr.dest_qp_num) != TARGET_FOUND)
 		return;
-	if (is_running(target.qp) && target.qp->attr.dest_qp_num == qp->state->number) {
+	if (state_receives(target.qp->state) && target.qp->attr.dest_qp_num == qp->state->number) {
 		reply_refuse(&reply, verdict, RULE_FAULT, "%s asks for that", fault->spec.text);
 		responder_fail(&target, &message, &reply);
 	}
 	target_unlock(&target);
 }
 
-bool fault_fails_send(struct qp *qp, const struct send_request *request,
-		      const struct fabric_port *destination)
+bool fault_fails_send(struct qp *qp, const struct send_request *request)
 {
-	const struct fault *fault = find_culprit(
-		&qp->context->adapter->ports[qp->state->attr.port_num - 1], &own_subject, false);
+	const struct fabric_port *source = qp_port(qp);
+	const struct fabric_port *destination =
+		qp_destination(qp->state, source, request_path(qp->state, request));
+	const struct fault *fault;
 
+	path_count_message(source, destination);
+	if (context_has_failed(qp->context)) {
+		qp_fail(qp, NO_EVENT);
+		qp->flush_reported = true;
+		return true;
+	}
+	fault = find_culprit(source, &own_subject, false);
 	if (!fault)
 		return false;
 	fail_responder(qp, request, destination, fault);
@@ -81,29 +86,38 @@ static void spoil_receive(const struct target *target, const struct receive_requ
 	reply->fatal = reply->completed = true;
 	target_leave_note(target, RULE_FAULT, "a receive of QP %#x failed with %s: %s",
 			  target->qp->number, status_name(status), reply->cause);
-	if (target_adapter(target)->spec.link != LINK_IWARP)
+	if (!protocol_of(target->qp)->provider_flushes)
 		receive_complete(target, receive, &(struct completion){ .status = status });
+}
+
+bool fault_spoils_receive(const struct target *target, const struct message *message,
+			  struct reply *reply)
+{
+	struct receive_request receive;
+	const struct fault *fault;
+
+	if (!message->last || !takes_receive(message->header) || !has_receive_fault() ||
+	    !state_receives(target->qp->state) || target->qp->type != message->qp_type ||
+	    !receive_is_ready(target) || !receive_fetch(target, &receive))
+		return false;
+	fault = find_culprit(target_port(target), &target->space->process->subject, true);
+	if (fault)
+		spoil_receive(target, &receive, fault, reply);
+	return fault;
 }
 
 bool fault_fails_receive(const struct fabric_port *destination, uint32_t qpn,
 			 const struct message *message, struct reply *reply)
 {
-	const struct request_header *header = message->header;
-	const struct fault *fault = NULL;
-	struct receive_request receive;
 	struct target target;
+	bool spoilt;
 
-	if (!(header->operation == OP_SEND ||
-	      (header->operation == OP_WRITE && header->has_immediate)) ||
-	    !has_receive_fault() || !target_lock(&target, port_adapter(destination), qpn, reply))
+	if (!takes_receive(message->header) || !has_receive_fault() ||
+	    target_try_lock(&target, port_adapter(destination), qpn) != TARGET_FOUND)
 		return false;
-	if (is_running(target.qp) && target.qp->type == message->qp_type &&
-	    receive_is_ready(&target) && receive_fetch(&target, &receive))
-		fault = find_culprit(destination, &target.space->process->subject, true);
-	if (fault) {
-		spoil_receive(&target, &receive, fault, reply);
+	spoilt = fault_spoils_receive(&target, message, reply);
+	if (spoilt)
 		responder_fail(&target, message, reply);
-	}
 	target_unlock(&target);
-	return fault;
+	return spoilt;
 }

@@ -10,6 +10,7 @@
 
 #include "simulator/transport/link/iwarp/iwarp_stream.h"
 #include "simulator/transport/link/local/capture.h"
+#include "simulator/transport/rules/error.h"
 
 #define PEER_POLL (100 * MICROSECOND)
 #define PEER_PATIENCE (60 * SECOND)
@@ -21,22 +22,38 @@ struct ending {
 	STAILQ_ENTRY(ending) link;
 };
 
-void (*iwarp_connection_ended)(const struct fabric_adapter *adapter, uint32_t qpn, bool orderly);
+static const struct iwarp_listener *_Atomic listener;
 
 /* What the CM has yet to hear: it takes its own mutex, and QPs' locks are taken under that. */
 static pthread_mutex_t endings_mutex = PTHREAD_MUTEX_INITIALIZER;
 static STAILQ_HEAD(, ending) endings = STAILQ_HEAD_INITIALIZER(endings);
 
+void iwarp_listen(const struct iwarp_listener *cm)
+{
+	listener = cm;
+}
+
+void iwarp_stream_ended(uint32_t name, bool orderly)
+{
+	listener->stream_ended(name, orderly);
+}
+
+static void close_link(struct qp *qp)
+{
+	if (qp->link->close)
+		qp->link->close(qp);
+}
+
 static void mark_disconnected(struct qp *qp, bool orderly)
 {
-	if (qp->iwarp_connected && unlikely(fabric->has_captures))
+	if (qp->iwarp.connected && unlikely(fabric->has_captures))
 		capture_close(qp, orderly);
-	qp->iwarp_connected = false;
+	qp->iwarp.connected = false;
 }
 
 static void end_connection(struct qp *qp, bool orderly)
 {
-	struct ending *ending = qp->iwarp_connected ? malloc(sizeof(*ending)) : NULL;
+	struct ending *ending = qp->iwarp.connected ? malloc(sizeof(*ending)) : NULL;
 
 	mark_disconnected(qp, orderly);
 	if (!ending)
@@ -63,28 +80,33 @@ static struct ending *next_ending(void)
 void iwarp_tell_cm(void)
 {
 	for (struct ending *ending; (ending = next_ending()); free(ending)) {
-		if (iwarp_connection_ended)
-			iwarp_connection_ended(ending->adapter, ending->qpn, ending->orderly);
+		if (listener)
+			listener->connection_ended(ending->adapter, ending->qpn, ending->orderly);
 	}
 }
 
 void iwarp_finish(void)
 {
+	/* A child may have caught the list in the middle of a change, and then leaves it alone. */
+	const bool is_sound = !pthread_mutex_trylock(&endings_mutex);
+
+	if (is_sound)
+		pthread_mutex_unlock(&endings_mutex);
 	pthread_mutex_init(&endings_mutex, NULL);
-	for (struct ending *ending; (ending = next_ending());)
+	for (struct ending *ending; is_sound && (ending = next_ending());)
 		free(ending);
-	streams_finish();
+	STAILQ_INIT(&endings);
 }
 
 /* No request is under way, and none will reach the QP again. */
 static void ask_flush(struct qp *qp)
 {
-	qp->iwarp_flush_is_due = false;
-	if (qp->stream)
-		stream_leave(qp->stream);
-	if (qp->iwarp_flushed)
+	qp->flush_is_due = false;
+	link_attach(qp, qp_type_of(qp->state)->link);
+	qp->progress.started = 0;
+	if (qp->iwarp.flushed)
 		return;
-	qp->iwarp_flushed = true;
+	qp->iwarp.flushed = true;
 	qp->type->ops.ask_flush(qp);
 	/* Armed or not: the program has to poll for the provider to flush. */
 	cq_raise_event(own_space, qp->receive_cq->state);
@@ -95,7 +117,7 @@ static void ask_flush(struct qp *qp)
 /* With the send lock held. A peer that is stopped in a request must see it through first. */
 static void ask_flush_soon(struct qp *qp)
 {
-	qp->iwarp_flush_is_due = true;
+	qp->flush_is_due = true;
 	if (qp_try_change(qp->entry)) {
 		ask_flush(qp);
 		qp_changed(qp->entry);
@@ -104,35 +126,29 @@ static void ask_flush_soon(struct qp *qp)
 	}
 }
 
-void iwarp_flush(struct qp *qp)
+static void flush(struct qp *qp)
 {
 	ask_flush_soon(qp);
 	end_connection(qp, false);
 }
 
-/* The peer hears of a TERMINATE by an event, and of the connection's end through its CM. */
-void iwarp_terminate(struct qp *qp, enum ibv_event_type event)
+static void fail_send(struct qp *qp, const struct send_request *request, enum ibv_wc_status status,
+		      enum diag_rule rule, const char *cause)
 {
-	const struct fabric_port *port = fabric_port(qp->state->iwarp_peer_port);
-	struct target peer;
-
-	if (qp->stream)
-		stream_terminate(qp->stream, TERMINATE_LOCAL_ERROR, NULL);
-	else if (unlikely(fabric->has_captures))
-		capture_terminate(qp);
-	qp->state->state = IBV_QPS_ERR;
-	async_raise(own_space, &qp->state->async, event);
-	if (!port || target_wait_lock(&peer, port_adapter(port), qp->state->attr.dest_qp_num) !=
-			     TARGET_FOUND)
-		return;
-	if (peer.qp->state == IBV_QPS_RTS && peer.qp->attr.dest_qp_num == qp->state->number) {
-		async_raise(peer.space, &peer.qp->async, IBV_EVENT_QP_REQ_ERR);
-		target_fail(&peer);
-	}
-	target_unlock(&peer);
+	diag_report_from(transport_observer->send_origin(qp), rule,
+			 "a %s on %s QP %#x ended its connection: %s",
+			 operation_name(&request->header), qp->context->adapter->name,
+			 qp->state->number, cause);
+	qp->link->terminate(qp);
+	qp_fail(qp, status == IBV_WC_LOC_PROT_ERR ? IBV_EVENT_QP_ACCESS_ERR : IBV_EVENT_QP_FATAL);
 }
 
-bool iwarp_may_send(struct qp *qp, const struct send_request *request)
+static enum ibv_event_type failure_event(const struct request_header *header, enum verdict verdict)
+{
+	return header->operation == OP_SEND ? verdicts[verdict].iwarp_event : IBV_EVENT_QP_REQ_ERR;
+}
+
+static bool may_send(struct qp *qp, const struct send_request *request)
 {
 	const struct qp_state *state = qp->state;
 	const char *const first =
@@ -145,7 +161,7 @@ bool iwarp_may_send(struct qp *qp, const struct send_request *request)
 			"the connection allows no reads; give it an initiator_depth of at least 1");
 		return false;
 	}
-	if (state->iwarp_active || state->sends_done || state->responder.established ||
+	if (qp->iwarp.active || state->sends_done || state->responder.established ||
 	    qp->stall.since)
 		return true;
 	if (diag_checks(RULE_IWARP_FIRST_SEND)) {
@@ -173,12 +189,11 @@ static void wait_for_peer(struct qp *qp, const struct send_request *request,
 		send_fail(qp, request, IBV_WC_RETRY_EXC_ERR, reply->rule, "%s", reply->cause);
 }
 
-void iwarp_refused(struct qp *qp, const struct send_request *request, const struct reply *reply,
-		   uint32_t length)
+static bool recover(struct qp *qp, const struct send_request *request, const struct reply *reply)
 {
-	if (reply->verdict < NO_RECEIVE) {
+	if (verdicts[reply->verdict].recovery == RECOVERY_AFTER_TIMEOUT) {
 		wait_for_peer(qp, request, reply);
-		return;
+		return false;
 	}
 	diag_report(reply->rule, "the peer ended the connection of %s QP %#x over a %s: %s%s",
 		    qp->context->adapter->name, qp->state->number, operation_name(&request->header),
@@ -190,14 +205,19 @@ void iwarp_refused(struct qp *qp, const struct send_request *request, const stru
 	/* A completion says only that the buffer is free, so it does not wait for the peer's word.
 	 */
 	if (request->header.operation != OP_READ)
-		send_complete(qp, request, IBV_WC_SUCCESS, length);
-	qp->state->state = IBV_QPS_ERR;
-	async_raise(own_space, &qp->state->async, IBV_EVENT_QP_REQ_ERR);
+		send_complete(qp, request, IBV_WC_SUCCESS, request_length(request));
+	qp_fail(qp, IBV_EVENT_QP_REQ_ERR);
+	return false;
+}
+
+static bool is_idle_state(enum ibv_qp_state state)
+{
+	return state == IBV_QPS_RESET || state == IBV_QPS_INIT;
 }
 
 static bool is_idle(const struct qp *qp)
 {
-	return qp && qp->state->state <= IBV_QPS_INIT;
+	return qp && is_idle_state(qp->state->state);
 }
 
 bool iwarp_qp_is_idle(const struct fabric_adapter *adapter, uint32_t qpn)
@@ -214,8 +234,8 @@ static void connect_qp(struct qp *qp, const struct iwarp_connection *connection)
 {
 	struct qp_state *state = qp->state;
 
-	state->iwarp_active = connection->active;
-	state->iwarp_peer_port = connection->peer_port ? port_index(connection->peer_port) : 0;
+	qp->iwarp.active = connection->active;
+	state->peer_port = connection->peer_port ? port_index(connection->peer_port) : 0;
 	state->attr.dest_qp_num = connection->peer_qpn;
 	state->attr.port_num = connection->port->number;
 	state->attr.path_mtu = qp->type->port.active_mtu;
@@ -226,7 +246,7 @@ static void connect_qp(struct qp *qp, const struct iwarp_connection *connection)
 	state->iwarp_capture = (struct iwarp_capture){ .flow = connection->flow };
 	state->state = IBV_QPS_RTS;
 	qp->psn = 0;
-	qp->was_initialised = qp->iwarp_connected = true;
+	qp->was_initialised = qp->iwarp.connected = true;
 	/* The service thread starts whatever was posted before. */
 	qp->stall.kind = STALL_NO_RECEIVE;
 	timer_start(&qp->timer, 0);
@@ -280,8 +300,7 @@ void iwarp_close(const struct fabric_adapter *adapter, uint32_t qpn)
 
 	if (!qp)
 		return;
-	if (qp->stream)
-		stream_close(qp->stream);
+	close_link(qp);
 	qp_unlock(qp);
 }
 
@@ -297,20 +316,20 @@ void iwarp_disconnect(const struct fabric_adapter *adapter, uint32_t qpn, bool o
 				    "the connection of %s QP %#x was reset with requests waiting, "
 				    "because %s",
 				    adapter->name, qpn, qp->last_cause);
-		if (qp->stream && orderly)
-			stream_close(qp->stream);
+		if (orderly)
+			close_link(qp);
 		mark_disconnected(qp, orderly);
-		qp->state->state =
-			orderly && qp->state->state != IBV_QPS_ERR ? IBV_QPS_INIT : IBV_QPS_ERR;
+		if (orderly && qp->state->state != IBV_QPS_ERR)
+			qp->state->state = IBV_QPS_INIT;
+		else
+			qp_fail(qp, NO_EVENT);
 		ask_flush_soon(qp);
 	}
 	qp_unlock(qp);
 }
 
-void iwarp_qp_destroyed(struct qp *qp)
+static void destroy(struct qp *qp)
 {
-	if (qp->stream)
-		stream_leave(qp->stream);
 	end_connection(qp, false);
 }
 
@@ -320,19 +339,18 @@ static int change_state(struct qp *qp, enum ibv_qp_state to)
 
 	if (to == from && to != IBV_QPS_RESET)
 		return 0;
-	if (to <= IBV_QPS_INIT && (is_idle(qp) || from == IBV_QPS_ERR)) {
+	if (is_idle_state(to) && (is_idle(qp) || from == IBV_QPS_ERR)) {
 		if (to == IBV_QPS_RESET) {
 			qp_reset(qp);
-			qp->iwarp_flushed = false;
+			qp->iwarp.flushed = false;
 		}
 		qp->state->state = to;
 	} else if (to == IBV_QPS_SQD && from == IBV_QPS_RTS) {
 		qp->state->state = to;
-		if (qp->stream)
-			stream_close(qp->stream);
+		close_link(qp);
 		end_connection(qp, true);
 	} else if (to == IBV_QPS_ERR || (to == IBV_QPS_SQE && from == IBV_QPS_RTS)) {
-		qp->state->state = IBV_QPS_ERR;
+		qp_fail(qp, NO_EVENT);
 		ask_flush(qp);
 		end_connection(qp, false);
 	} else if (to == IBV_QPS_RTS) {
@@ -354,7 +372,7 @@ static int change_state(struct qp *qp, enum ibv_qp_state to)
 	return 0;
 }
 
-int iwarp_modify(struct qp *qp, const struct ibv_qp_attr *attr, unsigned int mask)
+static int modify(struct qp *qp, const struct ibv_qp_attr *attr, unsigned int mask)
 {
 	int error = qp_begin_change(qp->entry);
 
@@ -371,3 +389,16 @@ int iwarp_modify(struct qp *qp, const struct ibv_qp_attr *attr, unsigned int mas
 	qp_end_change(qp->entry);
 	return error;
 }
+
+const struct qp_protocol iwarp_protocol = {
+	.sink_rights = IBV_ACCESS_REMOTE_WRITE, /* a read's data comes back as the peer's write */
+	.provider_flushes = true,
+	.is_stream = true,
+	.modify = modify,
+	.may_send = may_send,
+	.recover = recover,
+	.fail_send = fail_send,
+	.flush = flush,
+	.destroy = destroy,
+	.failure_event = failure_event,
+};

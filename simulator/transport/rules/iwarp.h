@@ -18,7 +18,7 @@ struct iwarp_connection {
 	struct tcp_flow flow;
 	/* Only for a peer outside the fabric, which has no peer_port: */
 	int socket;    /* past MPA's request and reply */
-	uint32_t name; /* for iwarp_stream_ended() */
+	uint32_t name; /* for stream_ended() */
 	uint8_t rtr;   /* enum mpa_rtr: the message that has to come before any is sent, or 0 */
 };
 
@@ -44,13 +44,22 @@ void iwarp_close(const struct fabric_adapter *adapter, uint32_t qpn);
 /* The connection is over: the QP is flushed, and is idle after an orderly close, else in error. */
 void iwarp_disconnect(const struct fabric_adapter *adapter, uint32_t qpn, bool orderly);
 
-/*
- * Called on the service thread when a connected QP leaves RTS other than by iwarp_disconnect().
- * Moving it to SQD is orderly; an error, a TERMINATE, moving it to ERR or destroying it is not.
- * The CM then ends the connection at both ends.
- */
-extern void (*iwarp_connection_ended)(const struct fabric_adapter *adapter, uint32_t qpn,
-				      bool orderly);
+/* What the CM hears, on the service thread. */
+struct iwarp_listener {
+	/*
+	 * A connected QP has left RTS other than by iwarp_disconnect(). Moving it to SQD is
+	 * orderly; an error, a TERMINATE, moving it to ERR or destroying it is not. The CM then
+	 * ends the connection at both ends.
+	 */
+	void (*connection_ended)(const struct fabric_adapter *adapter, uint32_t qpn, bool orderly);
+	/* The peer has closed or reset a socket, or it has failed. */
+	void (*stream_ended)(uint32_t name, bool orderly);
+};
 
-/* Called on the service thread when the peer has closed or reset a socket, or it has failed. */
-extern void (*iwarp_stream_ended)(uint32_t name, bool orderly);
+/* Comes before the first iwarp_connect(). */
+void iwarp_listen(const struct iwarp_listener *cm);
+
+/* The rest is for the transport itself. The first two run on the service thread. */
+void iwarp_stream_ended(uint32_t name, bool orderly);
+void iwarp_tell_cm(void);
+void iwarp_finish(void);

@@ -13,7 +13,9 @@
 
 #include "simulator/fabric/address.h"
 #include "simulator/fabric/list.h"
-#include "simulator/transport/internal.h"
+#include "simulator/transport/link/local/local.h"
+#include "simulator/transport/rules/requester.h"
+#include "simulator/transport/traffic.h"
 
 enum {
 	FABRIC_MAX_FLOWS = 4096,
@@ -153,7 +155,7 @@ static void deliver(const struct frame *frame, struct reply *reply)
 	}
 }
 
-void raw_send(struct qp *qp, struct send_request *request, const struct dma_list *list)
+static void raw_send(struct qp *qp, struct send_request *request, const struct dma_list *list)
 {
 	const struct qp_state *state = qp->state;
 	struct fabric_port *source = &qp->context->adapter->ports[state->attr.port_num - 1];
@@ -201,5 +203,14 @@ void raw_send(struct qp *qp, struct send_request *request, const struct dma_list
 	if (reply.verdict == ACCEPTED)
 		send_succeed(qp, request, length);
 	else
-		send_lose(qp, request, list, &reply);
+		send_lose(qp, request, &reply);
 }
+
+static enum carry_result carry(struct qp *qp, const struct outgoing *out, struct reply *reply)
+{
+	(void)reply;
+	raw_send(qp, out->request, &out->list);
+	return CARRY_STOPPED;
+}
+
+const struct link_ops raw_link = { .carry = carry };

@@ -32,6 +32,3 @@ struct flow_rule {
 /* Returns the rule's place in the fabric. Failures have been reported. */
 int flow_add(const struct flow_rule *rule);
 void flow_remove(uint32_t place);
-
-/* With the send lock held: sends the prepared request as one frame, and completes it. */
-void raw_send(struct qp *qp, struct send_request *request, const struct dma_list *list);

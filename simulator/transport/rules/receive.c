@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* Takes receive WQEs from a QP's own queue or from its SRQ, and completes them. */
-#include "simulator/transport/internal.h"
+#include "simulator/transport/rules/error.h"
+#include "simulator/transport/rules/responder.h"
 
 /* In WQEs: far enough to cover a cache miss while sends follow each other closely. */
 enum {
@@ -126,10 +127,12 @@ void receive_complete(const struct target *target, const struct receive_request 
 	const union receive_cursor next = { .taken = queue->cursor.taken + 1,
 					    .slot = request->next_slot };
 
+	if (unlikely(completion->status != IBV_WC_SUCCESS))
+		port_count_failure(target_port(target), completion->status, false);
 	completion->tag = request->tag;
 	completion->qpn = qp->number;
 	if (qp->srq) {
-		if (qp->type == IBV_QPT_XRC_RECV)
+		if (qp_type_of(qp)->request_names_srq)
 			completion->srqn = srq_state_at(target->space, qp->srq)->number;
 		cq_complete(target->space, cq, completion, qp, 0);
 		return;

@@ -1,66 +1,33 @@
 // SPDX-License-Identifier: MIT
 /*
- * The requester's rules. Requests are carried out one at a time, each through to its completion,
- * by the thread that rang the doorbell. So ordering and fences hold by themselves.
+ * The requester's rules, for every QP type and every link: which WQE goes next, the local checks,
+ * fences, the limit on reads, local operations, and completion in order.
  */
+#include "simulator/transport/rules/requester.h"
+
 #include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
 
 #include "simulator/fabric/address.h"
-#include "simulator/observe/check/check.h"
-#include "simulator/transport/internal.h"
-#include "simulator/transport/link/local/capture.h"
-#include "simulator/transport/rules/raw.h"
+#include "simulator/transport/faults.h"
+#include "simulator/transport/rules/error.h"
 
 #define CONTROLLED_QKEY 0x80000000U /* in a request: stands for the QP's own */
-
-const char *operation_name(const struct request_header *header)
-{
-	static const char *const names[] = {
-		[OP_SEND] = "send",
-		[OP_WRITE] = "write",
-		[OP_READ] = "read",
-		[OP_COMPARE_SWAP] = "compare-and-swap",
-		[OP_FETCH_ADD] = "fetch-and-add",
-		[OP_BIND] = "bind",
-		[OP_INVALIDATE] = "local invalidate",
-		[OP_NOTHING] = "request",
-	};
-
-	return names[header->operation];
-}
-
-const char *status_name(enum ibv_wc_status status)
-{
-	static const char *const names[] = {
-		[IBV_WC_LOC_LEN_ERR] = "IBV_WC_LOC_LEN_ERR",
-		[IBV_WC_LOC_QP_OP_ERR] = "IBV_WC_LOC_QP_OP_ERR",
-		[IBV_WC_LOC_PROT_ERR] = "IBV_WC_LOC_PROT_ERR",
-		[IBV_WC_WR_FLUSH_ERR] = "IBV_WC_WR_FLUSH_ERR",
-		[IBV_WC_MW_BIND_ERR] = "IBV_WC_MW_BIND_ERR",
-		[IBV_WC_BAD_RESP_ERR] = "IBV_WC_BAD_RESP_ERR",
-		[IBV_WC_LOC_ACCESS_ERR] = "IBV_WC_LOC_ACCESS_ERR",
-		[IBV_WC_REM_INV_REQ_ERR] = "IBV_WC_REM_INV_REQ_ERR",
-		[IBV_WC_REM_ACCESS_ERR] = "IBV_WC_REM_ACCESS_ERR",
-		[IBV_WC_REM_OP_ERR] = "IBV_WC_REM_OP_ERR",
-		[IBV_WC_RETRY_EXC_ERR] = "IBV_WC_RETRY_EXC_ERR",
-		[IBV_WC_RNR_RETRY_EXC_ERR] = "IBV_WC_RNR_RETRY_EXC_ERR",
-		[IBV_WC_REM_ABORT_ERR] = "IBV_WC_REM_ABORT_ERR",
-	};
-
-	return status < ARRAY_SIZE(names) && names[status] ? names[status] : "IBV_WC_GENERAL_ERR";
-}
 
 void send_complete(struct qp *qp, const struct send_request *request, enum ibv_wc_status status,
 		   uint32_t byte_count)
 {
 	qp->state->sends_done++;
 	qp->last_send_failed = status != IBV_WC_SUCCESS;
-	if (unlikely(qp->stall.since || qp->stall.kind)) {
-		qp->stall = (struct stall){ 0 };
-		qp->state->sends_waiting = 0;
+	if (qp->progress.started) {
+		qp->progress.started--;
+		qp->progress.in_flight -= qp->progress.in_flight > 0;
 	}
+	if (unlikely(qp->stall.since || qp->stall.kind))
+		retry_end(qp);
+	if (unlikely(status != IBV_WC_SUCCESS))
+		port_count_failure(qp_port(qp), status, true);
 	if (request->signaled || qp->signal_all || status != IBV_WC_SUCCESS) {
 		const struct completion completion = { .status = status,
 						       .is_send = true,
@@ -74,35 +41,62 @@ void send_complete(struct qp *qp, const struct send_request *request, enum ibv_w
 	}
 }
 
+void send_succeed(struct qp *qp, const struct send_request *request, uint32_t length)
+{
+	qp->psn = (qp->psn + packets_for(length, qp->state->attr.path_mtu)) & PSN_MASK;
+	send_complete(qp, request, IBV_WC_SUCCESS, length);
+}
+
+void send_lose(struct qp *qp, const struct send_request *request, const struct reply *reply)
+{
+	struct fabric_port *peer = reply->verdict == NO_RECEIVE && qp_type_of(qp->state)->datagram
+					   ? path_destination(qp_port(qp), &request->datagram.path)
+					   : NULL;
+
+	/* Only now is it certain that the wait for a credit has been in vain. */
+	if (peer)
+		port_count(peer, PORT_RQ_DATAGRAMS_DROPPED);
+	if (diag_options.check)
+		diag_report(RULE_DROPPED, "a %s on %s %s QP %#x was dropped: %s%s",
+			    operation_name(&request->header), qp->context->adapter->name,
+			    qp_type_name(qp->state->type), qp->state->number, reply->cause,
+			    reply->verdict == NO_RECEIVE ? "; post receives before the peer sends"
+							 : "");
+	send_succeed(qp, request, request_length(request));
+}
+
 void send_fail(struct qp *qp, const struct send_request *request, enum ibv_wc_status status,
 	       enum diag_rule rule, const char *format, ...)
 {
-	struct qp_state *state = qp->state;
-	uint8_t before = state->state;
 	char cause[2 * CAUSE_MAX];
 	va_list arguments;
 
-	if (qp->looking_ahead)
+	if (qp->progress.looking_ahead)
 		return;
 	va_start(arguments, format);
 	vsnprintf(cause, sizeof(cause), format, arguments);
 	va_end(arguments);
-	diag_report_from(check_send_origin(qp), rule, "a %s on %s QP %#x %s%s: %s",
-			 operation_name(&request->header), qp->context->adapter->name,
-			 state->number, is_iwarp(qp) ? "ended its connection" : "failed with ",
-			 is_iwarp(qp) ? "" : status_name(status), cause);
 	qp->flush_reported = true;
-	if (is_iwarp(qp)) {
-		iwarp_terminate(qp, status == IBV_WC_LOC_PROT_ERR ? IBV_EVENT_QP_ACCESS_ERR
-								  : IBV_EVENT_QP_FATAL);
-		return;
-	}
-	/* A peer may have put the QP in ERR meanwhile, which SQE must not undo. */
-	if (before != IBV_QPS_ERR)
-		atomic_compare_exchange_strong(&state->state, &before,
-					       is_reliable(state->type) ? IBV_QPS_ERR
-									: IBV_QPS_SQE);
-	send_complete(qp, request, status, 0);
+	protocol_of(qp->state)->fail_send(qp, request, status, rule, cause);
+}
+
+void send_fail_on_memory(struct qp *qp, const struct send_request *request)
+{
+	send_fail(qp, request, verdicts[LOCAL_MEMORY_GONE].status, RULE_STALE_REGISTRATION,
+		  "its buffer has been unmapped or protected; deregister it first");
+}
+
+bool send_recover(struct qp *qp, const struct send_request *request, const struct reply *reply)
+{
+	const struct verdict_meaning *meaning = &verdicts[reply->verdict];
+
+	if (meaning->recovery == RECOVERY_WHEN_FREE)
+		retry_when_free(qp);
+	else if (meaning->recovery == RECOVERY_LOCAL_ERROR)
+		send_fail(qp, request, meaning->status, reply->rule, "%s", reply->cause);
+	else
+		return protocol_of(qp->state)->recover(qp, request, reply);
+	return false;
 }
 
 static const char *check_operation(const struct qp *qp, const struct send_request *request)
@@ -110,23 +104,17 @@ static const char *check_operation(const struct qp *qp, const struct send_reques
 	const struct request_header *header = &request->header;
 	const struct ibv_ah_attr *path = &request->datagram.path;
 	const struct qp_state *state = qp->state;
+	const struct qp_type *type = qp_type_of(state);
 	union ibv_gid gid;
 
 	if (unlikely(request->malformed))
 		return request->malformed;
-	if (likely(is_reliable(state->type)))
+	if (unlikely(!(type->operations & 1U << header->operation) ||
+		     (header->has_invalidate && !type->has_invalidate) ||
+		     (header->has_immediate && !type->has_immediate)))
+		return type->unsupported;
+	if (!type->datagram)
 		return NULL;
-	if (state->type == IBV_QPT_UC)
-		return is_fetch(header) || header->has_invalidate
-			       ? "UC has no reads, atomics or remote invalidation; use RC"
-			       : NULL;
-	if (state->type == IBV_QPT_RAW_PACKET)
-		return header->operation != OP_SEND || header->has_invalidate ||
-				       header->has_immediate
-			       ? "a raw packet QP can only send frames; use IBV_WR_SEND"
-			       : NULL;
-	if (header->operation != OP_SEND || header->has_invalidate)
-		return "UD can only send; use RC";
 	if (request->datagram.pd != state->pd)
 		return "its address handle is in another PD than the QP; use one PD for both";
 	if (path->port_num != state->attr.port_num)
@@ -154,15 +142,13 @@ static void refuse_buffer(struct qp *qp, const struct send_request *request, str
 		send_fail(qp, request, IBV_WC_LOC_PROT_ERR, RULE_PROTECTION, "%s", cause);
 }
 
-static bool gather(struct qp *qp, const struct send_request *request, struct dma_list *list)
+/* Lists the request's buffers. If one will not do, the request fails, unless that is put off. */
+static bool gather(struct qp *qp, const struct send_request *request, struct dma_list *list,
+		   bool puts_off_failure)
 {
-	/* On iWARP a read's data comes back as a write from the peer. */
-	const unsigned int rights = !is_fetch(&request->header) ? 0
-				    : is_iwarp(qp)		? IBV_ACCESS_REMOTE_WRITE
-								: IBV_ACCESS_LOCAL_WRITE;
+	const unsigned int rights =
+		is_fetch(&request->header) ? protocol_of(qp->state)->sink_rights : 0;
 
-	dma_end(list);
-	dma_begin(list, own_space);
 	for (uint32_t i = 0; i < request->list.count; i++) {
 		const struct buffer *buffer = &request->list.buffers[i];
 		struct access access;
@@ -185,46 +171,71 @@ static bool gather(struct qp *qp, const struct send_request *request, struct dma
 					  .iova = buffer->address,
 					  .length = buffer->length };
 		if (unlikely(dma_add(list, &access) != ACCESS_GRANTED)) {
-			refuse_buffer(qp, request, access);
-			return false;
+			dma_end(list);
+			dma_begin(list, own_space);
+			if (!puts_off_failure)
+				refuse_buffer(qp, request, access);
+			return puts_off_failure;
 		}
 	}
 	if (diag_checks(RULE_STALE_REGISTRATION))
-		check_local_memory(qp, list);
+		transport_observer->local_memory(qp, list);
 	return true;
 }
 
-bool send_prepare(struct qp *qp, const struct send_request *request, struct dma_list *list)
+/* The local checks. If one fails, so has the request. */
+static bool prepare(struct qp *qp, struct outgoing *out)
 {
+	struct send_request *request = out->request;
+	const struct qp_type *type = qp_type_of(qp->state);
+	const struct qp_protocol *protocol = type->protocol;
 	const char *cause = check_operation(qp, request);
-	const bool datagram = qp->state->type == IBV_QPT_UD;
-	const uint32_t most =
-		datagram ? 1U << mtu_shift(qp->state->attr.path_mtu) : qp->type->port.max_msg_sz;
+	const uint32_t most = type->datagram ? 1U << mtu_shift(qp->state->attr.path_mtu)
+					     : qp->type->port.max_msg_sz;
+	const uint64_t length = request_length(request);
 
 	if (unlikely(cause)) {
 		send_fail(qp, request, IBV_WC_LOC_QP_OP_ERR, RULE_BAD_REQUEST, "%s", cause);
 		return false;
 	}
-	if (unlikely(is_iwarp(qp)) && !iwarp_may_send(qp, request))
+	if (unlikely(protocol->may_send) && !protocol->may_send(qp, request))
 		return false;
-	if (!gather(qp, request, list))
+	if (!gather(qp, request, &out->list,
+		    protocol->checks_sink_late && is_fetch(&request->header)))
 		return false;
-	if (unlikely(list->length > most)) {
+	if (unlikely(length > most)) {
 		send_fail(qp, request, IBV_WC_LOC_LEN_ERR, RULE_LIMIT,
-			  "it has %" PRIu64 " bytes, and %s is %u; split it", list->length,
-			  datagram ? "the MTU" : "the largest message", most);
+			  "it has %" PRIu64 " bytes, and %s is %u; split it", length,
+			  type->datagram ? "the MTU" : "the largest message", most);
 		return false;
 	}
-	if (unlikely(is_atomic(&request->header) && list->length != sizeof(uint64_t))) {
+	if (unlikely(is_atomic(&request->header) && length != sizeof(uint64_t))) {
 		send_fail(qp, request, IBV_WC_LOC_LEN_ERR, RULE_LENGTH,
-			  "its buffer has %" PRIu64 " bytes; give an atomic exactly 8",
-			  list->length);
+			  "its buffer has %" PRIu64 " bytes; give an atomic exactly 8", length);
 		return false;
 	}
+	if (type->datagram && (request->header.qkey & CONTROLLED_QKEY))
+		request->header.qkey = qp->state->attr.qkey;
+	out->length = length;
 	return true;
 }
 
-void send_execute_locally(struct qp *qp, struct send_request *request)
+bool send_place_response(struct qp *qp, const struct send_request *request, uint32_t offset,
+			 const void *bytes, uint32_t length)
+{
+	DMA_LIST(list, own_space);
+
+	if (!gather(qp, request, &list, false))
+		return false;
+	/* The list is too short only if the program has overwritten the WQE. */
+	if ((uint64_t)offset + length <= list.length &&
+	    dma_write(&list, offset, bytes, length) == DMA_DONE)
+		return true;
+	send_fail_on_memory(qp, request);
+	return false;
+}
+
+static void execute_locally(struct qp *qp, struct send_request *request)
 {
 	const char *cause = NULL;
 
@@ -240,117 +251,98 @@ void send_execute_locally(struct qp *qp, struct send_request *request)
 		send_complete(qp, request, IBV_WC_SUCCESS, 0);
 }
 
-void send_succeed(struct qp *qp, const struct send_request *request, uint32_t length)
+/* A link that answers at once has put a read's data in the list, if there was room for it. */
+static void take_acceptance(struct qp *qp, const struct outgoing *out, const struct reply *reply)
 {
-	qp->psn = (qp->psn + packets_for(length, qp->state->attr.path_mtu)) & PSN_MASK;
-	send_complete(qp, request, IBV_WC_SUCCESS, length);
-}
+	const struct send_request *request = out->request;
 
-/* Nothing tells an unreliable requester that its message was lost. */
-void send_lose(struct qp *qp, const struct send_request *request, const struct dma_list *list,
-	       const struct reply *reply)
-{
-	if (diag_options.check)
-		diag_report(RULE_DROPPED, "a %s on %s %s QP %#x was dropped: %s%s",
-			    operation_name(&request->header), qp->context->adapter->name,
-			    qp_type_name(qp->state->type), qp->state->number, reply->cause,
-			    reply->verdict == NO_RECEIVE ? "; post receives before the peer sends"
-							 : "");
-	send_succeed(qp, request, list->length);
-}
-
-/* Returns true to send it again at once. */
-static bool handle_refusal(struct qp *qp, const struct send_request *request,
-			   const struct dma_list *list, const struct reply *reply)
-{
-	static const enum ibv_wc_status statuses[] = {
-		[INVALID_REQUEST] = IBV_WC_REM_INV_REQ_ERR,
-		[ACCESS_VIOLATION] = IBV_WC_REM_ACCESS_ERR,
-		[OPERATION_FAILED] = IBV_WC_REM_OP_ERR,
-		[LOCAL_MEMORY_GONE] = IBV_WC_LOC_PROT_ERR,
-	};
-
-	if (reply->verdict == RESPONDER_BUSY) {
-		retry_when_free(qp);
-		return false;
+	if (unlikely(out->list.length != out->length)) {
+		/* This finds the fault again, unless the buffer has been registered since. */
+		if (send_place_response(qp, request, 0, NULL, 0))
+			send_fail_on_memory(qp, request);
+	} else if (unlikely(is_atomic(&request->header)) &&
+		   dma_write(&out->list, 0, &reply->original, sizeof(reply->original)) !=
+			   DMA_DONE) {
+		send_fail_on_memory(qp, request);
+	} else {
+		qp->flowing = true;
+		send_succeed(qp, request, out->length);
 	}
-	if (reply->verdict != LOCAL_MEMORY_GONE) {
-		if (is_iwarp(qp)) {
-			iwarp_refused(qp, request, reply, list->length);
-			return false;
-		}
-		if (reply->verdict == NO_RECEIVE && retry_awaits_credit(qp))
-			return true;
-		if (!is_reliable(qp->state->type)) {
-			send_lose(qp, request, list, reply);
-			return false;
-		}
-		if (reply->verdict == NO_RECEIVE)
-			return retry_no_receive(qp, request, reply);
-		if (reply->verdict < NO_RECEIVE)
-			return retry_no_answer(qp, request, reply);
-	}
-	send_fail(qp, request, statuses[reply->verdict], reply->rule, "%s", reply->cause);
-	return false;
 }
 
-void route_message(struct qp *qp, const struct send_request *request, struct message *message,
-		   struct reply *reply)
+static void transmit(struct qp *qp, const struct outgoing *out)
 {
-	const bool captured = unlikely(fabric->has_captures);
-	const bool shown = captured && capture_request(qp, request, message);
-
-	if (qp->state->type == IBV_QPT_UD)
-		route_datagram(qp, request, message, reply);
-	else
-		route_connected(qp, message, reply);
-	if (captured)
-		capture_answer(qp, request, message, reply, shown);
-}
-
-static void transmit(struct qp *qp, struct send_request *request, const struct dma_list *list)
-{
-	const struct qp_state *state = qp->state;
-	const bool datagram = state->type == IBV_QPT_UD;
-	struct message message = {
-		.header = &request->header,
-		.qp_type = state->type,
-		.first = true,
-		.last = true,
-		.psn = qp->psn,
-		.packets = packets_for(list->length, state->attr.path_mtu),
-		.total_length = list->length,
-		.data = list,
-		.length = list->length,
-		.source_qpn = state->number,
-		.bad_pkey = state->attr.pkey_index,
-		.spares_sender = qp->blocks_own_multicast,
-		.slid = qp->context->adapter->ports[state->attr.port_num - 1].lid,
-		.sl = datagram ? request->datagram.path.sl : state->attr.ah_attr.sl,
-	};
 	struct reply reply;
 
-	if (datagram && (request->header.qkey & CONTROLLED_QKEY))
-		request->header.qkey = state->attr.qkey;
 	do {
-		if (likely(!qp->flight && !faults_want_messages()))
-			route_message(qp, request, &message, &reply);
-		else if (!fault_carry(qp, request, &message, &reply))
+		const enum carry_result result = qp->link->carry(qp, out, &reply);
+
+		qp->progress.in_flight += result == CARRY_IN_FLIGHT;
+		if (result != CARRY_ANSWERED)
 			return;
-		if (unlikely(is_atomic(&request->header)) && reply.verdict == ACCEPTED &&
-		    dma_write(list, 0, &reply.original, sizeof(reply.original)) != DMA_DONE)
-			reply_refuse(
-				&reply, LOCAL_MEMORY_GONE, RULE_STALE_REGISTRATION,
-				"its buffer has been unmapped or protected; deregister it first");
 		if (likely(reply.verdict == ACCEPTED)) {
-			qp->flowing = true;
-			send_succeed(qp, request, list->length);
+			take_acceptance(qp, out, &reply);
 			return;
 		}
-	} while (handle_refusal(qp, request, list, &reply));
+	} while (send_recover(qp, out->request, &reply));
 }
 
-/* Whether the state lets the oldest request go. Does what the other states call for. */
+/* What a request waits for only once, before the link first gets it. */
+static bool may_start(const struct qp *qp, const struct send_request *request)
+{
+	if (unlikely(qp->state->state == IBV_QPS_SQD) && !qp->link->closes_in_order &&
+	    (qp->progress.in_flight || !qp->stall.kind))
+		return false;
+	return !request->fence || !qp->progress.fetches;
+}
+
+static void issue(struct qp *qp, struct outgoing *out)
+{
+	struct send_progress *progress = &qp->progress;
+	struct send_request *request = out->request;
+	const bool is_new = progress->in_flight == progress->started;
+
+	if ((is_new && !may_start(qp, request)) || !prepare(qp, out))
+		return;
+	if (unlikely(is_local_operation(&request->header))) {
+		if (!progress->in_flight)
+			execute_locally(qp, request);
+		return;
+	}
+	if (is_fetch(&request->header) && !send_may_fetch(qp))
+		return;
+	/* A fault can fail only the oldest request, so while there are any, requests go singly. */
+	if (is_new && unlikely(faults_count_requests()) &&
+	    (progress->in_flight || fault_fails_send(qp, request)))
+		return;
+	progress->started += is_new;
+	transmit(qp, out);
+}
+
+/* Returns false if the request has to wait. */
+static __attribute__((noinline)) bool execute(struct qp *qp, struct send_request *request)
+{
+	const uint32_t number = qp->state->sends_done + qp->progress.in_flight;
+	struct outgoing out;
+
+	out.request = request;
+	dma_begin(&out.list, own_space);
+	qp->progress.looking_ahead = qp->progress.in_flight;
+	issue(qp, &out);
+	qp->progress.looking_ahead = false;
+	dma_end(&out.list);
+	return qp->state->sends_done + qp->progress.in_flight != number;
+}
+
+bool send_next(struct qp *qp)
+{
+	struct send_request request;
+
+	return state_sends(qp->state->state) && send_read(qp, qp->progress.in_flight, &request) &&
+	       execute(qp, &request);
+}
+
+/* Whether the state lets requests go. Does what the other states call for. */
 static __attribute__((noinline)) bool settle_state(struct qp *qp)
 {
 	struct qp_state *state = qp->state;
@@ -360,8 +352,7 @@ static __attribute__((noinline)) bool settle_state(struct qp *qp)
 		return !retry_is_early(qp);
 	case IBV_QPS_SQD:
 		/* A request that has begun is seen through. */
-		if (qp->stall.kind ||
-		    (qp->remote && qp->remote->is_busy && qp->remote->is_busy(qp)))
+		if (qp->stall.kind || qp->progress.started)
 			return !retry_is_early(qp);
 		if (state->attr.sq_draining && state->attr.en_sqd_async_notify)
 			async_raise(own_space, &state->async, IBV_EVENT_SQ_DRAINED);
@@ -380,7 +371,7 @@ static __attribute__((noinline)) void warn_of_early_send(const struct qp *qp)
 {
 	struct send_request request;
 
-	if (qp->sq.slots && !is_iwarp(qp) &&
+	if (qp->sq.slots && !protocol_of(qp->state)->is_stream &&
 	    (!qp->was_initialised || qp->type->ops.read_send(qp, qp->state->sends_done, &request)))
 		diag_warn(RULE_BAD_REQUEST,
 			  "a send was posted to %s QP %#x in %s, where it cannot start; move the "
@@ -390,37 +381,27 @@ static __attribute__((noinline)) void warn_of_early_send(const struct qp *qp)
 			  qp_state_name(qp->state->state));
 }
 
-/* Returns false if the request has to wait. */
-static __attribute__((noinline)) bool execute(struct qp *qp, struct send_request *request)
-{
-	const uint32_t done = qp->state->sends_done;
-	DMA_LIST(list, own_space);
-
-	if (unlikely(qp->remote))
-		return qp->remote->run(qp);
-	if (send_prepare(qp, request, &list)) {
-		if (unlikely(qp->state->type == IBV_QPT_RAW_PACKET))
-			raw_send(qp, request, &list);
-		else if (likely(request->header.operation < OP_BIND))
-			transmit(qp, request, &list);
-		else
-			send_execute_locally(qp, request);
-	}
-	return qp->state->sends_done != done || qp->state->state >= IBV_QPS_SQE;
-}
-
 void qp_run(struct qp *qp)
 {
 	const struct qp_state *state = qp->state;
 	struct send_request request;
 
-	if (unlikely(state->state < IBV_QPS_RTS))
+	if (unlikely(state->state != IBV_QPS_RTS) && !state_takes_sends(state->state))
 		warn_of_early_send(qp);
-	if (unlikely(diag_options.check) && check_holds_sends(qp))
+	if (unlikely(diag_options.check) && transport_observer->holds_sends(qp))
 		return;
-	while ((likely(state->state == IBV_QPS_RTS && !qp->stall.kind) || settle_state(qp)) &&
-	       qp->sq.slots && qp->type->ops.read_send(qp, state->sends_done, &request)) {
-		if (unlikely(!express_send(qp, &request)) && !execute(qp, &request))
-			break;
+	while (likely(state->state == IBV_QPS_RTS && !qp->stall.kind) || settle_state(qp)) {
+		const struct link_ops *link = qp->link;
+		const uint32_t ahead = link->run ? 0 : qp->progress.in_flight;
+
+		if (!send_read(qp, ahead, &request))
+			return;
+		if (unlikely(link->run))
+			link->run(qp);
+		else if (likely(link->shortcut && !ahead && link->shortcut(qp, &request)) ||
+			 execute(qp, &request))
+			continue;
+		if (!state_flushes_sends(state->state))
+			return;
 	}
 }

@@ -4,7 +4,8 @@
 #include <string.h>
 #include <sys/param.h>
 
-#include "simulator/transport/internal.h"
+#include "simulator/runtime/grace.h"
+#include "simulator/transport/rules/requester.h"
 
 enum {
 	RETRY_FOREVER = 7
@@ -39,13 +40,18 @@ static uint64_t begin_stall(struct qp *qp)
 	return now;
 }
 
+void retry_end(struct qp *qp)
+{
+	qp->stall = (struct stall){ 0 };
+	qp->state->sends_waiting = 0;
+}
+
 static void count_waiting(struct qp *qp)
 {
 	struct qp_state *state = qp->state;
 	struct send_request request;
 
-	while (state->sends_waiting < qp->sq.slots &&
-	       qp->type->ops.read_send(qp, state->sends_done + state->sends_waiting, &request))
+	while (send_read(qp, state->sends_waiting, &request))
 		state->sends_waiting++;
 }
 
@@ -63,7 +69,8 @@ bool retry_awaits_credit(struct qp *qp)
 {
 	uint64_t now;
 
-	if (!qp->flowing || (is_reliable(qp->state->type) && !qp->state->attr.rnr_retry))
+	if (!qp->flowing || (qp_type_of(qp->state)->reliable && !qp->state->attr.rnr_retry) ||
+	    !grace_period(GRACE_RNR_EARLY_RETRY))
 		return false;
 	now = begin_stall(qp);
 	if (now - qp->stall.since >= CREDIT_WAIT) {
@@ -76,11 +83,6 @@ bool retry_awaits_credit(struct qp *qp)
 	return true;
 }
 
-static struct fabric_port *own_port(const struct qp *qp)
-{
-	return &qp->context->adapter->ports[qp->state->attr.port_num - 1];
-}
-
 /* Tries between the RNR NAKs stand for credits: they can succeed, but do not count. */
 bool retry_no_receive(struct qp *qp, const struct send_request *request, const struct reply *reply)
 {
@@ -90,9 +92,15 @@ bool retry_no_receive(struct qp *qp, const struct send_request *request, const s
 	const uint64_t waited = now - stall->since;
 
 	if (stall->kind != STALL_NO_RECEIVE || now >= stall->deadline) {
-		port_count(own_port(qp), PORT_RNR_NAKS);
+		struct fabric_port *peer =
+			qp_destination(qp->state, qp_port(qp), &qp->state->attr.ah_attr);
+
+		port_count(qp_port(qp), PORT_RNR_NAKS);
+		/* A responder on the fabric cannot tell which of its refusals are NAKs. */
+		if (peer)
+			port_count(peer, PORT_RQ_RNR_NAKS);
 		if (allowed != RETRY_FOREVER && stall->rnr_naks++ >= allowed) {
-			send_fail(qp, request, IBV_WC_RNR_RETRY_EXC_ERR, RULE_NO_RECEIVE,
+			send_fail(qp, request, verdicts[NO_RECEIVE].status, RULE_NO_RECEIVE,
 				  "%s, with rnr_retry %u here and min_rnr_timer %u (%.2f ms) "
 				  "there; post "
 				  "receives before the peer sends, or set rnr_retry to 7",
@@ -112,6 +120,10 @@ bool retry_no_receive(struct qp *qp, const struct send_request *request, const s
 			  operation_name(&request->header), qp->context->adapter->name,
 			  qp->state->number, (double)waited / SECOND, reply->cause, allowed,
 			  reply->rnr_timer);
+	}
+	if (!grace_period(GRACE_RNR_EARLY_RETRY)) {
+		retry_wait(qp, stall->deadline - now);
+		return false;
 	}
 	/* An endless wait has nothing to count, so it can slow down until it costs no CPU. */
 	retry_wait(qp, MIN(MIN(20 * MICROSECOND + waited / 4, 20 * MILLISECOND),
@@ -168,8 +180,8 @@ static void give_up(struct qp *qp)
 	if (attr->path_mig_state == IBV_MIG_ARMED) {
 		qp_migrate(qp);
 		qp->stall.timeouts = 0;
-	} else if (qp->type->ops.read_send(qp, qp->state->sends_done, &request)) {
-		send_fail(qp, &request, IBV_WC_RETRY_EXC_ERR, RULE_UNREACHABLE_PEER,
+	} else if (send_read(qp, 0, &request)) {
+		send_fail(qp, &request, verdicts[UNANSWERED].status, RULE_UNREACHABLE_PEER,
 			  "no answer to %u tries, %.3g ms apart, because %s", attr->retry_cnt + 1,
 			  (double)ack_timeout(qp) / MILLISECOND,
 			  qp->last_cause ? qp->last_cause
@@ -180,42 +192,50 @@ static void give_up(struct qp *qp)
 static void time_out(struct qp *qp)
 {
 	qp->stall.deadline = 0;
-	port_count(own_port(qp), PORT_ACK_TIMEOUTS);
+	port_count(qp_port(qp), PORT_ACK_TIMEOUTS);
 	if (qp->stall.timeouts > qp->state->attr.retry_cnt)
 		give_up(qp);
-	else if (!qp->remote) /* a wire counts the packets that it repeats */
-		port_count(own_port(qp), PORT_RETRANSMISSIONS);
+	else if (!qp->link->counts_retransmissions)
+		port_count(qp_port(qp), PORT_RETRANSMISSIONS);
 }
 
 bool retry_is_early(struct qp *qp)
 {
-	if (qp->flight && fault_note_posts(qp))
+	if (qp->link->ends_timeout && qp->link->ends_timeout(qp))
 		qp->stall.deadline = 0;
-	if (qp->stall.kind == STALL_UNDER_WAY)
+	if (qp->stall.kind == STALL_UNDER_WAY ||
+	    (qp->stall.kind == STALL_NO_RECEIVE && !grace_period(GRACE_RNR_EARLY_RETRY)))
 		return clock_now() < qp->stall.deadline;
 	return qp->stall.kind == STALL_NO_ANSWER && qp->stall.deadline;
+}
+
+static void act_on_timer(struct qp *qp)
+{
+	const struct stall *stall = &qp->stall;
+
+	if (qp->link->timer_expired && qp->link->timer_expired(qp)) {
+		qp_run(qp);
+	} else if (stall->kind) {
+		if (stall->kind == STALL_NO_ANSWER && state_sends(qp->state->state) &&
+		    clock_now() >= stall->deadline)
+			time_out(qp);
+		qp_run(qp);
+	}
 }
 
 void retry_timer_expired(struct timer *timer)
 {
 	struct qp *qp = container_of(timer, struct qp, timer);
-	struct qp_state *state = qp->state;
-	struct stall *stall = &qp->stall;
 
 	if (!send_try_lock(qp->entry)) {
 		timer_start(timer, LOCK_RETRY);
 		return;
 	}
-	if (state->state >= IBV_QPS_RTS && stall->kind) {
-		if (!cq_is_ready(own_space, qp->send_cq->state)) {
+	if (state_takes_sends(qp->state->state)) {
+		if (cq_is_ready(own_space, qp->send_cq->state))
+			act_on_timer(qp);
+		else
 			timer_start(timer, LOCK_RETRY);
-			send_unlock(qp->entry);
-			return;
-		}
-		if (stall->kind == STALL_NO_ANSWER && state->state < IBV_QPS_SQE &&
-		    clock_now() >= stall->deadline)
-			time_out(qp);
-		qp_run(qp);
 	}
 	send_unlock(qp->entry);
 }

@@ -717,8 +717,10 @@ static void mad_bounced(struct in_addr destination, const uint8_t bytes[MAD_BYTE
 /* Even a process that never opens a channel may be the one to get a MAD. */
 void mad_link_start_up(void)
 {
-	roce_mad_received = mad_received;
-	roce_mad_bounced = mad_bounced;
+	static const struct mad_listener listener = { .received = mad_received,
+						      .bounced = mad_bounced };
+
+	roce_listen_for_mads(&listener);
 }
 
 bool mad_link_is_in_use(void)

@@ -7,7 +7,9 @@
 #include <arpa/inet.h>
 #include <inttypes.h>
 
+#include "simulator/transport/faults.h"
 #include "simulator/transport/link/iwarp/iwarp_stream.h"
+#include "simulator/transport/rules/responder.h"
 
 /* Why a segment ends the connection. The reply has the rule and the text. */
 struct refusal {
@@ -88,12 +90,11 @@ static void fail(struct stream *stream, const struct refusal *refusal)
 			    : "");
 	stream_terminate(stream, refusal->cause, refusal->offender);
 	receive_lock(own_space, stream->entry);
-	if (reply->verdict >= NO_RECEIVE) {
+	if (verdicts[reply->verdict].recovery == RECOVERY_AFTER_TIMEOUT ||
+	    verdicts[reply->verdict].recovery == RECOVERY_WHEN_FREE)
+		qp_fail(qp, IBV_EVENT_QP_FATAL);
+	else
 		responder_fail(&target, &(struct message){ .header = &refusal->header }, reply);
-	} else {
-		qp->state->state = IBV_QPS_ERR;
-		async_raise(own_space, &qp->state->async, IBV_EVENT_QP_FATAL);
-	}
 	receive_unlock(stream->entry);
 }
 
@@ -107,6 +108,11 @@ static bool respond(const struct stream *stream, struct message *message, uint32
 	message->qp_type = IBV_QPT_RC;
 	message->psn = (target.qp->responder.expected_psn - psns_behind) & PSN_MASK;
 	message->packets = 1;
+	if (unlikely(faults_count_requests()) &&
+	    fault_spoils_receive(&target, message, &refusal->reply)) {
+		refusal->cause = verdicts[refusal->reply.verdict].terminate;
+		return false;
+	}
 	/* TCP cannot drop a segment, so this waits for a process that holds a queue of the QP. */
 	do
 		responder_execute(&target, message, &refusal->reply);
@@ -192,15 +198,15 @@ static bool take_read(struct stream *stream, const struct ddp_segment *segment,
 	receive_unlock(stream->entry);
 	if (!allowed)
 		return false;
-	if (stream->owed.count == stream->qp->state->attr.max_dest_rd_atomic) {
+	if (stream->inbound_reads.count == stream->qp->state->attr.max_dest_rd_atomic) {
 		refusal->cause = TERMINATE_BAD_MSN;
 		return reply_refuse(&refusal->reply, INVALID_REQUEST, RULE_LIMIT,
 				    "it has more than %u reads under way; keep its initiator_depth "
 				    "within this side's responder_resources",
-				    stream->owed.count);
+				    stream->inbound_reads.count);
 	}
 	memcpy(pending.headers, refusal->offender, sizeof(pending.headers));
-	add_read(&stream->owed, &pending);
+	add_read(&stream->inbound_reads, &pending);
 	return true;
 }
 
@@ -208,30 +214,27 @@ static bool take_read(struct stream *stream, const struct ddp_segment *segment,
 static bool take_response(struct stream *stream, const struct ddp_segment *segment,
 			  struct refusal *refusal)
 {
-	struct pending_read *pending = oldest_read(&stream->asked);
+	struct pending_read *pending = oldest_read(&stream->outbound_reads);
 	struct rdmap_read *read = &pending->read;
 	struct qp *qp = stream->qp;
 	struct send_request request;
-	DMA_LIST(list, own_space);
 
-	if (!stream->asked.count || !qp->type->ops.read_send(qp, pending->request, &request))
+	if (!stream->outbound_reads.count ||
+	    !qp->type->ops.read_send(qp, pending->request, &request))
 		return refuse(refusal, TERMINATE_BAD_OPCODE);
 	if (segment->length && segment->stag != read->sink.stag)
 		return refuse(refusal, TERMINATE_BAD_SINK);
 	if ((segment->length && segment->offset != read->sink.offset) ||
 	    segment->length > read->length || (segment->last && segment->length < read->length))
 		return refuse(refusal, TERMINATE_SINK_BOUNDS);
-	if (!send_prepare(qp, &request, &list))
+	if (!send_place_response(qp, &request, request_length(&request) - read->length,
+				 segment->payload, segment->length))
 		return true;
-	if (dma_write(&list, list.length - read->length, segment->payload, segment->length) !=
-	    DMA_DONE) {
-		send_fail(qp, &request, IBV_WC_LOC_PROT_ERR, RULE_STALE_REGISTRATION,
-			  "its buffer has been unmapped or protected; deregister it first");
-		return true;
-	}
 	rdmap_read_advance(read, segment->length);
-	if (segment->last)
-		remove_read(&stream->asked);
+	if (segment->last) {
+		remove_read(&stream->outbound_reads);
+		qp->progress.fetches--;
+	}
 	return true;
 }
 
@@ -249,8 +252,7 @@ static void take_terminate(struct stream *stream, const struct ddp_segment *segm
 	/* No TERMINATE answers one. */
 	stream->phase = STREAM_TERMINATING;
 	stream_terminate(stream, NO_TERMINATE, NULL);
-	qp->state->state = IBV_QPS_ERR;
-	async_raise(own_space, &qp->state->async, IBV_EVENT_QP_REQ_ERR);
+	qp_fail(qp, IBV_EVENT_QP_REQ_ERR);
 }
 
 /* Returns true if nothing more is to be done with it: an RTR that is a send takes no receive. */
@@ -341,7 +343,7 @@ size_t stream_receive(struct stream *stream, const uint8_t *bytes, size_t length
 		if (unlikely(capture_is_on()))
 			capture_tcp_data(&own_capture, &stream->flow, TCP_THEIRS, bytes + used,
 					 size);
-		stream->nudge_due = 0;
+		stream->empty_write_due = 0;
 		take_fpdu(stream, bytes + used);
 		used += size;
 	}

@@ -33,15 +33,22 @@ static void end_segment(struct stream *stream, uint32_t length)
 		capture_tcp_data(&own_capture, &stream->flow, TCP_OURS, fpdu, size);
 }
 
+/* Past the last request that has been encoded whole, counted like sends_done. */
+static uint32_t issued(const struct stream *stream)
+{
+	return stream->qp->state->sends_done + stream->qp->progress.in_flight;
+}
+
 static void complete_handed(struct stream *stream)
 {
 	struct qp *qp = stream->qp;
 	const uint32_t *done = &qp->state->sends_done;
 	struct send_request request;
 
-	while (*done != stream->handed &&
-	       !(stream->asked.count && *done == oldest_read(&stream->asked)->request) &&
-	       qp->type->ops.read_send(qp, *done, &request))
+	while ((int32_t)(stream->handed - *done) > 0 &&
+	       !(stream->outbound_reads.count &&
+		 *done == oldest_read(&stream->outbound_reads)->request) &&
+	       send_read(qp, 0, &request))
 		send_complete(qp, &request, IBV_WC_SUCCESS, request_length(&request));
 }
 
@@ -49,29 +56,28 @@ void stream_terminate(struct stream *stream, enum terminate_cause cause, const u
 {
 	const struct ddp_segment segment = terminate_segment(cause, offender);
 
-	stream->handed = stream->issued;
+	stream->handed = issued(stream);
 	complete_handed(stream);
-	if (!stream->is_shut && stream->phase <= STREAM_CLOSING) {
+	if (!stream->is_shut && stream_is_sound(stream)) {
 		begin_segment(stream, &segment);
 		end_segment(stream, 0);
 	}
 	stream->phase = STREAM_TERMINATING;
 }
 
-void stream_nudge(struct stream *stream)
+void stream_send_empty_write(struct stream *stream)
 {
-	if (stream->phase != STREAM_OPEN || !stream->issued || stream->out_end || stream->progress)
+	if (stream->phase != STREAM_OPEN || !issued(stream) || stream->out_end || stream->progress)
 		return;
 	begin_segment(stream,
 		      &(struct ddp_segment){ .opcode = RDMAP_WRITE, .last = true, .stag = 1 });
 	end_segment(stream, 0);
 }
 
-/* Each of the next three returns false if it has to wait, or has failed the QP. */
-
+/* Returns false if it has to wait, or has failed the QP. */
 static bool answer_read(struct stream *stream)
 {
-	struct pending_read *pending = oldest_read(&stream->owed);
+	struct pending_read *pending = oldest_read(&stream->inbound_reads);
 	const struct ddp_segment segment =
 		read_response_segment(&pending->read, tcp_flow_mss(&stream->flow));
 
@@ -82,75 +88,61 @@ static bool answer_read(struct stream *stream)
 	stream->answered_last = true;
 	stream->answering = !segment.last;
 	if (segment.last)
-		remove_read(&stream->owed);
+		remove_read(&stream->inbound_reads);
 	return true;
 }
 
-static bool ask_read(struct stream *stream, const struct send_request *request)
+static void ask_read(struct stream *stream, const struct send_request *request)
 {
-	struct ddp_segment segment =
-		request_segment(request, 0, stream->reads_out + 1, 0, tcp_flow_mss(&stream->flow));
+	const struct ddp_segment segment =
+		request_segment(request, 0, ++stream->reads_out, 0, tcp_flow_mss(&stream->flow));
 
-	if (stream->asked.count == stream->qp->state->attr.max_rd_atomic)
-		return false;
 	begin_segment(stream, &segment);
 	end_segment(stream, 0);
-	add_read(&stream->asked,
-		 &(struct pending_read){ .read = segment.read, .request = stream->issued++ });
-	stream->reads_out++;
-	return true;
+	add_read(&stream->outbound_reads,
+		 &(struct pending_read){ .read = segment.read, .request = issued(stream) });
+	stream->qp->progress.fetches++;
 }
 
-static bool send_data(struct stream *stream, const struct send_request *request,
-		      const struct dma_list *list)
+/* A long request is given, and so checked, again for each bufferful: its regions may have gone. */
+static enum carry_result send_data(struct stream *stream, const struct outgoing *out)
 {
 	const uint32_t mss = tcp_flow_mss(&stream->flow);
 	struct ddp_segment segment;
 
 	do {
-		segment = request_segment(request, list->length, stream->sends_out + 1,
+		segment = request_segment(out->request, out->length, stream->sends_out + 1,
 					  stream->progress, mss);
-		if (dma_read(begin_segment(stream, &segment), list, stream->progress,
+		if (dma_read(begin_segment(stream, &segment), &out->list, stream->progress,
 			     segment.length) != DMA_DONE) {
-			send_fail(stream->qp, request, IBV_WC_LOC_PROT_ERR, RULE_STALE_REGISTRATION,
-				  "its buffer has been unmapped or protected; deregister it first");
-			return false;
+			send_fail_on_memory(stream->qp, out->request);
+			return CARRY_STOPPED;
 		}
 		end_segment(stream, segment.length);
 		stream->progress += segment.length;
 	} while (!segment.last && stream->out_end <= FILL_LIMIT);
-	if (segment.last) {
-		stream->progress = 0;
-		stream->issued++;
-		stream->sends_out += rdmap_is_send(segment.opcode);
-	}
-	return true;
+	if (!segment.last)
+		return CARRY_STOPPED;
+	stream->progress = 0;
+	stream->sends_out += rdmap_is_send(segment.opcode);
+	return CARRY_IN_FLIGHT;
 }
 
-/* A long request is checked again for each bufferful, since its regions may have gone. */
-static bool issue_request(struct stream *stream)
+enum carry_result stream_carry(struct qp *qp, const struct outgoing *out, struct reply *reply)
 {
-	struct qp *qp = stream->qp;
-	struct send_request request;
-	bool sound;
-	DMA_LIST(list, own_space);
+	struct stream *stream = stream_of(qp);
 
-	if (!qp->type->ops.read_send(qp, stream->issued, &request) ||
-	    (request.fence && stream->asked.count))
-		return false;
-	qp->looking_ahead = stream->issued != qp->state->sends_done;
-	sound = send_prepare(qp, &request, &list);
-	qp->looking_ahead = false;
-	if (!sound)
-		return false;
+	(void)reply;
 	stream->answered_last = false;
-	return request.header.operation == OP_READ ? ask_read(stream, &request)
-						   : send_data(stream, &request, &list);
+	if (out->request->header.operation != OP_READ)
+		return send_data(stream, out);
+	ask_read(stream, out->request);
+	return CARRY_IN_FLIGHT;
 }
 
 static bool is_in_service(const struct stream *stream)
 {
-	return stream->phase <= STREAM_CLOSING && stream->qp->state->state != IBV_QPS_ERR;
+	return stream_is_sound(stream) && stream->qp->state->state != IBV_QPS_ERR;
 }
 
 /* Messages are not interleaved: a peer may keep track of only one tagged message at a time. */
@@ -158,16 +150,16 @@ static bool encode_more(struct stream *stream)
 {
 	if (stream->answering)
 		return answer_read(stream);
-	if (stream->progress || !stream->owed.count)
-		return issue_request(stream);
-	if (stream->answered_last && issue_request(stream))
+	if (stream->progress || !stream->inbound_reads.count)
+		return send_next(stream->qp);
+	if (stream->answered_last && send_next(stream->qp))
 		return true;
-	return is_in_service(stream) && answer_read(stream);
+	return !stream->progress && is_in_service(stream) && answer_read(stream);
 }
 
-static void transmit(struct stream *stream)
+void stream_transmit(struct qp *qp)
 {
-	const struct qp *qp = stream->qp;
+	struct stream *stream = stream_of(qp);
 	unsigned int rounds = 0;
 
 	if (unlikely(!stream->port->up)) {
@@ -178,7 +170,7 @@ static void transmit(struct stream *stream)
 		const bool flushed = stream_flush(stream);
 
 		if (flushed)
-			stream->handed = stream->issued;
+			stream->handed = issued(stream);
 		complete_handed(stream);
 		if (!flushed || stream->is_shut)
 			return;
@@ -190,16 +182,8 @@ static void transmit(struct stream *stream)
 			continue;
 		if (stream->out_end)
 			continue;
-		if (stream->phase == STREAM_CLOSING && qp->state->sends_done == stream->issued)
+		if (stream->phase == STREAM_CLOSING && !qp->progress.in_flight)
 			stream_shut(stream);
 		return;
 	}
-}
-
-bool stream_run(struct qp *qp)
-{
-	transmit(qp->stream);
-	if (qp->state->state == IBV_QPS_ERR)
-		qp_flush(qp);
-	return false;
 }

@@ -25,13 +25,11 @@
  * Linux's siw sends its MPA reply before it listens to the socket, and overlooks what arrives in
  * between until more follows. So a client that has heard nothing for this long sends more, once.
  */
-#define NUDGE_DELAY SECOND
+#define EMPTY_WRITE_DELAY SECOND
 
 enum {
 	BUFFERS_SIZE = 2 * STREAM_BUFFER
 };
-
-void (*iwarp_stream_ended)(uint32_t name, bool orderly);
 
 /* Guards the list, which changes only under a QP's locks or on the service thread. */
 static pthread_mutex_t streams_mutex = PTHREAD_MUTEX_INITIALIZER;
@@ -90,8 +88,10 @@ void stream_shut(struct stream *stream)
 	shutdown(stream->socket, SHUT_WR);
 }
 
-void stream_close(struct stream *stream)
+static void close_in_order(struct qp *qp)
 {
+	struct stream *stream = stream_of(qp);
+
 	if (stream->phase != STREAM_OPEN)
 		return;
 	stream->phase = STREAM_CLOSING;
@@ -125,12 +125,12 @@ static bool wind_down(struct stream *stream)
 	return stream->is_shut && stream->peer_is_done;
 }
 
-void stream_leave(struct stream *stream)
+/* With both locks held. Unless the stream is closing or terminating, it is aborted. */
+static void detach(struct qp *qp)
 {
+	struct stream *stream = stream_of(qp);
 	const int saved_errno = errno;
 
-	stream->qp->stream = NULL;
-	stream->qp->remote = NULL;
 	stream->qp = NULL;
 	if (stream->phase == STREAM_OPEN)
 		stream->phase = STREAM_ABORTING;
@@ -160,11 +160,23 @@ static void stop_reading(struct stream *stream, bool by_reset)
 	stream->is_broken |= by_reset;
 	stream->peer_is_done = true;
 	watch_stop(stream->socket);
-	by_reset = stream->is_broken || stream->phase > STREAM_CLOSING;
+	by_reset = stream->is_broken || !stream_is_sound(stream);
 	if (!stream->qp)
 		timer_start(&stream->timer, 0);
 	send_unlock(stream->entry);
 	iwarp_stream_ended(stream->name, !by_reset);
+}
+
+/* With the send lock held, in a callback. It does not wait for a process that holds the send CQ. */
+static void stream_run(struct qp *qp)
+{
+	if (!cq_is_ready(own_space, qp->send_cq->state)) {
+		timer_start(&stream_of(qp)->timer, LOCK_RETRY);
+		return;
+	}
+	stream_transmit(qp);
+	if (qp->state->state == IBV_QPS_ERR)
+		qp_flush(qp);
 }
 
 static void carry_on(struct timer *timer)
@@ -174,9 +186,9 @@ static void carry_on(struct timer *timer)
 	bool over = false;
 
 	send_lock(stream->entry);
-	if (stream->qp && stream->nudge_due && now >= stream->nudge_due) {
-		stream->nudge_due = 0;
-		stream_nudge(stream);
+	if (stream->qp && stream->empty_write_due && now >= stream->empty_write_due) {
+		stream->empty_write_due = 0;
+		stream_send_empty_write(stream);
 	}
 	if (stream->qp)
 		stream_run(stream->qp);
@@ -235,7 +247,6 @@ static void ready(struct watch *watch, uint32_t events)
 
 int stream_open(struct qp *qp, const struct iwarp_connection *connection)
 {
-	static const struct remote_ops ops = { .run = stream_run };
 	struct stream *stream = malloc(sizeof(*stream));
 	uint8_t *buffers = mmap(NULL, BUFFERS_SIZE, PROT_READ | PROT_WRITE,
 				MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
@@ -250,10 +261,9 @@ int stream_open(struct qp *qp, const struct iwarp_connection *connection)
 			.watch.ready = ready,
 			.timer.expired = carry_on,
 			.flow = connection->flow,
-			.issued = qp->state->sends_done,
 			.handed = qp->state->sends_done,
 			.rtr = connection->rtr,
-			.nudge_due = connection->active ? clock_now() + NUDGE_DELAY : 0,
+			.empty_write_due = connection->active ? clock_now() + EMPTY_WRITE_DELAY : 0,
 			.in = buffers,
 			.out = buffers + STREAM_BUFFER,
 		};
@@ -263,9 +273,10 @@ int stream_open(struct qp *qp, const struct iwarp_connection *connection)
 			LIST_INSERT_HEAD(&streams, stream, link);
 			pthread_mutex_unlock(&streams_mutex);
 			if (connection->active)
-				timer_start(&stream->timer, NUDGE_DELAY);
-			qp->stream = stream;
-			qp->remote = &ops;
+				timer_start(&stream->timer, EMPTY_WRITE_DELAY);
+			link_attach(qp, &iwarp_link);
+			*(struct iwarp_link_state *)qp->link_state =
+				(struct iwarp_link_state){ stream };
 			return 0;
 		}
 	}
@@ -277,17 +288,24 @@ int stream_open(struct qp *qp, const struct iwarp_connection *connection)
 }
 
 /* There is no service thread any more, or this is a child and the sockets are its parent's too. */
-void streams_finish(void)
+static void finish(void)
 {
+	/* A child may have caught the list in the middle of a change, and then leaves it alone. */
+	const bool is_sound = !pthread_mutex_trylock(&streams_mutex);
+
+	if (is_sound)
+		pthread_mutex_unlock(&streams_mutex);
 	pthread_mutex_init(&streams_mutex, NULL);
-	for (struct stream *stream = LIST_FIRST(&streams), *next; stream; stream = next) {
+	for (struct stream *stream = LIST_FIRST(&streams), *next; is_sound && stream;
+	     stream = next) {
 		next = LIST_NEXT(stream, link);
 		stream_free(stream);
 	}
+	LIST_INIT(&streams);
 }
 
 /* A program may exit as soon as it has polled its last completion. */
-static __attribute__((destructor)) void deliver_at_exit(void)
+static void deliver_at_exit(void)
 {
 	const struct stream *stream;
 
@@ -299,3 +317,20 @@ static __attribute__((destructor)) void deliver_at_exit(void)
 	}
 	pthread_mutex_unlock(&streams_mutex);
 }
+
+static void terminate(struct qp *qp)
+{
+	stream_terminate(stream_of(qp), TERMINATE_LOCAL_ERROR, NULL);
+}
+
+const struct link_ops iwarp_link = {
+	.state_size = sizeof(struct iwarp_link_state),
+	.closes_in_order = true,
+	.carry = stream_carry,
+	.run = stream_transmit,
+	.detach = detach,
+	.close = close_in_order,
+	.terminate = terminate,
+	.at_exit = deliver_at_exit,
+	.finish = finish,
+};

@@ -6,9 +6,11 @@
  */
 #pragma once
 
-#include "simulator/transport/internal.h"
 #include "simulator/transport/packets/rdmap.h"
+#include "simulator/transport/rules/error.h"
 #include "simulator/transport/rules/iwarp.h"
+#include "simulator/transport/rules/requester.h"
+#include "simulator/transport/traffic.h"
 #include "simulator/wire/ddp.h"
 
 enum {
@@ -54,23 +56,39 @@ struct stream {
 	bool peer_is_done;  /* nothing more can be read */
 	bool answered_last; /* read responses and requests take turns */
 	bool answering;	    /* in the middle of a read response */
-	uint32_t issued;    /* requests that have been encoded */
-	uint32_t handed;    /* those of them that the socket has taken */
-	uint32_t progress;  /* bytes of the next that have been encoded */
+	uint32_t handed; /* past the last request that the socket has taken, counted like sends_done
+			  */
+	uint32_t progress; /* bytes of the next request that have been encoded */
 	uint32_t sends_out, reads_out;
-	struct read_queue asked, owed;
+	struct read_queue outbound_reads, inbound_reads;
 	uint32_t out_start, out_end;
 	uint8_t rtr; /* enum mpa_rtr, until it has come; only the service thread changes it */
 
 	/* The service thread's own. */
 	uint32_t sends_in, reads_in;
 	uint32_t in_length;
-	uint64_t nudge_due; /* or 0 */
-	bool has_work;	    /* what has just been received lets more be sent or completed */
+	uint64_t empty_write_due; /* or 0 */
+	bool has_work;		  /* what has just been received lets more be sent or completed */
 
 	/* Pages that a quiet connection never touches cost no memory. */
 	uint8_t *in, *out;
 };
+
+/* All that a QP keeps of this link. It changes under both locks. */
+struct iwarp_link_state {
+	struct stream *stream;
+};
+
+static inline struct stream *stream_of(const struct qp *qp)
+{
+	return ((const struct iwarp_link_state *)qp->link_state)->stream;
+}
+
+/* Whether it still carries messages, rather than a TERMINATE or nothing. */
+static inline bool stream_is_sound(const struct stream *stream)
+{
+	return stream->phase == STREAM_OPEN || stream->phase == STREAM_CLOSING;
+}
 
 static inline struct pending_read *oldest_read(struct read_queue *queue)
 {
@@ -92,23 +110,20 @@ static inline void remove_read(struct read_queue *queue)
 
 /* With both locks held. On success the stream owns the socket. Failures have been reported. */
 int stream_open(struct qp *qp, const struct iwarp_connection *connection);
-/* With both of the QP's locks held. Unless the stream is closing or terminating, it is aborted. */
-void stream_leave(struct stream *stream);
-/* With the send lock held, as are the next two. */
-void stream_close(struct stream *stream);
+/* The next three need the send lock. */
 /* Returns true once the socket has taken all that has been encoded. */
 bool stream_flush(struct stream *stream);
 /* Lets the service thread go on sending when there is room. */
 void stream_watch_for_room(struct stream *stream);
 void stream_shut(struct stream *stream);
-void streams_finish(void);
 
 /* iwarp_send.c: with the send lock held */
 
-/* Sends and completes all that can be, and flushes the QP if it has failed. Returns false. */
-bool stream_run(struct qp *qp);
+enum carry_result stream_carry(struct qp *qp, const struct outgoing *out, struct reply *reply);
+/* Sends and completes all that can be. The caller flushes the QP if it has failed. */
+void stream_transmit(struct qp *qp);
 /* Sends an empty write, if requests have gone and none is on its way. */
-void stream_nudge(struct stream *stream);
+void stream_send_empty_write(struct stream *stream);
 /* Completes what can be, and ends the output with a TERMINATE. The caller fails the QP. */
 void stream_terminate(struct stream *stream, enum terminate_cause cause, const uint8_t *offender);
 

@@ -6,6 +6,7 @@
 #include <sys/param.h>
 
 #include "simulator/fabric/address.h"
+#include "simulator/transport/link/local/local.h"
 #include "simulator/transport/packets/infiniband.h"
 #include "simulator/transport/packets/rdmap.h"
 
@@ -59,7 +60,7 @@ static bool recording_open(struct recording *recording, struct qp *qp,
 			   const struct send_request *request)
 {
 	const struct qp_state *state = qp->state;
-	const bool datagram = request && state->type == IBV_QPT_UD;
+	const bool datagram = request && qp_type_of(state)->datagram;
 	const struct fabric_port *destination;
 
 	*recording = (struct recording){
@@ -68,8 +69,7 @@ static bool recording_open(struct recording *recording, struct qp *qp,
 		.path = datagram ? &request->datagram.path : &state->attr.ah_attr,
 		.peer_qpn = datagram ? request->datagram.qpn : state->attr.dest_qp_num,
 	};
-	destination = is_iwarp(qp) ? fabric_port(state->iwarp_peer_port)
-				   : path_destination(recording->port, recording->path);
+	destination = qp_destination(state, recording->port, recording->path);
 	if (datagram && is_multicast(recording->port, recording->path))
 		find_members(recording);
 	else if (destination)
@@ -146,10 +146,42 @@ static struct roce_packet answer_packet(const struct recording *recording,
 	if (reply->verdict == OUT_OF_SEQUENCE && recording->peer.qp)
 		return nak_packet(sender, recording->peer.qp->responder.expected_psn, reply);
 	if (reply->verdict != ACCEPTED)
-		return nak_packet(sender, message->psn, reply);
+		return nak_packet(sender,
+				  message->psn + (reply->refused_at >> mtu_shift(sender->mtu)),
+				  reply);
 	if (is_atomic(message->header))
 		return atomic_response_packet(sender, message->psn, reply->original);
 	return ack_packet(sender, message->psn + message->packets - 1);
+}
+
+/* The responder cuts them at its own MTU. What the requester did not take is read again there. */
+static void show_read_responses(const struct recording *recording, const struct message *message)
+{
+	const struct network_path path = path_back(recording);
+	const struct target *peer = &recording->peer;
+	struct packet_sender sender = responder_of(recording);
+	const struct dma_list *data = message->data;
+	DMA_LIST(source, peer->space);
+
+	if (message->length != message->total_length) {
+		if (!peer->qp ||
+		    dma_add(&source, &(struct access){ .key = message->header->rkey,
+						       .pd = peer->qp->pd,
+						       .qpn = peer->qp->number,
+						       .rights = IBV_ACCESS_REMOTE_READ,
+						       .iova = message->header->remote_address,
+						       .length = message->total_length }) !=
+			    ACCESS_GRANTED)
+			return;
+		sender.mtu = peer->qp->attr.path_mtu;
+		data = &source;
+	}
+	for (uint32_t n = 0; n < message->packets; n++) {
+		const struct roce_packet packet =
+			read_response_packet(&sender, message->total_length, message->psn, n);
+
+		show_packet(recording, &path, &packet, data, packet_offset(&sender, n));
+	}
 }
 
 static void show_answer_packets(const struct recording *recording, const struct message *message,
@@ -159,15 +191,13 @@ static void show_answer_packets(const struct recording *recording, const struct 
 	const struct network_path path = path_back(recording);
 	struct roce_packet packet;
 
-	if (reply->verdict != ACCEPTED || message->header->operation != OP_READ) {
-		packet = answer_packet(recording, &sender, message, reply);
-		show_packet(recording, &path, &packet, message->data, 0);
+	if (reply->verdict == BAD_RESPONSE ||
+	    (reply->verdict == ACCEPTED && message->header->operation == OP_READ)) {
+		show_read_responses(recording, message);
 		return;
 	}
-	for (uint32_t n = 0; n < message->packets; n++) {
-		packet = read_response_packet(&sender, message->total_length, message->psn, n);
-		show_packet(recording, &path, &packet, message->data, packet_offset(&sender, n));
-	}
+	packet = answer_packet(recording, &sender, message, reply);
+	show_packet(recording, &path, &packet, message->data, 0);
 }
 
 /* iWARP */
@@ -177,7 +207,7 @@ static bool has_iwarp_peer(const struct recording *recording)
 	const struct qp_state *peer = recording->peer.qp;
 
 	return peer && peer->attr.dest_qp_num == recording->qp->state->number &&
-	       peer->iwarp_peer_port == port_index(recording->port);
+	       peer->peer_port == port_index(recording->port);
 }
 
 /* Shows one FPDU, or with none the flag. The sender's flow counts, and the receiver's follows. */
@@ -271,7 +301,10 @@ static void show_answer_segments(const struct recording *recording,
 	if (reply->verdict == ACCEPTED && request->header.operation == OP_READ) {
 		show_read_response(recording, first.read, message->data);
 	} else if (reply->verdict != ACCEPTED && reply->fatal && recording->peer.qp) {
-		ddp_encode(offender, &first);
+		const struct ddp_segment refused =
+			segment_at(recording, request, message, reply->refused_at);
+
+		ddp_encode(offender, &refused);
 		show_terminate(recording, TCP_THEIRS,
 			       refusal_cause(&recording->peer, &request->header, reply), offender);
 	}
@@ -302,7 +335,7 @@ void capture_close(struct qp *qp, bool orderly)
 static void show_request(const struct recording *recording, const struct send_request *request,
 			 const struct message *message)
 {
-	if (is_iwarp(recording->qp))
+	if (protocol_of(recording->qp->state)->is_stream)
 		show_request_segments(recording, request, message);
 	else
 		show_request_packets(recording, message);
@@ -319,7 +352,7 @@ static bool is_tentative(const struct qp *qp)
 
 static bool has_counted(const struct qp *qp, const struct reply *reply)
 {
-	if (is_iwarp(qp))
+	if (protocol_of(qp->state)->is_stream)
 		return reply->verdict != UNANSWERED;
 	return reply->verdict != NO_RECEIVE ||
 	       (qp->stall.kind == STALL_NO_RECEIVE && clock_now() >= qp->stall.deadline);
@@ -346,12 +379,12 @@ void capture_answer(struct qp *qp, const struct send_request *request,
 		return;
 	/* A datagram and a TCP segment go once, however long the simulator waits to deliver them.
 	 */
-	if (!request_shown && !is_iwarp(qp) && is_reliable(message->qp_type))
+	if (!request_shown && !protocol_of(qp->state)->is_stream && qp_type_of(qp->state)->reliable)
 		show_request(&recording, request, message);
-	if (is_iwarp(qp) && reply->verdict != LOCAL_MEMORY_GONE)
+	if (protocol_of(qp->state)->is_stream && reply->verdict != LOCAL_MEMORY_GONE)
 		show_answer_segments(&recording, request, message, reply);
-	else if (is_reliable(message->qp_type) && reply->verdict != UNANSWERED &&
-		 reply->verdict != LOCAL_MEMORY_GONE)
+	else if (qp_type_of(qp->state)->reliable && reply->verdict != UNANSWERED &&
+		 reply->verdict != RESPONDER_BUSY && reply->verdict != LOCAL_MEMORY_GONE)
 		show_answer_packets(&recording, message, reply);
 	recording_close(&recording);
 }

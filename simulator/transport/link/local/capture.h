@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "simulator/transport/internal.h"
+#include "simulator/transport/objects/private.h"
 
 /* Before each try, so that it precedes whatever the peer does next. Returns whether it was shown.
  */

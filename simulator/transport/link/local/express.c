@@ -4,29 +4,39 @@
  * nothing and explains nothing. Whenever it is not sure, it leaves the request to the full rules,
  * which then tell it what it may rely on until either QP, or a port, changes.
  */
-#include "simulator/transport/internal.h"
+#include "simulator/transport/faults.h"
+#include "simulator/transport/link/local/local.h"
+#include "simulator/transport/traffic.h"
+
+/* Whether nothing needs to see, or tamper with, each request. */
+static bool express_is_allowed(void)
+{
+	return !diag_options.check && !faults_want_messages();
+}
 
 void express_learn(struct qp *qp, const struct target *target, const struct fabric_port *source,
 		   const struct fabric_port *port)
 {
 	const struct qp_state *own = qp->state, *peer = target->qp;
 	const unsigned int rights = peer->attr.qp_access_flags;
-	const bool reads = own->type == IBV_QPT_RC && (rights & IBV_ACCESS_REMOTE_READ) &&
-			   own->attr.max_rd_atomic && peer->attr.max_dest_rd_atomic;
+	const bool reads = (qp_type_of(own)->operations & 1U << OP_READ) &&
+			   (rights & IBV_ACCESS_REMOTE_READ) && own->attr.max_rd_atomic &&
+			   peer->attr.max_dest_rd_atomic;
+	struct express *express = &local_state_of(qp)->express;
 	const uint32_t port_changes = fabric->port_changes;
 
 	/* A link may have changed after the rules looked at it, so the next message has to tell. */
-	if (qp->express.port_changes != port_changes) {
-		qp->express = (struct express){ .port_changes = port_changes };
+	if (express->port_changes != port_changes) {
+		*express = (struct express){ .port_changes = port_changes };
 		return;
 	}
-	if (own->type > IBV_QPT_UC || own->attr.path_mtu != peer->attr.path_mtu ||
+	if (!qp_type_of(own)->may_use_express || own->attr.path_mtu != peer->attr.path_mtu ||
 	    own->attr.path_mig_state == IBV_MIG_ARMED ||
 	    peer->attr.path_mig_state == IBV_MIG_ARMED || peer->responder.in_message ||
 	    !express_is_allowed() || tables_of(target->space)->counts_writes || capture_is_on() ||
 	    target->space->process->capture.inode)
 		return;
-	qp->express = (struct express){
+	*express = (struct express){
 		.own_changes = qp->entry->changes,
 		.peer_changes = qp_entry_of(target->qp)->changes,
 		.peer = target->space->id,
@@ -34,7 +44,7 @@ void express_learn(struct qp *qp, const struct target *target, const struct fabr
 		.port_changes = port_changes,
 		.operations = 1 << OP_SEND | !!(rights & IBV_ACCESS_REMOTE_WRITE) << OP_WRITE |
 			      reads << OP_READ,
-		.sink_rights = is_iwarp(qp) ? IBV_ACCESS_REMOTE_WRITE : IBV_ACCESS_LOCAL_WRITE,
+		.sink_rights = protocol_of(own)->sink_rights,
 		.slid = source->lid,
 		.target = *target,
 		.sent = own_traffic(qp, false, source),
@@ -46,7 +56,7 @@ static inline bool add_remote(const struct qp *qp, const struct request_header *
 			      const struct receive_request *receive, uint32_t length,
 			      struct dma_list *list)
 {
-	const struct target *target = &qp->express.target;
+	const struct target *target = &local_state_of(qp)->express.target;
 	struct access access = { .key = header->rkey,
 				 .pd = target->qp->pd,
 				 .qpn = target->qp->number,
@@ -73,27 +83,27 @@ static inline bool add_remote(const struct qp *qp, const struct request_header *
 static inline bool deliver(struct qp *qp, const struct request_header *header,
 			   const struct dma_list *local)
 {
-	const struct express *express = &qp->express;
+	const struct express *express = &local_state_of(qp)->express;
 	const struct target *target = &express->target;
-	const bool takes_receive = header->operation == OP_SEND || header->has_immediate;
+	const bool needs_receive = takes_receive(header);
 	const bool is_read = header->operation == OP_READ;
 	const uint32_t length = local->length;
 	const uint32_t packets = packets_for(length, qp->state->attr.path_mtu);
-	const bool reliable = qp->state->type == IBV_QPT_RC;
+	const bool reliable = qp_type_of(qp->state)->reliable;
 	struct receive_request receive;
 	DMA_LIST(remote, target->space);
 
 	if (unlikely(express->peer_changes != qp_entry_of(target->qp)->changes ||
 		     target->qp->state == IBV_QPS_ERR ||
 		     target->qp->responder.expected_psn != qp->psn) ||
-	    (takes_receive &&
+	    (needs_receive &&
 	     unlikely(!receive_is_ready(target) || !receive_fetch(target, &receive))) ||
 	    unlikely(!add_remote(qp, header, &receive, length, &remote) ||
 		     dma_copy(is_read ? local : &remote, 0, is_read ? &remote : local, 0, length) !=
 			     DMA_DONE))
 		return false;
 	dma_end(&remote);
-	if (takes_receive)
+	if (needs_receive)
 		receive_complete(target, &receive,
 				 &(struct completion){ .header = header,
 						       .byte_count = length,
@@ -111,7 +121,7 @@ bool express_send(struct qp *qp, const struct send_request *request)
 	const struct request_header *header = &request->header;
 	const struct buffer *buffer = &request->list.buffers[0];
 	const bool is_read = header->operation == OP_READ;
-	const struct express *express = &qp->express;
+	const struct express *express = &local_state_of(qp)->express;
 	const struct target *target = &express->target;
 	bool done = false;
 	DMA_LIST(local, own_space);

@@ -3,23 +3,13 @@
 #include <arpa/inet.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/param.h>
 
 #include "simulator/fabric/address.h"
-#include "simulator/transport/internal.h"
-
-struct fabric_port *path_destination(const struct fabric_port *source,
-				     const struct ibv_ah_attr *path)
-{
-	struct fabric_port *port = source->link == LINK_INFINIBAND ? port_by_lid(path->dlid)
-								   : port_by_gid(&path->grh.dgid);
-
-	if (unlikely(!port || port->link != source->link))
-		return NULL;
-	if (source->link == LINK_INFINIBAND && path->is_global &&
-	    path->grh.dgid.global.interface_id != port->guid)
-		return NULL;
-	return port;
-}
+#include "simulator/transport/link/local/capture.h"
+#include "simulator/transport/link/local/local.h"
+#include "simulator/transport/link/roce/roce.h"
+#include "simulator/transport/traffic.h"
 
 static const char *describe_path(const struct fabric_port *source, const struct ibv_ah_attr *path,
 				 char *text, size_t size)
@@ -125,12 +115,10 @@ static bool answers_to(const struct target *target, const struct fabric_port *so
 	const struct qp_state *qp = target->qp;
 	char address[96];
 
-	if (!is_reliable(qp->type) || qp->state < IBV_QPS_RTR || qp->state == IBV_QPS_ERR)
+	if (!qp_type_of(qp)->reliable || !state_receives(qp->state))
 		return true;
 	if (likely(qp->attr.dest_qp_num == qpn &&
-		   (port->link == LINK_IWARP
-			    ? qp->iwarp_peer_port == port_index(source)
-			    : path_destination(port, &qp->attr.ah_attr) == source)))
+		   qp_destination(qp, port, &qp->attr.ah_attr) == source))
 		return true;
 	return reply_refuse(
 		reply, UNANSWERED, RULE_UNREACHABLE_PEER,
@@ -142,42 +130,44 @@ static bool answers_to(const struct target *target, const struct fabric_port *so
 }
 
 static bool mtus_agree(const struct qp *qp, const struct target *target,
-		       const struct message *message, struct reply *reply)
+		       const struct message *message)
 {
 	const enum ibv_mtu ours = qp->state->attr.path_mtu, theirs = target->qp->attr.path_mtu;
-	const enum ibv_qp_state state = target->qp->state;
 
-	if (likely(ours == theirs) || state < IBV_QPS_RTR || state == IBV_QPS_ERR ||
-	    packets_for(message->total_length, ours < theirs ? ours : theirs) == 1)
-		return true;
-	reply_refuse(reply, INVALID_REQUEST, RULE_LIMIT,
+	return likely(ours == theirs) || !state_receives(target->qp->state) ||
+	       packets_for(message->total_length, MIN(ours, theirs)) == 1;
+}
+
+static void refuse_mtu(const struct qp *qp, const struct target *target,
+		       const struct message *message, enum verdict verdict, struct reply *reply)
+{
+	reply_refuse(reply, verdict, RULE_LIMIT,
 		     "a message of %u bytes is cut at this side's path MTU of %u, and QP %#x in "
-		     "process %d "
-		     "has %u; give both the same path_mtu",
-		     message->total_length, 1U << mtu_shift(ours), target->qp->number,
-		     target->space->process->pid, 1U << mtu_shift(theirs));
-	reply->fatal = is_reliable(target->qp->type);
-	return false;
+		     "process %d has %u; give both the same path_mtu",
+		     message->total_length, 1U << mtu_shift(qp->state->attr.path_mtu),
+		     target->qp->number, target->space->process->pid,
+		     1U << mtu_shift(target->qp->attr.path_mtu));
 }
 
 /* Requests and their answers both count; the payload goes with whichever carries it. */
-static void count(struct traffic *traffic, const struct message *message, bool is_requester)
+static void count(struct traffic *traffic, const struct qp_state *qp, const struct message *message,
+		  bool is_requester)
 {
 	traffic_count(traffic, is_requester != (message->header->operation == OP_READ),
-		      message->length, message->packets, is_reliable(message->qp_type));
+		      message->length, message->packets, qp_type_of(qp)->reliable);
 }
 
 static void count_sent(const struct qp *qp, const struct fabric_port *source,
 		       const struct message *message)
 {
-	count(own_traffic(qp, false, source), message, true);
+	count(own_traffic(qp, false, source), qp->state, message, true);
 }
 
 static void finish(const struct target *target, const struct fabric_port *port,
 		   const struct message *message, const struct reply *reply)
 {
 	if (likely(reply->verdict == ACCEPTED))
-		count(traffic_row(target, true, port), message, false);
+		count(traffic_row(target, true, port), target->qp, message, false);
 	else if (reply->fatal)
 		responder_fail(target, message, reply);
 	target_unlock(target);
@@ -223,38 +213,61 @@ bool execute_xrc(struct target *target, const struct fabric_adapter *adapter,
 	return true;
 }
 
-void route_connected(struct qp *qp, const struct message *message, struct reply *reply)
+/*
+ * Each request that the full rules bring to a responder of the fabric passes here, with the
+ * target's receive lock held. Returns false if the target has gone, and with it the lock.
+ */
+static bool execute(struct target *target, const struct message *message, struct reply *reply)
+{
+	const struct qp_type *type = qp_type_of(target->qp);
+
+	if (unlikely(type->request_names_srq) && message->qp_type == type->requester_type &&
+	    state_receives(target->qp->state))
+		return execute_xrc(target, target_adapter(target), message, reply);
+	responder_execute(target, message, reply);
+	return true;
+}
+
+/* A read request is one packet, so only its requester finds that the responses do not fit. */
+static __attribute__((cold)) bool execute_across_mtus(const struct qp *qp, struct target *target,
+						      struct message *message, struct reply *reply)
+{
+	if (message->header->operation != OP_READ) {
+		refuse_mtu(qp, target, message, INVALID_REQUEST, reply);
+		responder_refuse_packets(target, message, reply);
+		return true;
+	}
+	message->packets = packets_for(message->total_length, target->qp->attr.path_mtu);
+	message->length = 0;
+	if (!execute(target, message, reply))
+		return false;
+	if (reply->verdict == ACCEPTED)
+		refuse_mtu(qp, target, message, BAD_RESPONSE, reply);
+	return true;
+}
+
+/* Returns the port of the target, which is then locked, or NULL. */
+static const struct fabric_port *reach_peer(struct qp *qp, struct target *target,
+					    struct message *message, struct reply *reply)
 {
 	const struct ibv_qp_attr *attr = &qp->state->attr;
-	struct fabric_port *source = &qp->context->adapter->ports[attr->port_num - 1];
-	const struct fabric_port *port = source->link == LINK_IWARP
-						 ? fabric_port(qp->state->iwarp_peer_port)
-						 : path_destination(source, &attr->ah_attr);
-	struct target target;
+	struct fabric_port *source = qp_port(qp);
+	const struct fabric_port *port = qp_destination(qp->state, source, &attr->ah_attr);
 
 	if (!(likely(port) ? link_carries(source, port, reply)
 			   : no_port(source, &attr->ah_attr, reply)) ||
-	    !target_lock(&target, port_adapter(port), attr->dest_qp_num, reply))
-		return;
+	    !target_lock(target, port_adapter(port), attr->dest_qp_num, reply))
+		return NULL;
 	if (unlikely(qp->has_migrated)) {
-		follow_migration(&target, source, port);
+		follow_migration(target, source, port);
 		qp->has_migrated = false;
 	}
-	if (is_on_port(&target, port, reply) &&
-	    answers_to(&target, source, port, message->source_qpn, reply) &&
-	    mtus_agree(qp, &target, message, reply)) {
-		if (likely(target.qp->type != IBV_QPT_XRC_RECV) ||
-		    message->qp_type != IBV_QPT_XRC_SEND || target.qp->state < IBV_QPS_RTR ||
-		    target.qp->state == IBV_QPS_ERR)
-			responder_execute(&target, message, reply);
-		else if (!execute_xrc(&target, port_adapter(port), message, reply))
-			return;
-	}
-	if (likely(reply->verdict == ACCEPTED))
-		express_learn(qp, &target, source, port);
-	finish(&target, port, message, reply);
-	if (likely(reply->verdict == ACCEPTED))
-		count_sent(qp, source, message);
+	if (!is_on_port(target, port, reply) ||
+	    !answers_to(target, source, port, message->source_qpn, reply))
+		return port;
+	if (likely(mtus_agree(qp, target, message)))
+		return execute(target, message, reply) ? port : NULL;
+	return execute_across_mtus(qp, target, message, reply) ? port : NULL;
 }
 
 static void datagram_try(struct fabric_port *port, uint32_t qpn, const struct message *message,
@@ -264,9 +277,8 @@ static void datagram_try(struct fabric_port *port, uint32_t qpn, const struct me
 
 	if (!target_lock(&target, port_adapter(port), qpn, reply))
 		return;
-	if (is_on_port(&target, port, reply))
-		responder_execute(&target, message, reply);
-	finish(&target, port, message, reply);
+	if (!is_on_port(&target, port, reply) || execute(&target, message, reply))
+		finish(&target, port, message, reply);
 }
 
 void datagram_deliver(struct fabric_port *port, uint32_t qpn, const struct message *message,
@@ -279,11 +291,11 @@ void datagram_deliver(struct fabric_port *port, uint32_t qpn, const struct messa
 	}
 }
 
-void route_datagram(struct qp *qp, const struct send_request *request, struct message *message,
-		    struct reply *reply)
+static void route_datagram(struct qp *qp, const struct send_request *request,
+			   struct message *message, struct reply *reply)
 {
 	const struct ibv_ah_attr *path = &request->datagram.path;
-	struct fabric_port *source = &qp->context->adapter->ports[qp->state->attr.port_num - 1];
+	struct fabric_port *source = qp_port(qp);
 	struct fabric_port *port;
 	uint8_t grh[GRH_BYTES];
 
@@ -308,4 +320,28 @@ void route_datagram(struct qp *qp, const struct send_request *request, struct me
 	message->grh = NULL;
 	if (reply->verdict != NO_RECEIVE && reply->verdict != RESPONDER_BUSY)
 		count_sent(qp, source, message);
+}
+
+void route_message(struct qp *qp, const struct send_request *request, struct message *message,
+		   struct reply *reply)
+{
+	const bool captured = unlikely(fabric->has_captures);
+	const bool shown = captured && capture_request(qp, request, message);
+	const struct fabric_port *port = NULL;
+	struct target target;
+
+	if (qp_type_of(qp->state)->datagram)
+		route_datagram(qp, request, message, reply);
+	else
+		port = reach_peer(qp, &target, message, reply);
+	/* Before the responder fails, so that its NAK or TERMINATE precedes what it does next. */
+	if (captured)
+		capture_answer(qp, request, message, reply, shown);
+	if (!port)
+		return;
+	if (likely(reply->verdict == ACCEPTED)) {
+		express_learn(qp, &target, qp_port(qp), port);
+		count_sent(qp, qp_port(qp), message);
+	}
+	finish(&target, port, message, reply);
 }

@@ -60,7 +60,7 @@ void roce_leave_unused(void)
 		next = LIST_NEXT(at, link);
 		if (group_own_members(at->port, &at->gid, qpns))
 			continue;
-		watch_stop(at->socket.fd);
+		watch_cancel(&at->socket.watch);
 		service_sync();
 		cancel(at);
 	}

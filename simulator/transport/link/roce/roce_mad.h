@@ -14,16 +14,21 @@ enum {
  */
 int roce_open(void);
 
-/* Both need roce_open(), and neither calls roce_mad_received() itself. One thread sends at a time.
+/* Both need roce_open(), and neither calls the listener itself. One thread sends at a time.
  */
 void roce_send_mad(struct in_addr destination, const uint8_t mad[MAD_BYTES]);
 /* Hands a MAD on to another process of the host, as if it had arrived there. */
 void roce_pass_mad(process_id process, struct in_addr source, const uint8_t mad[MAD_BYTES]);
 
-/*
- * Called from the service's callbacks, with no lock held, in any one of the host's processes that
- * have opened the port. That may be one which has only QPs, and has never used the CM.
- */
-extern void (*roce_mad_received)(struct in_addr source, const uint8_t mad[MAD_BYTES]);
-/* The same, in the sender of a MAD, if no process at the destination has the port open. */
-extern void (*roce_mad_bounced)(struct in_addr destination, const uint8_t mad[MAD_BYTES]);
+/* Called from the service's callbacks, with no lock held. */
+struct mad_listener {
+	/*
+	 * In any one of the host's processes that have opened the port. That may be one which has
+	 * only QPs, and has never used the CM.
+	 */
+	void (*received)(struct in_addr source, const uint8_t mad[MAD_BYTES]);
+	/* In the sender of a MAD, if no process at the destination has the port open. */
+	void (*bounced)(struct in_addr destination, const uint8_t mad[MAD_BYTES]);
+};
+
+void roce_listen_for_mads(const struct mad_listener *listener);

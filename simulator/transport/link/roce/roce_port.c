@@ -4,14 +4,12 @@
 #include <unistd.h>
 
 #include "simulator/fabric/address.h"
-#include "simulator/faults/faults.h"
+#include "simulator/runtime/grace.h"
 #include "simulator/transport/link/roce/roce_internal.h"
 #include "simulator/transport/link/roce/roce_mad.h"
-
-#define MANAGEMENT_QKEY 0x80010000
+#include "simulator/transport/traffic.h"
 
 enum {
-	MANAGEMENT_QP = 1,
 	MULTICAST_QP = 0xffffff,
 	MAD_HEADERS = ROCE_BTH_BYTES + 8,
 	BATCHES = 8,
@@ -20,8 +18,7 @@ enum {
 	EXIT_NAP_US = 200,
 };
 
-void (*roce_mad_received)(struct in_addr source, const uint8_t mad[MAD_BYTES]);
-void (*roce_mad_bounced)(struct in_addr destination, const uint8_t mad[MAD_BYTES]);
+static const struct mad_listener *_Atomic mad_listener;
 
 /* A thread has one at a time, from roce_begin() to roce_end(). */
 static struct {
@@ -34,7 +31,7 @@ static struct {
 	struct qp *_Atomic qp;
 	bool inbound;
 	struct roce_answers answers;
-} visit;
+} held;
 
 static struct fabric_port *wire_port(void)
 {
@@ -90,42 +87,42 @@ void roce_emit(const struct qp *qp, struct roce_batch *batch, const struct roce_
 		traffic_count(own_traffic(qp, false, port), true, packet->length, 1, false);
 }
 
-static void end_visit(void)
+static void release_qp(void)
 {
-	struct qp *qp = visit.qp;
+	struct qp *qp = held.qp;
 
 	if (!qp)
 		return;
 	/* The answers go first: a program that has seen its CQE may destroy the QP and exit. */
-	if (visit.inbound) {
-		roce_answer(qp, &visit.answers);
+	if (held.inbound) {
+		roce_answer(qp, &held.answers);
 		receive_unlock(qp->entry);
-	} else if (qp->state->state >= IBV_QPS_RTS) {
-		qp_run(qp);
+	} else if (state_takes_sends(qp->state->state)) {
+		qp_run_or_defer(qp);
 	}
 	qp_unlock(qp);
-	visit.qp = NULL;
+	held.qp = NULL;
 }
 
-static struct qp *begin_visit(const struct roce_input *input)
+static struct qp *hold_qp(const struct roce_input *input)
 {
 	const bool inbound = !(input->traits & ROCE_IS_RESPONSE);
-	struct qp *qp = visit.qp;
+	struct qp *qp = held.qp;
 
-	if (qp && qp->state->number == input->packet.qpn && visit.inbound == inbound)
+	if (qp && qp->state->number == input->packet.qpn && held.inbound == inbound)
 		return qp;
-	end_visit();
-	qp = qp_lock_own(port_adapter(input->port), input->packet.qpn);
-	if (!qp)
+	release_qp();
+	/* An adapter that is held up drops packets too, and a reliable peer sends them again. */
+	if (qp_try_lock_own(port_adapter(input->port), input->packet.qpn, &qp) || !qp)
 		return NULL;
-	if (qp_port(qp) != input->port) {
+	if (qp_port(qp) != input->port ||
+	    !(inbound ? receive_try_lock(own_space, qp->entry)
+		      : qp->send_cq && cq_is_ready(own_space, qp->send_cq->state))) {
 		qp_unlock(qp);
 		return NULL;
 	}
-	if (inbound)
-		receive_lock(own_space, qp->entry);
-	visit.qp = qp;
-	visit.inbound = inbound;
+	held.qp = qp;
+	held.inbound = inbound;
 	return qp;
 }
 
@@ -134,44 +131,25 @@ static bool comes_by(const struct roce_input *input, const struct ibv_ah_attr *p
 	return path_address(path).s_addr == input->envelope.source.s_addr;
 }
 
-/* A peer says "migrated" until it is armed too, so only a change back to that counts. */
-static bool has_migrated(const struct qp *qp, const struct roce_input *input)
-{
-	const struct ibv_qp_attr *attr = &qp->state->attr;
-
-	return attr->path_mig_state == IBV_MIG_ARMED && qp->roce.peer_is_armed &&
-	       !input->packet.armed && comes_by(input, &attr->alt_ah_attr) &&
-	       attr->alt_port_num == input->port->number &&
-	       roce_leads_outside(input->port, &attr->alt_ah_attr);
-}
-
-static void follow_migration(struct qp *qp, const struct roce_input *input)
-{
-	if (unlikely(has_migrated(qp, input)))
-		qp_migrate(qp);
-	qp->roce.peer_is_armed = input->packet.armed && is_armed(qp);
-}
-
 /* A connected QP hears only the address that its own path leads to. */
 static bool is_from_peer(const struct qp *qp, const struct roce_input *input)
 {
-	return qp->state->type == IBV_QPT_UD || has_migrated(qp, input) ||
-	       (qp->remote && comes_by(input, &qp->state->attr.ah_attr));
+	return qp_type_of(qp->state)->datagram ||
+	       (qp->link == &roce_link && comes_by(input, &qp->state->attr.ah_attr));
 }
 
 static bool deliver(const struct roce_input *input)
 {
-	struct qp *qp = begin_visit(input);
+	struct qp *qp = hold_qp(input);
 
 	if (!qp || qp->state->type == QPT_XRC_SRQ ||
 	    (input->packet.opcode & ROCE_SERVICE_MASK) != roce_service_of(qp->state->type) ||
 	    !is_from_peer(qp, input))
 		return false;
 	traffic_count(own_traffic(qp, true, input->port), false, input->packet.length, 1, false);
-	follow_migration(qp, input);
-	if (visit.inbound)
-		roce_take_request(qp, input, &visit.answers);
-	else
+	if (held.inbound)
+		roce_take_request(qp, input, &held.answers);
+	else if (qp->link == &roce_link)
 		roce_take_response(qp, input);
 	return true;
 }
@@ -198,8 +176,8 @@ static bool deliver_to_group(struct roce_input *input)
 
 static bool is_mad(const struct roce_packet *packet)
 {
-	return packet->qpn == MANAGEMENT_QP && packet->opcode == (ROCE_UD | ROCE_SEND_ONLY) &&
-	       packet->qkey == MANAGEMENT_QKEY && pkey_is_ours(packet->pkey) &&
+	return packet->qpn == GSI_QPN && packet->opcode == (ROCE_UD | ROCE_SEND_ONLY) &&
+	       packet->qkey == GSI_QKEY && pkey_is_ours(packet->pkey) &&
 	       packet->length == MAD_BYTES;
 }
 
@@ -217,9 +195,9 @@ static bool dispatch(const struct roce_arrival *arrival, struct roce_input *inpu
 	input->traits = roce_traits(input->packet.opcode);
 	if (IN_MULTICAST(ntohl(input->envelope.destination.s_addr)))
 		return deliver_to_group(input);
-	if (is_mad(&input->packet) && roce_mad_received) {
-		end_visit();
-		roce_mad_received(input->envelope.source, input->packet.payload);
+	if (is_mad(&input->packet) && mad_listener) {
+		release_qp();
+		mad_listener->received(input->envelope.source, input->packet.payload);
 		return true;
 	}
 	owner = qp_number_owner(port_adapter(input->port), input->packet.qpn, &index);
@@ -246,25 +224,30 @@ static void bounced(struct in_addr destination, const uint8_t *bytes, size_t siz
 {
 	struct roce_packet packet;
 
-	if (roce_parse(bytes, size, &packet) && is_mad(&packet) && roce_mad_bounced)
-		roce_mad_bounced(destination, packet.payload);
+	if (roce_parse(bytes, size, &packet) && is_mad(&packet) && mad_listener)
+		mad_listener->bounced(destination, packet.payload);
 }
 
 static void paused(void)
 {
-	const bool after_packets = visit.qp;
+	const bool after_packets = held.qp;
 
-	end_visit();
-	debt_review(after_packets);
+	release_qp();
+	ack_review_delayed(after_packets);
 }
 
 const struct roce_receiver roce_receiver = { arrived, paused, bounced };
 
 /* A program may exit as soon as it has a message, while the ACK for that has yet to leave. */
-static __attribute__((destructor)) void let_answers_leave(void)
+void roce_at_exit(void)
 {
-	for (int i = 0; i < EXIT_NAPS && (visit.qp || debt_is_open()); i++)
+	for (int i = 0; i < EXIT_NAPS && (held.qp || ack_is_delayed()); i++)
 		usleep(EXIT_NAP_US);
+}
+
+void roce_listen_for_mads(const struct mad_listener *listener)
+{
+	mad_listener = listener;
 }
 
 int roce_open(void)
@@ -274,10 +257,10 @@ int roce_open(void)
 
 void roce_finish(void)
 {
-	debt_finish();
+	acks_finish();
 	roce_groups_finish();
 	roce_socket_close();
-	visit.qp = NULL;
+	held.qp = NULL;
 	for (unsigned int i = 0; i < BATCHES; i++) {
 		if (batches[i].lock.holder)
 			memset(&batches[i], 0, sizeof(batches[i]));
@@ -291,9 +274,8 @@ int roce_before_modify(struct qp *qp, const struct ibv_qp_attr *attr, unsigned i
 
 	if (!port->on_wire)
 		return 0;
-	if (qp->state->type != IBV_QPT_UD &&
-	    !((mask & IBV_QP_AV) && roce_leads_outside(port, &attr->ah_attr)) &&
-	    !((mask & IBV_QP_ALT_PATH) && roce_leads_outside(port, &attr->alt_ah_attr)))
+	if (!qp_type_of(qp->state)->datagram &&
+	    !((mask & IBV_QP_AV) && roce_leads_outside(port, &attr->ah_attr)))
 		return 0;
 	error = roce_open();
 	if (!error)
@@ -302,36 +284,23 @@ int roce_before_modify(struct qp *qp, const struct ibv_qp_attr *attr, unsigned i
 }
 
 /* If the last acknowledgement was lost, nobody will be here when the peer asks again. */
-void roce_part(struct qp *qp)
+void roce_stop(struct qp *qp)
 {
 	const struct qp_state *state = qp->state;
 
-	if (!qp_port(qp)->on_wire || is_iwarp(qp) || !is_reliable(state->type))
+	if (!qp_type_of(state)->reliable || !state->responder.history ||
+	    state->state == IBV_QPS_ERR)
 		return;
-	if (state->responder.history && state->state != IBV_QPS_ERR && qp->remote) {
-		for (int i = 0; i < PARTING_ACKS; i++)
-			roce_answer(qp, &(struct roce_answers){ .ack_is_due = true });
-	}
-}
-
-static struct roce_packet mad_packet(void)
-{
-	static _Atomic uint32_t psn;
-
-	return (struct roce_packet){ .opcode = ROCE_UD | ROCE_SEND_ONLY,
-				     .pkey = DEFAULT_PKEY,
-				     .qpn = MANAGEMENT_QP,
-				     .psn = psn++ & PSN_MASK,
-				     .qkey = MANAGEMENT_QKEY,
-				     .source_qpn = MANAGEMENT_QP,
-				     .length = MAD_BYTES };
+	for (int i = 0;
+	     i < (grace_period(GRACE_LAST_ACK) ? PARTING_ACKS : flow_of(qp)->has_delayed_ack); i++)
+		roce_answer(qp, &(struct roce_answers){ .ack_is_due = true });
 }
 
 /* It takes no QP's lock, because a program may exit from a signal handler with one held. */
 void roce_send_mad(struct in_addr destination, const uint8_t mad[MAD_BYTES])
 {
 	static struct roce_batch batch;
-	const struct roce_packet packet = mad_packet();
+	const struct roce_packet packet = gsi_packet();
 
 	if (fault_loses_packet(wire_port(), NULL))
 		return;
@@ -343,7 +312,7 @@ void roce_send_mad(struct in_addr destination, const uint8_t mad[MAD_BYTES])
 
 void roce_pass_mad(process_id process, struct in_addr source, const uint8_t mad[MAD_BYTES])
 {
-	const struct roce_packet packet = mad_packet();
+	const struct roce_packet packet = gsi_packet();
 	uint8_t bytes[MAD_HEADERS + MAD_BYTES + ROCE_ICRC_BYTES];
 	const struct roce_arrival arrival = {
 		.envelope = { .source = source, .destination = wire_port()->ipv4 },

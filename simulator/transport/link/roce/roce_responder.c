@@ -3,9 +3,10 @@
 #include <sys/param.h>
 
 #include "simulator/fabric/address.h"
+#include "simulator/transport/link/local/local.h"
 #include "simulator/transport/link/roce/roce_internal.h"
 
-struct job {
+struct incoming {
 	struct qp *qp;
 	struct target target;
 	const struct roce_input *input;
@@ -15,13 +16,12 @@ struct job {
 	struct reply reply;
 };
 
-static struct roce_packet answer_of(const struct qp *qp, enum roce_kind kind, uint32_t psn,
-				    uint8_t syndrome)
+static struct packet_sender responder_of(const struct qp *qp)
 {
-	struct roce_packet packet = roce_answer_of(qp, kind, psn, syndrome);
+	struct packet_sender sender = packet_sender_of(qp->state);
 
-	packet.msn = qp->state->responder.messages & PSN_MASK;
-	return packet;
+	sender.msn = qp->state->responder.messages;
+	return sender;
 }
 
 static uint8_t *reserve(const struct qp *qp, struct roce_answers *answers,
@@ -38,19 +38,18 @@ static void commit(const struct qp *qp, struct roce_answers *answers,
 	roce_emit(qp, answers->batch, packet);
 }
 
-static void acknowledge(const struct qp *qp, struct roce_answers *answers, uint32_t psn,
-			uint8_t syndrome)
+static void answer(const struct qp *qp, struct roce_answers *answers, struct roce_packet packet)
 {
-	const struct roce_packet packet = answer_of(qp, ROCE_ACKNOWLEDGE, psn, syndrome);
-
 	reserve(qp, answers, &packet);
 	commit(qp, answers, &packet);
 }
 
 static void settle_ack(const struct qp *qp, struct roce_answers *answers)
 {
+	const struct packet_sender sender = responder_of(qp);
+
 	if (answers->ack_is_due)
-		acknowledge(qp, answers, qp->state->responder.expected_psn - 1, ROCE_ACK);
+		answer(qp, answers, ack_packet(&sender, qp->state->responder.expected_psn - 1));
 	answers->ack_is_due = false;
 }
 
@@ -59,53 +58,28 @@ void roce_answer(struct qp *qp, struct roce_answers *answers)
 	const bool is_lone =
 		answers->requests == 1 && !answers->batch && !qp->state->responder.in_message;
 
-	if (!answers->ack_is_due || !is_lone || !debt_incur(qp))
+	if (!answers->ack_is_due || !is_lone || !ack_delay(qp))
 		settle_ack(qp, answers);
 	if (answers->batch)
 		roce_end(answers->batch);
 	*answers = (struct roce_answers){ 0 };
 }
 
-static enum operation operation_of(const struct roce_input *input)
+static void decode(struct incoming *in)
 {
-	switch (input->packet.opcode & ROCE_KIND_MASK) {
-	case ROCE_READ_REQUEST:
-		return OP_READ;
-	case ROCE_COMPARE_SWAP:
-		return OP_COMPARE_SWAP;
-	case ROCE_FETCH_ADD:
-		return OP_FETCH_ADD;
-	default:
-		return input->traits & ROCE_IS_WRITE ? OP_WRITE : OP_SEND;
-	}
-}
+	const struct roce_packet *packet = &in->input->packet;
+	const struct qp_state *state = in->qp->state;
+	const unsigned int traits = in->input->traits;
 
-static void decode(struct job *job)
-{
-	const struct roce_packet *packet = &job->input->packet;
-	const struct qp_state *state = job->qp->state;
-	const unsigned int traits = job->input->traits;
-
-	job->header = (struct request_header){ .operation = operation_of(job->input),
-					       .has_immediate = traits & ROCE_HAS_IMMEDIATE,
-					       .has_invalidate = traits & ROCE_HAS_IETH,
-					       .solicited = packet->solicited,
-					       .immediate = packet->immediate,
-					       .invalidate_key = packet->invalidate_key,
-					       .rkey = packet->rkey,
-					       .remote_address = packet->address,
-					       .swap_or_add = packet->swap_or_add,
-					       .compare = packet->compare,
-					       .qkey = packet->qkey,
-					       .srqn = packet->srqn };
-	job->message = (struct message){
-		.header = &job->header,
-		.qp_type = state->type == IBV_QPT_XRC_RECV ? IBV_QPT_XRC_SEND : state->type,
+	in->header = packet_request_header(packet);
+	in->message = (struct message){
+		.header = &in->header,
+		.qp_type = qp_type_of(state)->requester_type,
 		.first = traits & ROCE_FIRST,
 		.last = traits & ROCE_LAST,
 		.from_outside = true,
 		.psn = packet->psn,
-		.packets = job->header.operation == OP_READ
+		.packets = in->header.operation == OP_READ
 				   ? packets_for(packet->dma_length, state->attr.path_mtu)
 				   : 1,
 		.total_length = packet->dma_length,
@@ -116,156 +90,151 @@ static void decode(struct job *job)
 }
 
 /* The rules see parts of any size, so what only packets can get wrong is checked here. */
-static bool has_right_size(struct job *job)
+static bool has_right_size(struct incoming *in)
 {
-	const struct qp_state *state = job->qp->state;
-	const struct message *message = &job->message;
+	const struct qp_state *state = in->qp->state;
+	const struct message *message = &in->message;
 	const uint32_t mtu = 1U << mtu_shift(state->attr.path_mtu);
 	const uint32_t behind = (state->responder.expected_psn - message->psn) & PSN_MASK;
 
 	if (message->last ? message->length > mtu : message->length != mtu)
 		reply_refuse(
-			&job->reply, INVALID_REQUEST, RULE_LIMIT,
+			&in->reply, INVALID_REQUEST, RULE_LIMIT,
 			"a packet from %s has %u bytes, and the path MTU here is %u; give both "
 			"the same path_mtu",
-			ADDRESS_TEXT(job->input->envelope.source), message->length, mtu);
-	else if (message->total_length > job->qp->type->port.max_msg_sz)
-		reply_refuse(&job->reply, INVALID_REQUEST, RULE_LIMIT,
+			ADDRESS_TEXT(in->input->envelope.source), message->length, mtu);
+	else if (message->total_length > in->qp->type->port.max_msg_sz)
+		reply_refuse(&in->reply, INVALID_REQUEST, RULE_LIMIT,
 			     "it has %u bytes, and the largest message is %u; split it",
-			     message->total_length, job->qp->type->port.max_msg_sz);
-	else if (job->header.operation == OP_READ && behind && behind < message->packets)
-		reply_refuse(&job->reply, UNANSWERED, RULE_BAD_REQUEST,
+			     message->total_length, in->qp->type->port.max_msg_sz);
+	else if (in->header.operation == OP_READ && behind && behind < message->packets)
+		reply_refuse(&in->reply, UNANSWERED, RULE_BAD_REQUEST,
 			     "a repeated read asks for more than it did");
 	else
 		return true;
-	port_count(job->input->port, PORT_RCV_ERRORS);
-	job->reply.fatal = !behind && is_reliable(state->type) && !message->bad_pkey;
-	if (!job->reply.fatal)
-		job->reply.verdict = UNANSWERED;
+	port_count(in->input->port, PORT_RCV_ERRORS);
+	if (!behind && qp_type_of(state)->reliable && !message->bad_pkey)
+		responder_refuse_packets(&in->target, message, &in->reply);
+	else
+		in->reply.verdict = UNANSWERED;
 	return false;
 }
 
-static bool execute(struct job *job)
+static bool execute(struct incoming *in)
 {
+	const struct qp_state *state = in->qp->state;
+
+	if (unlikely(faults_count_requests()) && !in->message.bad_pkey &&
+	    (qp_type_of(state)->datagram || in->message.psn == state->responder.expected_psn) &&
+	    fault_spoils_receive(&in->target, &in->message, &in->reply))
+		return false;
 	/* The send lock is held, so the QP is still there afterwards. */
-	if (job->qp->state->type == IBV_QPT_XRC_RECV)
-		execute_xrc(&job->target, job->qp->context->adapter, &job->message, &job->reply);
+	if (qp_type_of(state)->request_names_srq)
+		execute_xrc(&in->target, in->qp->context->adapter, &in->message, &in->reply);
 	else
-		responder_execute(&job->target, &job->message, &job->reply);
-	return job->reply.verdict == ACCEPTED;
+		responder_execute(&in->target, &in->message, &in->reply);
+	return in->reply.verdict == ACCEPTED;
 }
 
 /* The read has been accepted as a whole. Each packet of its answer is a repeat of one part. */
-static void answer_read(struct job *job)
+static void answer_read(struct incoming *in)
 {
-	const struct roce_packet *request = &job->input->packet;
-	const unsigned int shift = mtu_shift(job->qp->state->attr.path_mtu);
-	const uint32_t packets = job->message.packets;
+	const struct roce_packet *request = &in->input->packet;
+	const struct packet_sender sender = responder_of(in->qp);
+	const uint32_t packets = in->message.packets;
 	struct dma_list payload;
 
-	job->message.data = &payload;
-	job->message.packets = 1;
+	in->message.data = &payload;
+	in->message.packets = 1;
 	for (uint32_t i = 0; i < packets; i++) {
-		struct roce_packet packet =
-			answer_of(job->qp, roce_read_response_kind(i == 0, i == packets - 1),
-				  request->psn + i, ROCE_ACK);
+		const struct roce_packet packet =
+			read_response_packet(&sender, request->dma_length, request->psn, i);
 
-		packet.length = MIN(request->dma_length - (i << shift), 1U << shift);
 		dma_begin(&payload, own_space);
-		dma_add_bytes(&payload, reserve(job->qp, job->answers, &packet), packet.length);
-		job->header.remote_address = request->address + (i << shift);
-		job->message.psn = packet.psn;
-		job->message.length = job->message.total_length = packet.length;
-		if (!execute(job))
+		dma_add_bytes(&payload, reserve(in->qp, in->answers, &packet), packet.length);
+		in->header.remote_address = request->address + packet_offset(&sender, i);
+		in->message.psn = packet.psn;
+		in->message.length = in->message.total_length = packet.length;
+		if (!execute(in))
 			break;
-		commit(job->qp, job->answers, &packet);
+		commit(in->qp, in->answers, &packet);
 	}
-	job->message.data = NULL;
+	in->message.data = NULL;
 }
 
-static void answer_atomic(const struct job *job)
+static void answer_atomic(const struct incoming *in)
 {
-	struct roce_packet packet =
-		answer_of(job->qp, ROCE_ATOMIC_ACKNOWLEDGE, job->message.psn, ROCE_ACK);
+	const struct packet_sender sender = responder_of(in->qp);
 
-	packet.original = job->reply.original;
-	reserve(job->qp, job->answers, &packet);
-	commit(job->qp, job->answers, &packet);
+	answer(in->qp, in->answers,
+	       atomic_response_packet(&sender, in->message.psn, in->reply.original));
 }
 
-static void refuse(struct job *job)
+static void refuse(struct incoming *in)
 {
-	static const uint8_t syndromes[] = {
-		[OUT_OF_SEQUENCE] = ROCE_NAK_SEQUENCE,
-		[NO_RECEIVE] = ROCE_CLASS_RNR,
-		[INVALID_REQUEST] = ROCE_NAK_INVALID_REQUEST,
-		[ACCESS_VIOLATION] = ROCE_NAK_ACCESS,
-		[OPERATION_FAILED] = ROCE_NAK_OPERATION,
-		[LOCAL_MEMORY_GONE] = ROCE_NAK_OPERATION,
-	};
-	const enum verdict verdict = job->reply.verdict;
+	const struct packet_sender sender = responder_of(in->qp);
+	const enum verdict verdict = in->reply.verdict;
 	const bool skipped = verdict == OUT_OF_SEQUENCE;
-	struct qp *qp = job->qp;
+	struct qp *qp = in->qp;
 
-	if (verdict == UNANSWERED || verdict == RESPONDER_BUSY || (skipped && qp->roce.has_refused))
+	if (skipped)
+		port_count(in->input->port, PORT_RQ_OUT_OF_SEQUENCE);
+	if (verdict == NO_RECEIVE)
+		port_count(in->input->port, PORT_RQ_RNR_NAKS);
+	if (verdict == UNANSWERED || verdict == RESPONDER_BUSY ||
+	    (skipped && flow_of(qp)->has_refused))
 		return;
-	qp->roce.has_refused = true;
-	settle_ack(qp, job->answers);
-	acknowledge(qp, job->answers,
-		    skipped ? qp->state->responder.expected_psn : job->message.psn,
-		    syndromes[verdict] | (verdict == NO_RECEIVE ? job->reply.rnr_timer : 0));
+	flow_of(qp)->has_refused = true;
+	settle_ack(qp, in->answers);
+	answer(qp, in->answers,
+	       nak_packet(&sender, skipped ? qp->state->responder.expected_psn : in->message.psn,
+			  &in->reply));
 }
 
-static void take_reliable(struct job *job)
+static void take_reliable(struct incoming *in)
 {
-	const bool expected = job->message.psn == job->qp->state->responder.expected_psn;
+	const bool expected = in->message.psn == in->qp->state->responder.expected_psn;
 
 	/* A second request, or a repeated one, shows that the peer is not just waiting for an
 	 * answer. */
-	job->answers->requests += 1 + (job->qp->roce.owes_ack || !expected);
-	job->answers->ack_is_due |= job->qp->roce.owes_ack;
-	job->qp->roce.owes_ack = false;
+	in->answers->requests += 1 + (flow_of(in->qp)->has_delayed_ack || !expected);
+	in->answers->ack_is_due |= flow_of(in->qp)->has_delayed_ack;
+	flow_of(in->qp)->has_delayed_ack = false;
 	/* An acknowledgement that came after this packet would cover an answer not yet sent. */
-	if (is_fetch(&job->header))
-		settle_ack(job->qp, job->answers);
-	if (has_right_size(job) && execute(job)) {
+	if (is_fetch(&in->header))
+		settle_ack(in->qp, in->answers);
+	if (has_right_size(in) && execute(in)) {
 		if (expected)
-			job->qp->roce.has_refused = false;
+			flow_of(in->qp)->has_refused = false;
 		else
-			port_count(job->input->port, PORT_DUPLICATES);
-		if (job->header.operation == OP_READ)
-			answer_read(job);
-		else if (is_atomic(&job->header))
-			answer_atomic(job);
+			port_count(in->input->port, PORT_DUPLICATES);
+		if (in->header.operation == OP_READ)
+			answer_read(in);
+		else if (is_atomic(&in->header))
+			answer_atomic(in);
 		else
-			job->answers->ack_is_due |= job->input->packet.ack_request;
+			in->answers->ack_is_due |= in->input->packet.ack_request;
 	}
-	if (job->reply.verdict != ACCEPTED)
-		refuse(job);
-}
-
-static void build_grh(uint8_t grh[GRH_BYTES], const struct job *job)
-{
-	const struct roce_envelope *envelope = &job->input->envelope;
-	uint8_t headers[ROCE_ENVELOPE_BYTES];
-
-	roce_encode_envelope(headers, envelope, roce_packet_size(&job->input->packet));
-	memset(grh, 0, GRH_BYTES / 2);
-	memcpy(grh + GRH_BYTES / 2, headers, GRH_BYTES / 2);
+	if (in->reply.verdict != ACCEPTED)
+		refuse(in);
 }
 
 /* Nothing tells the sender, so this is the only place where the loss can be explained. */
-static void take_unreliable(struct job *job)
+static void take_unreliable(struct incoming *in)
 {
-	const struct qp_state *state = job->qp->state;
-	const struct reply *reply = &job->reply;
+	const struct qp_state *state = in->qp->state;
+	const struct reply *reply = &in->reply;
 
-	if ((has_right_size(job) && execute(job)) || reply->fatal || !diag_options.check ||
+	if (has_right_size(in) && execute(in))
+		return;
+	if (reply->verdict == NO_RECEIVE && qp_type_of(state)->datagram)
+		port_count(in->input->port, PORT_RQ_DATAGRAMS_DROPPED);
+	if (reply->fatal || !diag_options.check ||
 	    (reply->verdict == OUT_OF_SEQUENCE && !state->responder.in_message))
 		return;
 	diag_report(RULE_DROPPED, "a %s from %s to %s %s QP %#x was dropped: %s%s",
-		    operation_name(&job->header), ADDRESS_TEXT(job->input->envelope.source),
-		    job->qp->context->adapter->name, qp_type_name(state->type), state->number,
+		    operation_name(&in->header), ADDRESS_TEXT(in->input->envelope.source),
+		    in->qp->context->adapter->name, qp_type_name(state->type), state->number,
 		    reply->verdict == OUT_OF_SEQUENCE
 			    ? "the network lost one of its packets; use RC, or send less at a time"
 			    : reply->cause,
@@ -277,30 +246,30 @@ void roce_take_request(struct qp *qp, const struct roce_input *input, struct roc
 	const enum ibv_qp_state state = qp->state->state;
 	uint8_t grh[GRH_BYTES];
 	struct dma_list payload;
-	struct job job;
+	struct incoming in;
 
-	if (state < IBV_QPS_RTR || state == IBV_QPS_ERR || qp->state->type == IBV_QPT_XRC_SEND) {
+	if (!state_receives(state) || !qp_type_of(qp->state)->requester_type) {
 		port_count(input->port, PORT_RCV_ERRORS);
 		return;
 	}
-	job.qp = qp;
-	job.target = own_target(qp);
-	job.input = input;
-	job.answers = answers;
-	job.reply.verdict = UNANSWERED;
-	job.reply.fatal = false;
-	decode(&job);
+	in.qp = qp;
+	in.target = own_target(qp);
+	in.input = input;
+	in.answers = answers;
+	in.reply.verdict = UNANSWERED;
+	in.reply.fatal = false;
+	decode(&in);
 	dma_begin(&payload, own_space);
 	dma_add_bytes(&payload, input->packet.payload, input->packet.length);
-	job.message.data = &payload;
-	if (qp->state->type == IBV_QPT_UD) {
-		build_grh(grh, &job);
-		job.message.grh = grh;
+	in.message.data = &payload;
+	if (qp_type_of(qp->state)->datagram) {
+		roce_envelope_grh(grh, &input->envelope, roce_packet_size(&input->packet));
+		in.message.grh = grh;
 	}
-	if (is_reliable(qp->state->type))
-		take_reliable(&job);
+	if (qp_type_of(qp->state)->reliable)
+		take_reliable(&in);
 	else
-		take_unreliable(&job);
-	if (job.reply.verdict != ACCEPTED && job.reply.fatal)
-		responder_fail(&job.target, &job.message, &job.reply);
+		take_unreliable(&in);
+	if (in.reply.verdict != ACCEPTED && in.reply.fatal)
+		responder_fail(&in.target, &in.message, &in.reply);
 }

@@ -1,0 +1,45 @@
+// SPDX-License-Identifier: MIT
+/* The rows of the table of QP types. */
+#include "simulator/transport/rules/qp_type.h"
+
+#include "simulator/transport/link/link.h"
+#include "simulator/transport/objects/inspect.h"
+
+enum {
+	SENDS = 1 << OP_SEND,
+	WRITES = 1 << OP_WRITE,
+	FETCHES = 1 << OP_READ | 1 << OP_COMPARE_SWAP | 1 << OP_FETCH_ADD,
+	LOCAL_OPERATIONS = 1 << OP_BIND | 1 << OP_INVALIDATE | 1 << OP_NOTHING,
+	ALL_OPERATIONS = SENDS | WRITES | FETCHES | LOCAL_OPERATIONS,
+};
+
+const struct qp_type qp_types[QP_TYPES] = {
+	[QP_RC] = { .name = "RC", .verbs_type = IBV_QPT_RC, .protocol = &infiniband_protocol, .link = &local_link, .reliable = true, .operations = ALL_OPERATIONS, .has_immediate = true, .has_invalidate = true, .may_use_express = true, .requester_type = IBV_QPT_RC, .raises_comm_est = true, },
+	[QP_UC] = { .name = "UC", .verbs_type = IBV_QPT_UC, .protocol = &infiniband_protocol, .link = &local_link, .operations = SENDS | WRITES | LOCAL_OPERATIONS, .has_immediate = true, .unsupported = "UC has no reads, atomics or remote invalidation; use RC", .may_use_express = true, .requester_type = IBV_QPT_UC, .raises_comm_est = true, },
+	[QP_UD] = { .name = "UD", .verbs_type = IBV_QPT_UD, .protocol = &infiniband_protocol, .link = &local_link, .datagram = true, .operations = SENDS, .has_immediate = true, .unsupported = "UD can only send; use RC", .requester_type = IBV_QPT_UD, },
+	[QP_RAW_PACKET] = { .name = "RAW_PACKET", .verbs_type = IBV_QPT_RAW_PACKET, .protocol = &infiniband_protocol, .link = &raw_link, .operations = SENDS, .unsupported = "a raw packet QP can only send frames; use IBV_WR_SEND", .requester_type = IBV_QPT_RAW_PACKET, },
+	[QP_XRC_INITIATOR] = { .name = "XRC_SEND", .verbs_type = IBV_QPT_XRC_SEND, .protocol = &infiniband_protocol, .link = &local_link, .reliable = true, .operations = ALL_OPERATIONS, .has_immediate = true, .has_invalidate = true, },
+	[QP_XRC_TARGET] = { .name = "XRC_RECV", .verbs_type = IBV_QPT_XRC_RECV, .protocol = &infiniband_protocol, .link = &local_link, .reliable = true, .requester_type = IBV_QPT_XRC_SEND, .request_names_srq = true, },
+	[QP_XRC_SRQ] = { .name = "other", .verbs_type = (enum ibv_qp_type)QPT_XRC_SRQ, .protocol = &infiniband_protocol, .link = &local_link, },
+	[QP_IWARP] = { .name = "RC", .verbs_type = IBV_QPT_RC, .protocol = &iwarp_protocol, .link = &local_link, .reliable = true, .operations = ALL_OPERATIONS, .has_immediate = true, .has_invalidate = true, .may_use_express = true, .requester_type = IBV_QPT_RC, },
+};
+
+static enum qp_type_row find_row(const struct qp_protocol *protocol, unsigned int verbs_type)
+{
+	for (enum qp_type_row row = 0; row < QP_TYPES; row++) {
+		if (qp_types[row].verbs_type == verbs_type && qp_types[row].protocol == protocol)
+			return row;
+	}
+	return QP_XRC_SRQ; /* which neither sends nor receives */
+}
+
+enum qp_type_row qp_type_row_of(const struct fabric_adapter *adapter, unsigned int verbs_type)
+{
+	return find_row(adapter->spec.link == LINK_IWARP ? &iwarp_protocol : &infiniband_protocol,
+			verbs_type);
+}
+
+const char *qp_type_name(enum ibv_qp_type type)
+{
+	return qp_types[find_row(&infiniband_protocol, type)].name;
+}
