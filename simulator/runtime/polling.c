@@ -51,17 +51,6 @@ static uint64_t last_input, last_poll, trusted_from;
 static unsigned int polls, credit;
 static struct timer reviewer = { .expired = review };
 
-static int watch_get(struct watch *watch)
-{
-	return watch->descriptor ? descriptor_get(watch->descriptor) : watch->fd;
-}
-
-static void watch_put(struct watch *watch)
-{
-	if (watch->descriptor)
-		descriptor_put(watch->descriptor);
-}
-
 static uint32_t listened_events(const struct watch *watch)
 {
 	return watch == offered && lent ? 0 : watch->events;
@@ -69,13 +58,13 @@ static uint32_t listened_events(const struct watch *watch)
 
 static int control(int operation, struct watch *watch)
 {
-	const int fd = watch_get(watch);
+	const int fd = descriptor_get(watch->descriptor);
 	int error;
 
 	if (fd < 0)
 		return fd;
 	error = watches_control(operation, watch, fd, listened_events(watch));
-	watch_put(watch);
+	descriptor_put(watch->descriptor);
 	return error;
 }
 
@@ -103,38 +92,23 @@ static bool follow_move(struct descriptor *descriptor, int from, int to)
 	return true;
 }
 
-static int set_events(struct watch *watch, struct descriptor *descriptor, int fd,
-		      uint32_t epoll_events)
+int watch_descriptor(struct watch *watch, struct descriptor *descriptor, uint32_t epoll_events)
 {
 	int error = watches_prepare();
 
 	if (error)
 		return error;
-	if (descriptor)
-		descriptor_follow(descriptor, follow_move);
+	descriptor_follow(descriptor, follow_move);
 	pthread_mutex_lock(&mutex);
 	if (watch->descriptor != descriptor)
 		watch->descriptor = descriptor;
-	if (descriptor)
-		descriptor->watch = watch;
-	else
-		watch->fd = fd;
+	descriptor->watch = watch;
 	watch->events = epoll_events;
 	error = apply_events(watch);
 	if (error == -ENOENT)
 		error = control(EPOLL_CTL_ADD, watch);
 	pthread_mutex_unlock(&mutex);
 	return error;
-}
-
-int watch_descriptor(struct watch *watch, struct descriptor *descriptor, uint32_t epoll_events)
-{
-	return set_events(watch, descriptor, -1, epoll_events);
-}
-
-int watch_start(struct watch *watch, int fd, uint32_t epoll_events)
-{
-	return set_events(watch, NULL, fd, epoll_events);
 }
 
 void watch_cancel(struct watch *watch)
@@ -165,17 +139,6 @@ void polling_end(void)
 {
 	if (unlikely(lent))
 		set_lent(false);
-}
-
-void watch_stop(int fd)
-{
-	pthread_mutex_lock(&mutex);
-	watches_control(EPOLL_CTL_DEL, NULL, fd, 0);
-	if (offered && !offered->descriptor && offered->fd == fd) {
-		offered = NULL;
-		lent = false;
-	}
-	pthread_mutex_unlock(&mutex);
 }
 
 static void replace_offer(struct watch *watch)
@@ -242,13 +205,13 @@ static uint32_t events_of(int fd, uint32_t wanted)
 
 static uint32_t events_of_watch(struct watch *watch, uint32_t wanted)
 {
-	const int fd = watch_get(watch);
+	const int fd = descriptor_get(watch->descriptor);
 	uint32_t events;
 
 	if (fd < 0)
 		return 0;
 	events = events_of(fd, wanted);
-	watch_put(watch);
+	descriptor_put(watch->descriptor);
 	return events;
 }
 

@@ -25,9 +25,8 @@ struct timer {
 
 struct watch {
 	void (*ready)(struct watch *watch, uint32_t epoll_events);
-	/* Set by watch_start(). */
+	/* Set by watch_descriptor(). */
 	struct descriptor *descriptor;
-	int fd;
 	_Atomic uint32_t events; /* a polling thread reads them with no lock */
 };
 
@@ -65,9 +64,6 @@ void timer_stop(struct timer *timer);
 int watch_descriptor(struct watch *watch, struct descriptor *descriptor, uint32_t epoll_events);
 /* Comes before the descriptor is closed, while the service runs. The callback may be running. */
 void watch_cancel(struct watch *watch);
-
-int watch_start(struct watch *watch, int fd, uint32_t epoll_events);
-void watch_stop(int fd);
 
 /* Keeps the thread from touching any memory but its own. The same rule on locks holds as below. */
 void service_pause(void);

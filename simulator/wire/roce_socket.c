@@ -448,7 +448,6 @@ int roce_group_open(struct roce_group *group)
 
 	group->watch.ready = group_ready;
 	error = open_group(group) ?: watch_descriptor(&group->watch, &group->descriptor, EPOLLIN);
-	group->fd = group->descriptor.number - 1;
 	if (!error)
 		return 0;
 	roce_group_close(group);

@@ -38,7 +38,6 @@ struct roce_group {
 	struct in_addr address;
 	struct watch watch;
 	struct descriptor descriptor;
-	int fd;
 };
 
 int roce_group_open(struct roce_group *group);

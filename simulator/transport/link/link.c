@@ -8,7 +8,8 @@
 #include "simulator/transport/link/roce/roce.h"
 #include "simulator/transport/rules/requester.h"
 
-static const struct link_ops *const links[] = { &local_link, &raw_link, &iwarp_link, &roce_link };
+static const struct link_ops *const links[] = { &local_link_ops, &raw_link_ops, &iwarp_link_ops,
+						&roce_link_ops };
 
 size_t link_state_size(void)
 {
@@ -32,7 +33,7 @@ void link_attach(struct qp *qp, const struct link_ops *link)
 void link_follow_path(struct qp *qp)
 {
 	const struct link_ops *link = roce_leads_outside(qp_port(qp), &qp->state->attr.ah_attr)
-					      ? &roce_link
+					      ? &roce_link_ops
 					      : qp_type_of(qp->state)->link;
 
 	if (link != qp->link)

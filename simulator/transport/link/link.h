@@ -52,7 +52,7 @@ struct link_ops {
 	void (*finish)(void);
 };
 
-extern const struct link_ops local_link, raw_link, roce_link, iwarp_link;
+extern const struct link_ops local_link_ops, raw_link_ops, roce_link_ops, iwarp_link_ops;
 
 /* The room that a QP needs for the state of any link. */
 size_t link_state_size(void);

@@ -43,7 +43,7 @@ static enum ibv_event_type failure_event(const struct request_header *header, en
 	return verdicts[verdict].event;
 }
 
-const struct qp_protocol infiniband_protocol = {
+const struct qp_protocol infiniband_qp_protocol = {
 	.sink_rights = IBV_ACCESS_LOCAL_WRITE,
 	.checks_sink_late = true,
 	.recover = recover,

@@ -7,6 +7,8 @@
 
 #include <errno.h>
 #include <stdlib.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include "simulator/transport/link/iwarp/iwarp_stream.h"
 #include "simulator/transport/link/local/capture.h"
@@ -271,6 +273,8 @@ int iwarp_connect(const struct iwarp_connection *connection)
 		qp_unlock(qp);
 	if (idle)
 		return error;
+	if (!connection->peer_port)
+		syscall(SYS_close, connection->socket);
 	return diag_refuse(EINVAL, RULE_CONNECTION,
 			   "%s has no idle QP %#x in this process; connect a new QP of that device",
 			   adapter->name, connection->qpn);
@@ -390,7 +394,7 @@ static int modify(struct qp *qp, const struct ibv_qp_attr *attr, unsigned int ma
 	return error;
 }
 
-const struct qp_protocol iwarp_protocol = {
+const struct qp_protocol iwarp_qp_protocol = {
 	.sink_rights = IBV_ACCESS_REMOTE_WRITE, /* a read's data comes back as the peer's write */
 	.provider_flushes = true,
 	.is_stream = true,

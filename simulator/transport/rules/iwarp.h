@@ -24,7 +24,8 @@ struct iwarp_connection {
 
 /*
  * Moves the QP to RTS. Gives -EINVAL, with a finding, unless it is an idle QP of that adapter.
- * Sends wait until the peer's QP has been connected too. On success the socket is the transport's.
+ * Sends wait until the peer's QP has been connected too. The socket is the transport's, even on
+ * failure.
  */
 int iwarp_connect(const struct iwarp_connection *connection);
 

@@ -14,14 +14,14 @@ enum {
 };
 
 const struct qp_type qp_types[QP_TYPES] = {
-	[QP_RC] = { .name = "RC", .verbs_type = IBV_QPT_RC, .protocol = &infiniband_protocol, .link = &local_link, .reliable = true, .operations = ALL_OPERATIONS, .has_immediate = true, .has_invalidate = true, .may_use_express = true, .requester_type = IBV_QPT_RC, .raises_comm_est = true, },
-	[QP_UC] = { .name = "UC", .verbs_type = IBV_QPT_UC, .protocol = &infiniband_protocol, .link = &local_link, .operations = SENDS | WRITES | LOCAL_OPERATIONS, .has_immediate = true, .unsupported = "UC has no reads, atomics or remote invalidation; use RC", .may_use_express = true, .requester_type = IBV_QPT_UC, .raises_comm_est = true, },
-	[QP_UD] = { .name = "UD", .verbs_type = IBV_QPT_UD, .protocol = &infiniband_protocol, .link = &local_link, .datagram = true, .operations = SENDS, .has_immediate = true, .unsupported = "UD can only send; use RC", .requester_type = IBV_QPT_UD, },
-	[QP_RAW_PACKET] = { .name = "RAW_PACKET", .verbs_type = IBV_QPT_RAW_PACKET, .protocol = &infiniband_protocol, .link = &raw_link, .operations = SENDS, .unsupported = "a raw packet QP can only send frames; use IBV_WR_SEND", .requester_type = IBV_QPT_RAW_PACKET, },
-	[QP_XRC_INITIATOR] = { .name = "XRC_SEND", .verbs_type = IBV_QPT_XRC_SEND, .protocol = &infiniband_protocol, .link = &local_link, .reliable = true, .operations = ALL_OPERATIONS, .has_immediate = true, .has_invalidate = true, },
-	[QP_XRC_TARGET] = { .name = "XRC_RECV", .verbs_type = IBV_QPT_XRC_RECV, .protocol = &infiniband_protocol, .link = &local_link, .reliable = true, .requester_type = IBV_QPT_XRC_SEND, .request_names_srq = true, },
-	[QP_XRC_SRQ] = { .name = "other", .verbs_type = (enum ibv_qp_type)QPT_XRC_SRQ, .protocol = &infiniband_protocol, .link = &local_link, },
-	[QP_IWARP] = { .name = "RC", .verbs_type = IBV_QPT_RC, .protocol = &iwarp_protocol, .link = &local_link, .reliable = true, .operations = ALL_OPERATIONS, .has_immediate = true, .has_invalidate = true, .may_use_express = true, .requester_type = IBV_QPT_RC, },
+	[QP_RC] = { .name = "RC", .verbs_type = IBV_QPT_RC, .protocol = &infiniband_qp_protocol, .link = &local_link_ops, .reliable = true, .operations = ALL_OPERATIONS, .has_immediate = true, .has_invalidate = true, .may_use_express = true, .requester_type = IBV_QPT_RC, .raises_comm_est = true, },
+	[QP_UC] = { .name = "UC", .verbs_type = IBV_QPT_UC, .protocol = &infiniband_qp_protocol, .link = &local_link_ops, .operations = SENDS | WRITES | LOCAL_OPERATIONS, .has_immediate = true, .unsupported = "UC has no reads, atomics or remote invalidation; use RC", .may_use_express = true, .requester_type = IBV_QPT_UC, .raises_comm_est = true, },
+	[QP_UD] = { .name = "UD", .verbs_type = IBV_QPT_UD, .protocol = &infiniband_qp_protocol, .link = &local_link_ops, .datagram = true, .operations = SENDS, .has_immediate = true, .unsupported = "UD can only send; use RC", .requester_type = IBV_QPT_UD, },
+	[QP_RAW_PACKET] = { .name = "RAW_PACKET", .verbs_type = IBV_QPT_RAW_PACKET, .protocol = &infiniband_qp_protocol, .link = &raw_link_ops, .operations = SENDS, .unsupported = "a raw packet QP can only send frames; use IBV_WR_SEND", .requester_type = IBV_QPT_RAW_PACKET, },
+	[QP_XRC_INITIATOR] = { .name = "XRC_SEND", .verbs_type = IBV_QPT_XRC_SEND, .protocol = &infiniband_qp_protocol, .link = &local_link_ops, .reliable = true, .operations = ALL_OPERATIONS, .has_immediate = true, .has_invalidate = true, },
+	[QP_XRC_TARGET] = { .name = "XRC_RECV", .verbs_type = IBV_QPT_XRC_RECV, .protocol = &infiniband_qp_protocol, .link = &local_link_ops, .reliable = true, .requester_type = IBV_QPT_XRC_SEND, .request_names_srq = true, },
+	[QP_XRC_SRQ] = { .name = "other", .verbs_type = (enum ibv_qp_type)QPT_XRC_SRQ, .protocol = &infiniband_qp_protocol, .link = &local_link_ops, },
+	[QP_IWARP] = { .name = "RC", .verbs_type = IBV_QPT_RC, .protocol = &iwarp_qp_protocol, .link = &local_link_ops, .reliable = true, .operations = ALL_OPERATIONS, .has_immediate = true, .has_invalidate = true, .may_use_express = true, .requester_type = IBV_QPT_RC, },
 };
 
 static enum qp_type_row find_row(const struct qp_protocol *protocol, unsigned int verbs_type)
@@ -35,11 +35,12 @@ static enum qp_type_row find_row(const struct qp_protocol *protocol, unsigned in
 
 enum qp_type_row qp_type_row_of(const struct fabric_adapter *adapter, unsigned int verbs_type)
 {
-	return find_row(adapter->spec.link == LINK_IWARP ? &iwarp_protocol : &infiniband_protocol,
+	return find_row(adapter->spec.link == LINK_IWARP ? &iwarp_qp_protocol
+							 : &infiniband_qp_protocol,
 			verbs_type);
 }
 
 const char *qp_type_name(enum ibv_qp_type type)
 {
-	return qp_types[find_row(&infiniband_protocol, type)].name;
+	return qp_types[find_row(&infiniband_qp_protocol, type)].name;
 }

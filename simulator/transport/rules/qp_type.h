@@ -36,7 +36,7 @@ struct qp_protocol {
 					     enum verdict verdict);
 };
 
-extern const struct qp_protocol infiniband_protocol, iwarp_protocol;
+extern const struct qp_protocol infiniband_qp_protocol, iwarp_qp_protocol;
 
 struct qp_type {
 	const char *name;

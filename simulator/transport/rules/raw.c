@@ -213,4 +213,4 @@ static enum carry_result carry(struct qp *qp, const struct outgoing *out, struct
 	return CARRY_STOPPED;
 }
 
-const struct link_ops raw_link = { .carry = carry };
+const struct link_ops raw_link_ops = { .carry = carry };

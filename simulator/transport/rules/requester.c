@@ -312,8 +312,8 @@ static void issue(struct qp *qp, struct outgoing *out)
 	if (is_fetch(&request->header) && !send_may_fetch(qp))
 		return;
 	/* A fault can fail only the oldest request, so while there are any, requests go singly. */
-	if (is_new && unlikely(faults_count_requests()) &&
-	    (progress->in_flight || fault_fails_send(qp, request)))
+	if (is_new && unlikely(faults_are_on_path()) &&
+	    (progress->in_flight ? faults_count_requests() : fault_fails_send(qp, request)))
 		return;
 	progress->started += is_new;
 	transmit(qp, out);

@@ -706,9 +706,7 @@ int tcp_link_connect(const struct cm_id *id, const struct cm_message *reply,
 	connection->name = id->name;
 	connection->flow = cep->flow;
 	error = iwarp_connect(connection);
-	if (error)
-		close(connection->socket);
-	else
+	if (!error)
 		cep_destroy(cep);
 	return error;
 }

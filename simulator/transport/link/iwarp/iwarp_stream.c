@@ -7,10 +7,8 @@
 #include "simulator/transport/link/iwarp/iwarp_stream.h"
 
 #include <errno.h>
-#include <linux/sockios.h>
 #include <stdlib.h>
 #include <sys/epoll.h>
-#include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -44,8 +42,8 @@ static void capture_end(struct stream *stream, enum tcp_side from, uint8_t flag)
 static void set_watch(struct stream *stream)
 {
 	if (!stream->peer_is_done)
-		watch_start(&stream->watch, stream->socket,
-			    EPOLLIN | (stream->is_full ? EPOLLOUT : 0));
+		watch_descriptor(&stream->watch, &stream->socket,
+				 EPOLLIN | (stream->is_full ? EPOLLOUT : 0));
 }
 
 void stream_watch_for_room(struct stream *stream)
@@ -64,12 +62,11 @@ bool stream_flush(struct stream *stream)
 
 	if (stream->out_start == stream->out_end)
 		return true;
-	sent = syscall(SYS_sendto, stream->socket, stream->out + stream->out_start,
-		       (size_t)(stream->out_end - stream->out_start), MSG_DONTWAIT | MSG_NOSIGNAL,
-		       NULL, 0);
+	sent = tcp_send(&stream->socket, stream->out + stream->out_start,
+			stream->out_end - stream->out_start);
 	if (sent > 0)
 		stream->out_start += sent;
-	else if (errno != EAGAIN && errno != EINTR)
+	else if (sent != -EAGAIN && sent != -EINTR)
 		stream->is_broken = true;
 	if (stream->out_start == stream->out_end)
 		stream->out_start = stream->out_end = 0;
@@ -85,7 +82,7 @@ void stream_shut(struct stream *stream)
 		return;
 	stream->is_shut = true;
 	capture_end(stream, TCP_OURS, TH_FIN);
-	shutdown(stream->socket, SHUT_WR);
+	tcp_shut(&stream->socket);
 }
 
 static void close_in_order(struct qp *qp)
@@ -95,16 +92,8 @@ static void close_in_order(struct qp *qp)
 	if (stream->phase != STREAM_OPEN)
 		return;
 	stream->phase = STREAM_CLOSING;
-	tcp_reset_on_close(stream->socket, false);
+	tcp_deliver_on_close(&stream->socket);
 	timer_start(&stream->timer, 0);
-}
-
-static bool is_delivered(const struct stream *stream)
-{
-	int unacknowledged = 0;
-
-	syscall(SYS_ioctl, stream->socket, SIOCOUTQ, &unacknowledged);
-	return !unacknowledged;
 }
 
 /* Takes a stream without a QP one step towards its end. Returns true when it is there. */
@@ -114,9 +103,9 @@ static bool wind_down(struct stream *stream)
 
 	if (stream->is_broken)
 		return true;
-	if (late || (stream->phase == STREAM_ABORTING && is_delivered(stream))) {
+	if (late || (stream->phase == STREAM_ABORTING && tcp_is_delivered(&stream->socket))) {
 		capture_end(stream, TCP_OURS, TH_RST);
-		tcp_reset(stream->socket);
+		tcp_abort(&stream->socket);
 		stream->is_broken = true;
 		return true;
 	}
@@ -136,7 +125,7 @@ static void detach(struct qp *qp)
 		stream->phase = STREAM_ABORTING;
 	stream->deadline = clock_now() + ENDING_PATIENCE;
 	/* The process may be gone before the service thread runs. */
-	tcp_reset_on_close(stream->socket, false);
+	tcp_deliver_on_close(&stream->socket);
 	wind_down(stream);
 	timer_start(&stream->timer, 0);
 	errno = saved_errno;
@@ -147,7 +136,7 @@ static void stream_free(struct stream *stream)
 	pthread_mutex_lock(&streams_mutex);
 	LIST_REMOVE(stream, link);
 	pthread_mutex_unlock(&streams_mutex);
-	close(stream->socket);
+	descriptor_close(&stream->socket);
 	munmap(stream->in, BUFFERS_SIZE);
 	free(stream);
 }
@@ -159,7 +148,7 @@ static void stop_reading(struct stream *stream, bool by_reset)
 		capture_end(stream, TCP_THEIRS, by_reset ? TH_RST : TH_FIN);
 	stream->is_broken |= by_reset;
 	stream->peer_is_done = true;
-	watch_stop(stream->socket);
+	watch_cancel(&stream->watch);
 	by_reset = stream->is_broken || !stream_is_sound(stream);
 	if (!stream->qp)
 		timer_start(&stream->timer, 0);
@@ -197,7 +186,7 @@ static void carry_on(struct timer *timer)
 	send_unlock(stream->entry);
 	if (!over)
 		return;
-	watch_stop(stream->socket);
+	watch_cancel(&stream->watch);
 	timer_stop(timer);
 	if (!stream->peer_is_done)
 		iwarp_stream_ended(stream->name, false);
@@ -206,12 +195,12 @@ static void carry_on(struct timer *timer)
 
 static void read_socket(struct stream *stream)
 {
-	const ssize_t got = recv(stream->socket, stream->in + stream->in_length,
-				 STREAM_BUFFER - stream->in_length, MSG_DONTWAIT);
+	const ssize_t got = tcp_receive(&stream->socket, stream->in + stream->in_length,
+					STREAM_BUFFER - stream->in_length);
 	size_t used;
 
 	if (got <= 0) {
-		if (!got || errno != EAGAIN)
+		if (got != -EAGAIN)
 			stop_reading(stream, got || stream->in_length);
 		return;
 	}
@@ -253,7 +242,6 @@ int stream_open(struct qp *qp, const struct iwarp_connection *connection)
 
 	if (stream && buffers != MAP_FAILED) {
 		*stream = (struct stream){
-			.socket = connection->socket,
 			.entry = qp->entry,
 			.name = connection->name,
 			.port = fabric_port(port_index(connection->port)),
@@ -267,18 +255,22 @@ int stream_open(struct qp *qp, const struct iwarp_connection *connection)
 			.in = buffers,
 			.out = buffers + STREAM_BUFFER,
 		};
-		if (!watch_start(&stream->watch, stream->socket, EPOLLIN)) {
-			tcp_flow_measure(&stream->flow, stream->socket);
+		tcp_flow_measure(&stream->flow, connection->socket);
+		if (!descriptor_adopt(&stream->socket, connection->socket) &&
+		    !watch_descriptor(&stream->watch, &stream->socket, EPOLLIN)) {
 			pthread_mutex_lock(&streams_mutex);
 			LIST_INSERT_HEAD(&streams, stream, link);
 			pthread_mutex_unlock(&streams_mutex);
 			if (connection->active)
 				timer_start(&stream->timer, EMPTY_WRITE_DELAY);
-			link_attach(qp, &iwarp_link);
+			link_attach(qp, &iwarp_link_ops);
 			*(struct iwarp_link_state *)qp->link_state =
 				(struct iwarp_link_state){ stream };
 			return 0;
 		}
+		descriptor_close(&stream->socket);
+	} else {
+		syscall(SYS_close, connection->socket);
 	}
 	if (buffers != MAP_FAILED)
 		munmap(buffers, BUFFERS_SIZE);
@@ -307,13 +299,13 @@ static void finish(void)
 /* A program may exit as soon as it has polled its last completion. */
 static void deliver_at_exit(void)
 {
-	const struct stream *stream;
+	struct stream *stream;
 
 	if (pthread_mutex_trylock(&streams_mutex))
 		return;
 	LIST_FOREACH(stream, &streams, link) {
-		if (!is_delivered(stream))
-			tcp_reset_on_close(stream->socket, false);
+		if (!tcp_is_delivered(&stream->socket))
+			tcp_deliver_on_close(&stream->socket);
 	}
 	pthread_mutex_unlock(&streams_mutex);
 }
@@ -323,7 +315,7 @@ static void terminate(struct qp *qp)
 	stream_terminate(stream_of(qp), TERMINATE_LOCAL_ERROR, NULL);
 }
 
-const struct link_ops iwarp_link = {
+const struct link_ops iwarp_link_ops = {
 	.state_size = sizeof(struct iwarp_link_state),
 	.closes_in_order = true,
 	.carry = stream_carry,

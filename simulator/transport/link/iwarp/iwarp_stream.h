@@ -37,7 +37,7 @@ struct read_queue {
 };
 
 struct stream {
-	int socket;
+	struct descriptor socket;
 	struct qp_entry *entry; /* the QP's, whose locks the stream keeps using once it has left */
 	uint32_t name;
 	struct fabric_port *port;
@@ -108,7 +108,7 @@ static inline void remove_read(struct read_queue *queue)
 
 /* iwarp_stream.c */
 
-/* With both locks held. On success the stream owns the socket. Failures have been reported. */
+/* With both locks held. It takes the socket over, even on failure. Failures have been reported. */
 int stream_open(struct qp *qp, const struct iwarp_connection *connection);
 /* The next three need the send lock. */
 /* Returns true once the socket has taken all that has been encoded. */

@@ -61,7 +61,7 @@ static void terminate(struct qp *qp)
 	target_unlock(&peer);
 }
 
-const struct link_ops local_link = {
+const struct link_ops local_link_ops = {
 	.state_size = sizeof(struct local_state),
 	.carry = carry,
 	.shortcut = express_send,

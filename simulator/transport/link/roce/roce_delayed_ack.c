@@ -75,7 +75,7 @@ static void send_if_due(bool overdue)
 
 	if (qp_try_lock_own(delayed.adapter, delayed.qpn, &qp))
 		return;
-	flow = qp && qp->link == &roce_link ? flow_of(qp) : NULL;
+	flow = qp && qp->link == &roce_link_ops ? flow_of(qp) : NULL;
 	if (flow && flow->has_delayed_ack && (overdue || flow->sent)) {
 		struct roce_batch *batch = roce_begin(&qp->state->attr.ah_attr);
 

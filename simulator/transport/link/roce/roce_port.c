@@ -135,7 +135,7 @@ static bool comes_by(const struct roce_input *input, const struct ibv_ah_attr *p
 static bool is_from_peer(const struct qp *qp, const struct roce_input *input)
 {
 	return qp_type_of(qp->state)->datagram ||
-	       (qp->link == &roce_link && comes_by(input, &qp->state->attr.ah_attr));
+	       (qp->link == &roce_link_ops && comes_by(input, &qp->state->attr.ah_attr));
 }
 
 static bool deliver(const struct roce_input *input)
@@ -149,7 +149,7 @@ static bool deliver(const struct roce_input *input)
 	traffic_count(own_traffic(qp, true, input->port), false, input->packet.length, 1, false);
 	if (held.inbound)
 		roce_take_request(qp, input, &held.answers);
-	else if (qp->link == &roce_link)
+	else if (qp->link == &roce_link_ops)
 		roce_take_response(qp, input);
 	return true;
 }

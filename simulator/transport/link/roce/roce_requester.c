@@ -274,7 +274,7 @@ static void run(struct qp *qp)
 		start_timing(qp);
 }
 
-const struct link_ops roce_link = {
+const struct link_ops roce_link_ops = {
 	.state_size = sizeof(struct roce_flow),
 	.counts_retransmissions = true,
 	.carry = carry,
