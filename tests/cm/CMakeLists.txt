@@ -1,5 +1,5 @@
-add_library(cm-party STATIC party.c)
-target_link_libraries(cm-party PUBLIC harness)
+add_library(cm-common STATIC cm_end.c)
+target_link_libraries(cm-common PUBLIC harness)
 
 # The CM does not depend on the bus, and tells adapters apart only by their kind of link.
 set(each_link "^(mlx4|mlx4-roce|cxgb3)/kick$")
@@ -15,7 +15,7 @@ softhca_add_suite(cm process ONLY "^(mlx4|cxgb3)/kick$")
 softhca_add_suite(cm stopped ONLY "^mlx4/kick$")
 softhca_add_suite(cm scale ONLY "^(mlx4|cxgb3)/kick$")
 foreach(topic addresses channel connect datagram death grace iwarp process scale stopped)
-  target_link_libraries(cm-${topic} PRIVATE cm-party)
+  target_link_libraries(cm-${topic} PRIVATE cm-common)
 endforeach()
 
 # The polling ends of these programs each need a CPU.

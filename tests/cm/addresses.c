@@ -7,7 +7,7 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
-#include "tests/cm/party.h"
+#include "tests/cm/cm_end.h"
 
 static int bind_to(struct rdma_cm_id *id, const char *text, uint16_t port)
 {
@@ -21,12 +21,12 @@ static void set_flag(struct rdma_cm_id *id, int name, int value)
 	OK(rdma_set_option(id, RDMA_OPTION_ID, name, &value, sizeof(value)));
 }
 
-static void connect_and_talk(struct party *p)
+static void connect_and_talk(struct cm_end *cm)
 {
-	party_prepare(p);
-	party_request(p);
-	party_establish(p);
-	party_talk(p);
+	cm_end_prepare(cm);
+	cm_end_request(cm);
+	cm_end_establish(cm);
+	cm_end_talk(cm);
 }
 
 static void check_interface(const struct ifaddrs *entry)
@@ -48,7 +48,7 @@ static void check_interface(const struct ifaddrs *entry)
 /* As Open MPI and libfabric do. The machine's own addresses are not host 2's. */
 static void binding_each_address_finds_the_ports(struct end *e)
 {
-	struct party *p = party_open(e);
+	struct cm_end *cm = cm_end_open(e);
 	unsigned ports = 0, bound = 0;
 	struct ifaddrs *list;
 
@@ -58,14 +58,14 @@ static void binding_each_address_finds_the_ports(struct end *e)
 
 		if (entry->ifa_flags & IFF_LOOPBACK || (family != AF_INET && family != AF_INET6))
 			continue;
-		if (!rdma_bind_addr(p->id = new_id(p), entry->ifa_addr)) {
-			assert_string_equal(p->id->verbs->device->name, e->context->device->name);
-			ports |= 1 << p->id->port_num;
+		if (!rdma_bind_addr(cm->id = new_id(cm), entry->ifa_addr)) {
+			assert_string_equal(cm->id->verbs->device->name, e->context->device->name);
+			ports |= 1 << cm->id->port_num;
 			bound++;
 			if (family == AF_INET)
 				check_interface(entry);
 		}
-		drop_id(p);
+		drop_id(cm);
 	}
 	freeifaddrs(list);
 	assert_int_equal(ports, 1 << 1 | 1 << 2);
@@ -122,93 +122,93 @@ static void each_gid_resolves_to_its_mac(struct end *e)
 
 static void ports_clash(struct end *e)
 {
-	struct party *p = party_open(e);
+	struct cm_end *cm = cm_end_open(e);
 
 	if (!e->active)
-		OK(bind_to(p->listener = new_id(p), "127.77.0.1", SERVICE_PORT));
+		OK(bind_to(cm->listener = new_id(cm), "127.77.0.1", SERVICE_PORT));
 	end_sync(e);
 	if (!e->active)
 		return;
-	p->id = new_id(p);
-	FAILS(bind_to(p->id, "127.77.0.1", SERVICE_PORT), EADDRINUSE);
-	FAILS(bind_to(p->id, "0.0.0.0", SERVICE_PORT), EADDRNOTAVAIL);
+	cm->id = new_id(cm);
+	FAILS(bind_to(cm->id, "127.77.0.1", SERVICE_PORT), EADDRINUSE);
+	FAILS(bind_to(cm->id, "0.0.0.0", SERVICE_PORT), EADDRNOTAVAIL);
 	expect_finding("connection", "has bound 127.77.0.1:7471");
-	set_flag(p->id, RDMA_OPTION_ID_AFONLY, 0);
-	FAILS(bind_to(p->id, "::", SERVICE_PORT), EADDRNOTAVAIL);
-	set_flag(p->id, RDMA_OPTION_ID_AFONLY, 1);
-	OK(bind_to(p->id, "::", SERVICE_PORT));
-	drop_id(p);
-	OK(bind_to(p->id = new_id(p), "127.78.0.1", SERVICE_PORT));
+	set_flag(cm->id, RDMA_OPTION_ID_AFONLY, 0);
+	FAILS(bind_to(cm->id, "::", SERVICE_PORT), EADDRNOTAVAIL);
+	set_flag(cm->id, RDMA_OPTION_ID_AFONLY, 1);
+	OK(bind_to(cm->id, "::", SERVICE_PORT));
+	drop_id(cm);
+	OK(bind_to(cm->id = new_id(cm), "127.78.0.1", SERVICE_PORT));
 }
 
 static void hosts_have_their_own_ports(struct end *e)
 {
-	struct party *p = party_open(e);
+	struct cm_end *cm = cm_end_open(e);
 
-	OK(bind_to(p->id = new_id(p), "0.0.0.0", SERVICE_PORT));
-	assert_null(p->id->verbs);
-	drop_id(p);
-	OK(bind_to(p->id = new_id(p), "0.0.0.0", SERVICE_PORT));
+	OK(bind_to(cm->id = new_id(cm), "0.0.0.0", SERVICE_PORT));
+	assert_null(cm->id->verbs);
+	drop_id(cm);
+	OK(bind_to(cm->id = new_id(cm), "0.0.0.0", SERVICE_PORT));
 	end_sync(e);
-	FAILS(bind_to(p->listener = new_id(p), inet_ntoa(e->address[e->peer]), 0), EADDRNOTAVAIL);
+	FAILS(bind_to(cm->listener = new_id(cm), inet_ntoa(e->address[e->peer]), 0), EADDRNOTAVAIL);
 	expect_finding("connection", "is no address of host");
 }
 
 static void reusable_ports_are_shared_until_one_listens(struct end *e)
 {
-	struct party *p = party_open(e);
+	struct cm_end *cm = cm_end_open(e);
 
-	set_flag(p->listener = new_id(p), RDMA_OPTION_ID_REUSEADDR, 1);
-	set_flag(p->id = new_id(p), RDMA_OPTION_ID_REUSEADDR, 1);
-	OK(rdma_bind_addr(p->listener, &p->server.any));
-	OK(rdma_bind_addr(p->id, &p->server.any));
-	FAILS(rdma_listen(p->listener, 0), EADDRINUSE);
-	drop_id(p);
-	OK(rdma_listen(p->listener, 0));
-	set_flag(p->id = new_id(p), RDMA_OPTION_ID_REUSEADDR, 1);
-	FAILS(rdma_bind_addr(p->id, &p->server.any), EADDRINUSE);
+	set_flag(cm->listener = new_id(cm), RDMA_OPTION_ID_REUSEADDR, 1);
+	set_flag(cm->id = new_id(cm), RDMA_OPTION_ID_REUSEADDR, 1);
+	OK(rdma_bind_addr(cm->listener, &cm->server.any));
+	OK(rdma_bind_addr(cm->id, &cm->server.any));
+	FAILS(rdma_listen(cm->listener, 0), EADDRINUSE);
+	drop_id(cm);
+	OK(rdma_listen(cm->listener, 0));
+	set_flag(cm->id = new_id(cm), RDMA_OPTION_ID_REUSEADDR, 1);
+	FAILS(rdma_bind_addr(cm->id, &cm->server.any), EADDRINUSE);
 	expect_finding("connection", "has bound");
 }
 
 static void ports_are_chosen_or_privileged(struct end *e)
 {
-	struct party *p = party_open(e);
+	struct cm_end *cm = cm_end_open(e);
 
-	OK(rdma_listen(p->listener = new_id(p), 0));
-	assert_in_range(ntohs(rdma_get_src_port(p->listener)), 32768, 60999);
-	p->id = new_id(p);
+	OK(rdma_listen(cm->listener = new_id(cm), 0));
+	assert_in_range(ntohs(rdma_get_src_port(cm->listener)), 32768, 60999);
+	cm->id = new_id(cm);
 	if (!geteuid()) {
-		OK(bind_to(p->id, "0.0.0.0", 80));
+		OK(bind_to(cm->id, "0.0.0.0", 80));
 		return;
 	}
-	FAILS(bind_to(p->id, "0.0.0.0", 80), EACCES);
+	FAILS(bind_to(cm->id, "0.0.0.0", 80), EACCES);
 	expect_finding("connection", "without privilege");
 }
 
 static void no_host_has_the_address(struct end *e)
 {
-	struct party *p = party_open(e);
+	struct cm_end *cm = cm_end_open(e);
 	union address absent = address_of("127.77.0.9", 1), foreign = address_of("198.51.100.1", 1);
 
-	OK(rdma_resolve_addr(p->id = new_id(p), NULL, &absent.any, RESOLVE_MS));
-	expect_event(p, RDMA_CM_EVENT_ADDR_ERROR, -ETIMEDOUT);
+	OK(rdma_resolve_addr(cm->id = new_id(cm), NULL, &absent.any, RESOLVE_MS));
+	expect_event(cm, RDMA_CM_EVENT_ADDR_ERROR, -ETIMEDOUT);
 	expect_finding("connection", "no host of this fabric has the address of 127.77.0.9");
-	FAILS(rdma_resolve_addr(p->id, NULL, &foreign.any, RESOLVE_MS), ENETUNREACH);
-	party_resolve(p, p->id);
-	drop_id(p);
+	FAILS(rdma_resolve_addr(cm->id, NULL, &foreign.any, RESOLVE_MS), ENETUNREACH);
+	cm_end_resolve(cm, cm->id);
+	drop_id(cm);
 	/* From a given source, any IPv4 address is looked for on that link. */
-	OK(rdma_resolve_addr(p->id = new_id(p), &p->server.any, &foreign.any, RESOLVE_MS));
-	expect_event(p, RDMA_CM_EVENT_ADDR_ERROR, -ETIMEDOUT);
+	OK(rdma_resolve_addr(cm->id = new_id(cm), &cm->server.any, &foreign.any, RESOLVE_MS));
+	expect_event(cm, RDMA_CM_EVENT_ADDR_ERROR, -ETIMEDOUT);
 }
 
 static void mapped_addresses_are_not_ipv4(struct end *e)
 {
-	struct party *p = party_open(e);
+	struct cm_end *cm = cm_end_open(e);
 	union address mapped = address_of("::ffff:127.77.0.1", SERVICE_PORT);
 
-	FAILS(rdma_bind_addr(p->id = new_id(p), &mapped.any), EADDRNOTAVAIL);
+	FAILS(rdma_bind_addr(cm->id = new_id(cm), &mapped.any), EADDRNOTAVAIL);
 	expect_finding("connection", "IPv4-mapped");
-	FAILS(rdma_resolve_addr(p->id, NULL, &mapped.any, RESOLVE_MS), ENETUNREACH);
+	FAILS(rdma_resolve_addr(cm->id, NULL, &mapped.any, RESOLVE_MS), ENETUNREACH);
 }
 
 static const struct {
@@ -229,48 +229,48 @@ static const struct {
 static void route_connects(struct end *e)
 {
 	const long n = e->scenario->arg;
-	struct party *p = party_open(e);
+	struct cm_end *cm = cm_end_open(e);
 
-	p->server = address_of(e->active ? routes[n].connect : routes[n].listen, SERVICE_PORT);
+	cm->server = address_of(e->active ? routes[n].connect : routes[n].listen, SERVICE_PORT);
 	if (!e->active) {
-		set_flag(p->listener = new_id(p), RDMA_OPTION_ID_AFONLY, 0);
-		OK(rdma_bind_addr(p->listener, &p->server.any));
-		OK(rdma_listen(p->listener, 0));
+		set_flag(cm->listener = new_id(cm), RDMA_OPTION_ID_AFONLY, 0);
+		OK(rdma_bind_addr(cm->listener, &cm->server.any));
+		OK(rdma_listen(cm->listener, 0));
 	}
-	connect_and_talk(p);
-	check_address(e->active ? rdma_get_local_addr(p->id) : rdma_get_peer_addr(p->id),
+	connect_and_talk(cm);
+	check_address(e->active ? rdma_get_local_addr(cm->id) : rdma_get_peer_addr(cm->id),
 		      routes[n].source);
 }
 
 static void listener_has_another_address(struct end *e)
 {
-	struct party *p = party_open(e);
+	struct cm_end *cm = cm_end_open(e);
 
 	if (e->active)
-		p->server = address_of("127.78.0.2", SERVICE_PORT);
-	party_prepare(p);
+		cm->server = address_of("127.78.0.2", SERVICE_PORT);
+	cm_end_prepare(cm);
 	if (!e->active)
 		return;
-	party_request(p);
-	expect_event(p, RDMA_CM_EVENT_REJECTED, p->iwarp ? -ECONNRESET : 28);
+	cm_end_request(cm);
+	expect_event(cm, RDMA_CM_EVENT_REJECTED, cm->iwarp ? -ECONNRESET : 28);
 	expect_finding("connection", "listens only on 127.77.0.2:7471");
 }
 
 static void link_types_do_not_mix(struct end *e)
 {
-	struct party *p = party_open(e);
+	struct cm_end *cm = cm_end_open(e);
 
 	end_sync(e);
 	if (!e->active)
 		return;
-	OK(rdma_resolve_addr(p->id = new_id(p), NULL, &p->server.any, RESOLVE_MS));
-	expect_event(p, RDMA_CM_EVENT_ADDR_ERROR, -ENETUNREACH);
+	OK(rdma_resolve_addr(cm->id = new_id(cm), NULL, &cm->server.any, RESOLVE_MS));
+	expect_event(cm, RDMA_CM_EVENT_ADDR_ERROR, -ENETUNREACH);
 	expect_finding("connection", "this host has no iWARP");
 }
 
 static void one_listener_serves_all_adapters(struct end *e)
 {
-	struct party *first = party_open(e), *second = party_open(e);
+	struct cm_end *first = cm_end_open(e), *second = cm_end_open(e);
 
 	if (!e->active)
 		first->server = address_of("0.0.0.0", SERVICE_PORT);
@@ -292,7 +292,7 @@ static void gids_are_addresses(struct end *e)
 	enum {
 		REQUEST_DATA = 92
 	};
-	struct party *p = party_open(e);
+	struct cm_end *cm = cm_end_open(e);
 	struct sockaddr_ib server = { .sib_family = AF_IB,
 				      .sib_pkey = 0xffff,
 				      .sib_sid = htobe64(RDMA_IB_IP_PS_TCP | SERVICE_PORT),
@@ -301,14 +301,14 @@ static void gids_are_addresses(struct end *e)
 
 	end_swap(e, e->peer, &e->gid, &peer, sizeof(peer));
 	memcpy(&server.sib_addr, e->active ? &peer : &e->gid, sizeof(peer));
-	memcpy(&p->server, &server, sizeof(server));
-	offer_data(p, REQUEST_DATA);
-	party_prepare(p);
-	party_request(p);
+	memcpy(&cm->server, &server, sizeof(server));
+	offer_data(cm, REQUEST_DATA);
+	cm_end_prepare(cm);
+	cm_end_request(cm);
 	if (!e->active)
-		check_data(p, REQUEST_DATA, REQUEST_DATA);
-	party_establish(p);
-	party_talk(p);
+		check_data(cm, REQUEST_DATA, REQUEST_DATA);
+	cm_end_establish(cm);
+	cm_end_talk(cm);
 }
 
 #define HOSTS .apart = LAYOUT_HOSTS

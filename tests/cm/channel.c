@@ -9,16 +9,16 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "tests/cm/party.h"
+#include "tests/cm/cm_end.h"
 
-static void cause_event(struct party *p)
+static void cause_event(struct cm_end *cm)
 {
-	OK(rdma_resolve_addr(p->id = new_id(p), NULL, &p->server.any, RESOLVE_MS));
+	OK(rdma_resolve_addr(cm->id = new_id(cm), NULL, &cm->server.any, RESOLVE_MS));
 }
 
-static int poll_events(const struct party *p)
+static int poll_events(const struct cm_end *cm)
 {
-	struct pollfd entry = { .fd = p->channel->fd, .events = POLLIN | POLLRDNORM | POLLOUT };
+	struct pollfd entry = { .fd = cm->channel->fd, .events = POLLIN | POLLRDNORM | POLLOUT };
 
 	assert_return_code(poll(&entry, 1, 0), errno);
 	return entry.revents;
@@ -26,29 +26,29 @@ static int poll_events(const struct party *p)
 
 static void readable_only_while_events_are_queued(struct end *e)
 {
-	struct party *p = party_open(e);
+	struct cm_end *cm = cm_end_open(e);
 	const int epoll = epoll_create1(0);
 	struct epoll_event ready = { .events = EPOLLIN };
 	struct rdma_cm_event *event;
 
-	OK(epoll_ctl(epoll, EPOLL_CTL_ADD, p->channel->fd, &ready));
-	OK(fcntl(p->channel->fd, F_SETFL, O_NONBLOCK));
-	assert_int_equal(poll_events(p), 0);
-	FAILS(rdma_get_cm_event(p->channel, &event), EAGAIN);
-	cause_event(p);
-	p->listener = p->id;
-	cause_event(p);
-	assert_int_equal(poll_events(p), POLLIN | POLLRDNORM);
-	assert_ptr_equal(next_event(p)->event.id, p->listener);
+	OK(epoll_ctl(epoll, EPOLL_CTL_ADD, cm->channel->fd, &ready));
+	OK(fcntl(cm->channel->fd, F_SETFL, O_NONBLOCK));
+	assert_int_equal(poll_events(cm), 0);
+	FAILS(rdma_get_cm_event(cm->channel, &event), EAGAIN);
+	cause_event(cm);
+	cm->listener = cm->id;
+	cause_event(cm);
+	assert_int_equal(poll_events(cm), POLLIN | POLLRDNORM);
+	assert_ptr_equal(next_event(cm)->event.id, cm->listener);
 	assert_int_equal(epoll_wait(epoll, &ready, 1, 0), 1);
-	drop_id(p);
-	assert_int_equal(poll_events(p), 0);
+	drop_id(cm);
+	assert_int_equal(poll_events(cm), 0);
 	assert_int_equal(epoll_wait(epoll, &ready, 1, 0), 0);
 	OK(close(epoll));
 }
 
 struct waiter {
-	struct party *party;
+	struct cm_end *cm;
 	pthread_t thread;
 	int error;
 	atomic_bool has_fetched;
@@ -67,7 +67,7 @@ static void *wait_for_event(void *argument)
 	struct waiter *waiter = argument;
 	struct rdma_cm_event *event;
 
-	if (rdma_get_cm_event(waiter->party->channel, &event))
+	if (rdma_get_cm_event(waiter->cm->channel, &event))
 		waiter->error = errno;
 	else
 		OK(rdma_ack_cm_event(event));
@@ -81,10 +81,10 @@ static void count_signals(int flags)
 	OK(sigaction(SIGUSR1, &action, NULL));
 }
 
-static void start_waiter(struct waiter *waiter, struct party *p, int signal_flags)
+static void start_waiter(struct waiter *waiter, struct cm_end *cm, int signal_flags)
 {
 	count_signals(signal_flags);
-	*waiter = (struct waiter){ .party = p };
+	*waiter = (struct waiter){ .cm = cm };
 	OK(pthread_create(&waiter->thread, NULL, wait_for_event, waiter));
 }
 
@@ -99,7 +99,7 @@ static void signal_interrupts_the_wait(struct end *e)
 {
 	struct waiter waiter;
 
-	start_waiter(&waiter, party_open(e), 0);
+	start_waiter(&waiter, cm_end_open(e), 0);
 	AWAIT(signal_ends_waiter(&waiter));
 	assert_int_equal(waiter.error, EINTR);
 }
@@ -108,29 +108,29 @@ static void restarting_signal_does_not(struct end *e)
 {
 	struct waiter waiter;
 
-	start_waiter(&waiter, party_open(e), SA_RESTART);
+	start_waiter(&waiter, cm_end_open(e), SA_RESTART);
 	while (signals_seen < 10)
 		assert_false(signal_ends_waiter(&waiter));
-	cause_event(waiter.party);
+	cause_event(waiter.cm);
 	OK(pthread_join(waiter.thread, NULL));
 	assert_int_equal(waiter.error, 0);
 }
 
 static void each_waiter_gets_one_event(struct end *e)
 {
-	struct party *p = party_open(e);
+	struct cm_end *cm = cm_end_open(e);
 	struct rdma_cm_id *ids[8];
 	struct waiter waiters[COUNT_OF(ids)];
 
 	for (size_t i = 0; i < COUNT_OF(ids); i++)
-		start_waiter(&waiters[i], p, 0);
+		start_waiter(&waiters[i], cm, 0);
 	for (size_t i = 0; i < COUNT_OF(ids); i++)
-		OK(rdma_resolve_addr(ids[i] = new_id(p), NULL, &p->server.any, RESOLVE_MS));
+		OK(rdma_resolve_addr(ids[i] = new_id(cm), NULL, &cm->server.any, RESOLVE_MS));
 	for (size_t i = 0; i < COUNT_OF(ids); i++) {
 		OK(pthread_join(waiters[i].thread, NULL));
 		assert_int_equal(waiters[i].error, 0);
 	}
-	assert_int_equal(poll_events(p), 0);
+	assert_int_equal(poll_events(cm), 0);
 	for (size_t i = 0; i < COUNT_OF(ids); i++)
 		OK(rdma_destroy_id(ids[i]));
 }
@@ -140,33 +140,33 @@ static atomic_bool reader_has_polled;
 /* As rping's CM thread does, but slow to get from the poll to the read. */
 static void *poll_then_read(void *waiter)
 {
-	const struct party *p = ((struct waiter *)waiter)->party;
+	const struct cm_end *cm = ((struct waiter *)waiter)->cm;
 
 	wait_for_event(waiter);
-	assert_int_equal(poll(&(struct pollfd){ .fd = p->channel->fd, .events = POLLIN }, 1, -1),
+	assert_int_equal(poll(&(struct pollfd){ .fd = cm->channel->fd, .events = POLLIN }, 1, -1),
 			 1);
 	reader_has_polled = true;
 	usleep(2000);
-	assert_true(poll_events(p) & POLLIN);
+	assert_true(poll_events(cm) & POLLIN);
 	return wait_for_event(waiter);
 }
 
 static void destroying_an_id_does_not_strand_the_reader(struct end *e)
 {
-	struct party *p = party_connected(e);
-	struct waiter waiter = { .party = p };
+	struct cm_end *cm = cm_end_connected(e);
+	struct waiter waiter = { .cm = cm };
 	struct rdma_cm_id *other;
 
 	if (e->index) {
 		end_sync(e);
-		drop_id(p);
+		drop_id(cm);
 		return;
 	}
-	OK(rdma_resolve_addr(other = new_id(p), NULL, &p->server.any, RESOLVE_MS));
+	OK(rdma_resolve_addr(other = new_id(cm), NULL, &cm->server.any, RESOLVE_MS));
 	OK(pthread_create(&waiter.thread, NULL, poll_then_read, &waiter));
 	end_sync(e);
 	AWAIT(reader_has_polled);
-	drop_id(p);
+	drop_id(cm);
 	OK(pthread_join(waiter.thread, NULL));
 	assert_int_equal(waiter.error, 0);
 	OK(rdma_destroy_id(other));
@@ -176,12 +176,12 @@ static void destroying_an_id_outwaits_no_absent_reader(struct end *e)
 {
 	struct waiter waiter;
 
-	start_waiter(&waiter, party_open(e), 0);
-	cause_event(waiter.party);
+	start_waiter(&waiter, cm_end_open(e), 0);
+	cause_event(waiter.cm);
 	OK(pthread_join(waiter.thread, NULL));
-	OK(rdma_resolve_route(waiter.party->id, RESOLVE_MS));
-	drop_id(waiter.party);
-	assert_int_equal(poll_events(waiter.party), 0);
+	OK(rdma_resolve_route(waiter.cm->id, RESOLVE_MS));
+	drop_id(waiter.cm);
+	assert_int_equal(poll_events(waiter.cm), 0);
 }
 
 /* As older rpings' CM threads do, but slow to come back for the next event. */
@@ -207,11 +207,11 @@ static void *fetch_then_idle(void *argument)
 }
 
 /* Returns once the thread has fetched an event. */
-static void start_event_thread(struct waiter *waiter, struct party *p, void *(*run)(void *))
+static void start_event_thread(struct waiter *waiter, struct cm_end *cm, void *(*run)(void *))
 {
-	*waiter = (struct waiter){ .party = p };
+	*waiter = (struct waiter){ .cm = cm };
 	OK(pthread_create(&waiter->thread, NULL, run, waiter));
-	cause_event(p);
+	cause_event(cm);
 	AWAIT(waiter->has_fetched);
 }
 
@@ -228,13 +228,13 @@ static void cancel_waiter(const struct waiter *waiter)
 /* A read() that a signal restarts would look the number up again, and find the directory. */
 static void closing_leaves_the_event_thread_asleep(struct end *e)
 {
-	struct party *p = party_open(e);
-	const int fd = p->channel->fd, spare = dup(fd), directory = open("/", O_RDONLY);
+	struct cm_end *cm = cm_end_open(e);
+	const int fd = cm->channel->fd, spare = dup(fd), directory = open("/", O_RDONLY);
 	struct waiter waiter;
 
 	count_signals(SA_RESTART);
-	start_event_thread(&waiter, p, fetch_for_ever);
-	drop_id(p);
+	start_event_thread(&waiter, cm, fetch_for_ever);
+	drop_id(cm);
 	OK(close(fd));
 	assert_int_equal(dup2(directory, fd), fd);
 	while (signals_seen < 10)
@@ -251,8 +251,8 @@ static void closing_gives_up_on_an_idle_reader(struct end *e)
 {
 	struct waiter waiter;
 
-	start_event_thread(&waiter, party_open(e), fetch_then_idle);
-	OK(close(dup(waiter.party->channel->fd)));
+	start_event_thread(&waiter, cm_end_open(e), fetch_then_idle);
+	OK(close(dup(waiter.cm->channel->fd)));
 	cancel_waiter(&waiter);
 }
 
@@ -260,16 +260,16 @@ static void destroying_an_id_gives_up_on_an_idle_reader(struct end *e)
 {
 	struct waiter waiter;
 
-	start_event_thread(&waiter, party_open(e), fetch_then_idle);
-	OK(rdma_resolve_route(waiter.party->id, RESOLVE_MS));
-	drop_id(waiter.party);
-	assert_int_equal(poll_events(waiter.party), 0);
+	start_event_thread(&waiter, cm_end_open(e), fetch_then_idle);
+	OK(rdma_resolve_route(waiter.cm->id, RESOLVE_MS));
+	drop_id(waiter.cm);
+	assert_int_equal(poll_events(waiter.cm), 0);
 	cancel_waiter(&waiter);
 }
 
 static void migration_takes_queued_events_along(struct end *e)
 {
-	struct party *from = party_open(e), *to = party_open(e);
+	struct cm_end *from = cm_end_open(e), *to = cm_end_open(e);
 
 	cause_event(from);
 	expect_event(from, RDMA_CM_EVENT_ADDR_RESOLVED, 0);
@@ -282,13 +282,13 @@ static void migration_takes_queued_events_along(struct end *e)
 	drop_id(from);
 }
 
-static __attribute__((noreturn)) void be_the_child(struct party *p)
+static __attribute__((noreturn)) void be_the_child(struct cm_end *cm)
 {
 	struct rdma_event_channel *own = MUST(rdma_create_event_channel());
 	struct rdma_cm_id *id;
 
-	FAILS(rdma_create_id(p->channel, &id, NULL, RDMA_PS_TCP), EACCES);
-	rdma_destroy_event_channel(p->channel);
+	FAILS(rdma_create_id(cm->channel, &id, NULL, RDMA_PS_TCP), EACCES);
+	rdma_destroy_event_channel(cm->channel);
 	OK(rdma_create_id(own, &id, NULL, RDMA_PS_TCP));
 	OK(rdma_listen(id, 0));
 	_exit(0);
@@ -296,18 +296,18 @@ static __attribute__((noreturn)) void be_the_child(struct party *p)
 
 static void child_does_not_disturb_its_parent(struct end *e)
 {
-	struct party *p = party_connected(e);
+	struct cm_end *cm = cm_end_connected(e);
 	const pid_t child = fork();
 	int status;
 
 	assert_return_code(child, errno);
 	if (!child)
-		be_the_child(p);
+		be_the_child(cm);
 	assert_int_equal(waitpid(child, &status, 0), child);
 	assert_int_equal(status, 0);
 	expect_finding("bad-command", "create another after fork()");
-	party_talk(p);
-	expect_no_event(p);
+	cm_end_talk(cm);
+	expect_no_event(cm);
 }
 
 static const struct scenario scenarios[] = {

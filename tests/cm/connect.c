@@ -2,7 +2,7 @@
 /* Making, refusing and ending connections. */
 #include <stdio.h>
 
-#include "tests/cm/party.h"
+#include "tests/cm/cm_end.h"
 
 enum {
 	REQUEST_DATA = 56,
@@ -13,118 +13,119 @@ enum {
 	REASON_CONSUMER = 28,
 };
 
-static void expect_rejected(struct party *p, int reason, int iwarp_error)
+static void expect_rejected(struct cm_end *cm, int reason, int iwarp_error)
 {
-	expect_event(p, RDMA_CM_EVENT_REJECTED, p->iwarp ? -iwarp_error : reason);
+	expect_event(cm, RDMA_CM_EVENT_REJECTED, cm->iwarp ? -iwarp_error : reason);
 }
 
 /* The argument is a length, or -1 for the most that each message holds. */
-static size_t data_length(const struct party *p, size_t most)
+static size_t data_length(const struct cm_end *cm, size_t most)
 {
-	if (p->end->scenario->arg >= 0)
-		return p->end->scenario->arg;
-	return p->iwarp ? UINT8_MAX : most;
+	if (cm->end->scenario->arg >= 0)
+		return cm->end->scenario->arg;
+	return cm->iwarp ? UINT8_MAX : most;
 }
 
 static void private_data_arrives_whole(struct end *e)
 {
-	struct party *p = party_open(e);
+	struct cm_end *cm = cm_end_open(e);
 
-	offer_data(p, data_length(p, e->active ? REQUEST_DATA : ACCEPT_DATA));
-	party_prepare(p);
-	party_request(p);
+	offer_data(cm, data_length(cm, e->active ? REQUEST_DATA : ACCEPT_DATA));
+	cm_end_prepare(cm);
+	cm_end_request(cm);
 	if (!e->active)
-		check_data(p, data_length(p, REQUEST_DATA), REQUEST_DATA);
-	party_establish(p);
+		check_data(cm, data_length(cm, REQUEST_DATA), REQUEST_DATA);
+	cm_end_establish(cm);
 	if (e->active)
-		check_data(p, data_length(p, ACCEPT_DATA), ACCEPT_DATA);
+		check_data(cm, data_length(cm, ACCEPT_DATA), ACCEPT_DATA);
 	else
-		assert_int_equal(p->seen.length, 0);
-	party_talk(p);
+		assert_int_equal(cm->seen.length, 0);
+	cm_end_talk(cm);
 }
 
 static void reject_carries_data(struct end *e)
 {
-	struct party *p = party_open(e);
+	struct cm_end *cm = cm_end_open(e);
 
-	party_prepare(p);
-	party_request(p);
+	cm_end_prepare(cm);
+	cm_end_request(cm);
 	if (e->active) {
-		expect_rejected(p, REASON_CONSUMER, ECONNREFUSED);
-		check_data(p, data_length(p, REJECT_DATA), REJECT_DATA);
+		expect_rejected(cm, REASON_CONSUMER, ECONNREFUSED);
+		check_data(cm, data_length(cm, REJECT_DATA), REJECT_DATA);
 	} else {
-		offer_data(p, data_length(p, REJECT_DATA));
-		OK(rdma_reject(p->id, p->param.private_data, p->param.private_data_len));
+		offer_data(cm, data_length(cm, REJECT_DATA));
+		OK(rdma_reject(cm->id, cm->param.private_data, cm->param.private_data_len));
 	}
 	end_sync(e);
-	expect_no_event(p);
+	expect_no_event(cm);
 }
 
 static void too_much_data_is_refused(struct end *e)
 {
-	struct party *p = party_open(e);
+	struct cm_end *cm = cm_end_open(e);
 
-	party_prepare(p);
+	cm_end_prepare(cm);
 	if (e->active) {
-		offer_data(p, REQUEST_DATA + 1);
-		FAILS(rdma_connect(p->id, &p->param), EINVAL);
-		offer_data(p, REQUEST_DATA);
+		offer_data(cm, REQUEST_DATA + 1);
+		FAILS(rdma_connect(cm->id, &cm->param), EINVAL);
+		offer_data(cm, REQUEST_DATA);
 	}
-	party_request(p);
+	cm_end_request(cm);
 	if (e->active) {
-		expect_rejected(p, REASON_CONSUMER, 0);
+		expect_rejected(cm, REASON_CONSUMER, 0);
 		return;
 	}
-	offer_data(p, ACCEPT_DATA + 1);
-	FAILS(rdma_reject(p->id, p->param.private_data, REJECT_DATA + 1), EINVAL);
-	FAILS(rdma_accept(p->id, &p->param), EINVAL);
+	offer_data(cm, ACCEPT_DATA + 1);
+	FAILS(rdma_reject(cm->id, cm->param.private_data, REJECT_DATA + 1), EINVAL);
+	FAILS(rdma_accept(cm->id, &cm->param), EINVAL);
 	expect_finding("limit", "197 bytes of private data");
 }
 
 static void both_ends_agree_on_addresses(struct end *e)
 {
-	struct party *p = party_connected(e);
-	const struct rdma_addr *mine = &p->id->route.addr;
+	struct cm_end *cm = cm_end_connected(e);
+	const struct rdma_addr *mine = &cm->id->route.addr;
 	struct rdma_addr theirs;
 
 	end_swap(e, e->peer, mine, &theirs, sizeof(theirs));
 	assert_int_equal(mine->src_sin.sin_addr.s_addr, e->address[e->index].s_addr);
 	assert_memory_equal(&mine->dst_sin, &theirs.src_sin, sizeof(theirs.src_sin));
-	assert_int_equal(p->id->route.num_paths, !p->iwarp);
-	if (!p->iwarp) {
+	assert_int_equal(cm->id->route.num_paths, !cm->iwarp);
+	if (!cm->iwarp) {
 		assert_memory_equal(&mine->addr.ibaddr.sgid, &e->gid, sizeof(e->gid));
 		assert_memory_equal(&mine->addr.ibaddr.dgid, &theirs.addr.ibaddr.sgid,
 				    sizeof(e->gid));
-		assert_int_equal(ntohs(p->id->route.path_rec->slid), e->port.lid);
+		assert_int_equal(ntohs(cm->id->route.path_rec->slid), e->port.lid);
 	}
 }
 
 static void parameters_reach_the_qps(struct end *e)
 {
-	struct party *p = party_open(e);
-	const struct rdma_conn_param *heard = &p->seen.event.param.conn;
+	struct cm_end *cm = cm_end_open(e);
+	const struct rdma_conn_param *heard = &cm->seen.event.param.conn;
 	uint8_t timeout = 11, service = 0x20;
 	struct ibv_qp_init_attr init;
 	struct ibv_qp_attr attr;
 
-	p->param = (struct rdma_conn_param){ .responder_resources = e->active ? 1 : 3,
-					     .initiator_depth = e->active ? 3 : 1,
-					     .retry_count = e->active ? 5 : 2,
-					     .rnr_retry_count = e->active ? 4 : 200 };
+	cm->param = (struct rdma_conn_param){ .responder_resources = e->active ? 1 : 3,
+					      .initiator_depth = e->active ? 3 : 1,
+					      .retry_count = e->active ? 5 : 2,
+					      .rnr_retry_count = e->active ? 4 : 200 };
 	if (e->active) {
-		p->id = new_id(p);
-		OK(rdma_set_option(p->id, RDMA_OPTION_ID, RDMA_OPTION_ID_ACK_TIMEOUT, &timeout, 1));
-		OK(rdma_set_option(p->id, RDMA_OPTION_ID, RDMA_OPTION_ID_TOS, &service, 1));
+		cm->id = new_id(cm);
+		OK(rdma_set_option(cm->id, RDMA_OPTION_ID, RDMA_OPTION_ID_ACK_TIMEOUT, &timeout,
+				   1));
+		OK(rdma_set_option(cm->id, RDMA_OPTION_ID, RDMA_OPTION_ID_TOS, &service, 1));
 	}
-	party_prepare(p);
-	party_request(p);
+	cm_end_prepare(cm);
+	cm_end_request(cm);
 	if (!e->active) {
 		assert_int_equal(heard->responder_resources, 3);
 		assert_int_equal(heard->initiator_depth, 1);
 	}
-	party_establish(p);
-	OK(ibv_query_qp(p->id->qp, &attr, IBV_QP_AV | IBV_QP_DEST_QPN | IBV_QP_TIMEOUT, &init));
-	assert_int_equal(attr.dest_qp_num, end_swap_number(e, p->id->qp->qp_num));
+	cm_end_establish(cm);
+	OK(ibv_query_qp(cm->id->qp, &attr, IBV_QP_AV | IBV_QP_DEST_QPN | IBV_QP_TIMEOUT, &init));
+	assert_int_equal(attr.dest_qp_num, end_swap_number(e, cm->id->qp->qp_num));
 	assert_int_equal(attr.retry_cnt, 5);
 	assert_int_equal(attr.rnr_retry, e->active ? 7 : 4);
 	assert_int_equal(attr.timeout, e->active || !has(e, TRAIT_LIDS) ? timeout : 17);
@@ -139,156 +140,156 @@ static void parameters_reach_the_qps(struct end *e)
 /* The argument says whether the port is at least bound. */
 static void nobody_listens(struct end *e)
 {
-	struct party *p = party_open(e);
+	struct cm_end *cm = cm_end_open(e);
 
 	if (!e->active && e->scenario->arg)
-		OK(rdma_bind_addr(p->listener = new_id(p), &p->server.any));
+		OK(rdma_bind_addr(cm->listener = new_id(cm), &cm->server.any));
 	end_sync(e);
 	if (!e->active)
 		return;
-	party_resolve(p, p->id = new_id(p));
-	party_request(p);
-	expect_rejected(p, REASON_NO_LISTENER, ECONNRESET);
+	cm_end_resolve(cm, cm->id = new_id(cm));
+	cm_end_request(cm);
+	expect_rejected(cm, REASON_NO_LISTENER, ECONNRESET);
 	expect_finding("connection", e->scenario->arg || !has(e, TRAIT_SHARED_FABRIC)
 					     ? "nobody listens on that port"
 					     : "nobody on host");
-	FAILS(rdma_connect(p->id, &p->param), EINVAL);
+	FAILS(rdma_connect(cm->id, &cm->param), EINVAL);
 }
 
 static void listener_takes_its_requests_with_it(struct end *e)
 {
-	struct party *p = party_open(e);
+	struct cm_end *cm = cm_end_open(e);
 
-	party_prepare(p);
+	cm_end_prepare(cm);
 	if (e->active) {
-		party_request(p);
-		expect_rejected(p, REASON_CONSUMER, ECONNREFUSED);
+		cm_end_request(cm);
+		expect_rejected(cm, REASON_CONSUMER, ECONNREFUSED);
 		return;
 	}
-	await_event(p);
-	OK(rdma_destroy_id(p->listener));
-	p->listener = NULL;
-	expect_no_event(p);
+	await_event(cm);
+	OK(rdma_destroy_id(cm->listener));
+	cm->listener = NULL;
+	expect_no_event(cm);
 }
 
 static void fetched_request_outlives_its_listener(struct end *e)
 {
-	struct party *p = party_open(e);
+	struct cm_end *cm = cm_end_open(e);
 
-	party_prepare(p);
-	party_request(p);
+	cm_end_prepare(cm);
+	cm_end_request(cm);
 	if (!e->active)
-		OK(rdma_destroy_id(p->listener));
-	p->listener = NULL;
-	party_establish(p);
-	party_talk(p);
+		OK(rdma_destroy_id(cm->listener));
+	cm->listener = NULL;
+	cm_end_establish(cm);
+	cm_end_talk(cm);
 }
 
 static void client_gives_up(struct end *e)
 {
-	struct party *p = party_open(e);
+	struct cm_end *cm = cm_end_open(e);
 
-	party_prepare(p);
-	party_request(p);
+	cm_end_prepare(cm);
+	cm_end_request(cm);
 	end_sync(e);
 	if (e->active)
-		drop_id(p);
+		drop_id(cm);
 	end_sync(e);
 	if (e->active)
 		return;
-	FAILS(rdma_accept(p->id, &p->param), p->iwarp ? ECONNRESET : EINVAL);
+	FAILS(rdma_accept(cm->id, &cm->param), cm->iwarp ? ECONNRESET : EINVAL);
 	expect_finding("connection", "withdrawn");
-	expect_no_event(p);
+	expect_no_event(cm);
 }
 
 static void client_gives_up_after_the_accept(struct end *e)
 {
-	struct party *p = party_open(e);
+	struct cm_end *cm = cm_end_open(e);
 
-	party_prepare(p);
-	party_request(p);
+	cm_end_prepare(cm);
+	cm_end_request(cm);
 	if (e->active) {
-		await_event(p);
-		drop_id(p);
+		await_event(cm);
+		drop_id(cm);
 	} else {
-		OK(rdma_accept(p->id, &p->param));
-		expect_rejected(p, REASON_CONSUMER, 0);
+		OK(rdma_accept(cm->id, &cm->param));
+		expect_rejected(cm, REASON_CONSUMER, 0);
 	}
 }
 
 /* InfiniBand holds the second request until the first is fetched, and iWARP rejects it. */
 static void backlog_counts_unfetched_requests(struct end *e)
 {
-	struct party *p = party_open(e), *second = party_open(e);
+	struct cm_end *cm = cm_end_open(e), *second = cm_end_open(e);
 
 	if (!e->active)
-		party_listen(p, 1);
-	party_prepare(p);
+		cm_end_listen(cm, 1);
+	cm_end_prepare(cm);
 	if (e->active) {
-		party_resolve(second, second->id = new_id(second));
-		party_request(p);
+		cm_end_resolve(second, second->id = new_id(second));
+		cm_end_request(cm);
 	} else {
-		await_event(p);
+		await_event(cm);
 	}
 	end_sync(e);
 	if (e->active)
-		party_request(second);
-	if (e->active && p->iwarp) {
+		cm_end_request(second);
+	if (e->active && cm->iwarp) {
 		expect_rejected(second, 0, ECONNREFUSED);
 		expect_finding("connection", "backlog");
 	}
 	end_sync(e);
 	if (!e->active)
-		party_request(p);
-	if (!e->active && !p->iwarp)
-		OK(rdma_destroy_id(expect_event(p, RDMA_CM_EVENT_CONNECT_REQUEST, 0)->event.id));
-	if (e->active && !p->iwarp)
+		cm_end_request(cm);
+	if (!e->active && !cm->iwarp)
+		OK(rdma_destroy_id(expect_event(cm, RDMA_CM_EVENT_CONNECT_REQUEST, 0)->event.id));
+	if (e->active && !cm->iwarp)
 		expect_rejected(second, REASON_CONSUMER, 0);
-	party_establish(p);
+	cm_end_establish(cm);
 }
 
 /* The argument is the end that disconnects, or 2 for both at once. */
 static void disconnect_then_timewait(struct end *e)
 {
-	struct party *p = party_connected(e);
+	struct cm_end *cm = cm_end_connected(e);
 	const bool first = e->scenario->arg != e->peer;
 
 	end_sync(e);
 	if (first)
-		OK(rdma_disconnect(p->id));
+		OK(rdma_disconnect(cm->id));
 	if (e->scenario->arg == e->index) {
-		expect_no_event(p);
+		expect_no_event(cm);
 		end_sync(e);
 	}
-	expect_event(p, RDMA_CM_EVENT_DISCONNECTED, 0);
+	expect_event(cm, RDMA_CM_EVENT_DISCONNECTED, 0);
 	if (!first) {
-		assert_int_equal(qp_state(p), IBV_QPS_RTS);
+		assert_int_equal(qp_state(cm), IBV_QPS_RTS);
 		end_sync(e);
-		OK(rdma_disconnect(p->id));
+		OK(rdma_disconnect(cm->id));
 	}
-	expect_event(p, RDMA_CM_EVENT_TIMEWAIT_EXIT, 0);
-	OK(rdma_disconnect(p->id));
-	expect_no_event(p);
+	expect_event(cm, RDMA_CM_EVENT_TIMEWAIT_EXIT, 0);
+	OK(rdma_disconnect(cm->id));
+	expect_no_event(cm);
 }
 
 static void destroying_disconnects(struct end *e)
 {
-	struct party *p = party_connected(e);
+	struct cm_end *cm = cm_end_connected(e);
 
 	end_sync(e);
 	if (e->index == e->scenario->arg)
-		drop_id(p);
+		drop_id(cm);
 	else
-		expect_event(p, RDMA_CM_EVENT_DISCONNECTED, p->iwarp ? -ECONNRESET : 0);
+		expect_event(cm, RDMA_CM_EVENT_DISCONNECTED, cm->iwarp ? -ECONNRESET : 0);
 }
 
-static void move_external_qp(const struct party *p, struct ibv_qp *qp)
+static void move_external_qp(const struct cm_end *cm, struct ibv_qp *qp)
 {
 	for (enum ibv_qp_state state = IBV_QPS_INIT; state <= IBV_QPS_RTS; state++) {
 		struct ibv_qp_attr attr = { .qp_state = state };
 		int mask;
 
-		OK(rdma_init_qp_attr(p->id, &attr, &mask));
+		OK(rdma_init_qp_attr(cm->id, &attr, &mask));
 		OK(ibv_modify_qp(qp, &attr, mask));
 	}
 }
@@ -296,114 +297,114 @@ static void move_external_qp(const struct party *p, struct ibv_qp *qp)
 static void external_qp_and_ece(struct end *e)
 {
 	struct link *link = LINK_CREATE(e);
-	struct party *p = party_open(e);
+	struct cm_end *cm = cm_end_open(e);
 	struct ibv_ece ece = { .vendor_id = 0x2c9, .options = 10 + e->index };
 
-	p->param.qp_num = link->qp->qp_num;
-	party_prepare(p);
+	cm->param.qp_num = link->qp->qp_num;
+	cm_end_prepare(cm);
 	if (e->active) {
-		rdma_destroy_qp(p->id);
-		OK(rdma_set_local_ece(p->id, &ece));
-		OK(rdma_connect(p->id, &p->param));
-		expect_event(p, RDMA_CM_EVENT_CONNECT_RESPONSE, 0);
+		rdma_destroy_qp(cm->id);
+		OK(rdma_set_local_ece(cm->id, &ece));
+		OK(rdma_connect(cm->id, &cm->param));
+		expect_event(cm, RDMA_CM_EVENT_CONNECT_RESPONSE, 0);
 	} else {
-		p->id = expect_event(p, RDMA_CM_EVENT_CONNECT_REQUEST, 0)->event.id;
-		OK(rdma_set_local_ece(p->id, &ece));
+		cm->id = expect_event(cm, RDMA_CM_EVENT_CONNECT_REQUEST, 0)->event.id;
+		OK(rdma_set_local_ece(cm->id, &ece));
 	}
-	assert_int_equal(p->seen.event.param.conn.qp_num, link->remote.qpn);
-	OK(rdma_get_remote_ece(p->id, &ece));
+	assert_int_equal(cm->seen.event.param.conn.qp_num, link->remote.qpn);
+	OK(rdma_get_remote_ece(cm->id, &ece));
 	assert_int_equal(ece.options, 10 + e->peer);
-	move_external_qp(p, link->qp);
+	move_external_qp(cm, link->qp);
 	if (e->active)
-		OK(rdma_establish(p->id));
+		OK(rdma_establish(cm->id));
 	else
-		party_establish(p);
+		cm_end_establish(cm);
 	link_prove(link);
-	expect_no_event(p);
+	expect_no_event(cm);
 }
 
 static void notify_forces_established(struct end *e)
 {
-	struct party *p = party_open(e);
+	struct cm_end *cm = cm_end_open(e);
 
-	party_prepare(p);
-	party_request(p);
+	cm_end_prepare(cm);
+	cm_end_request(cm);
 	if (!e->active) {
-		OK(rdma_accept(p->id, &p->param));
-		OK(rdma_notify(p->id, IBV_EVENT_COMM_EST));
-		expect_event(p, RDMA_CM_EVENT_ESTABLISHED, 0);
-		FAILS(rdma_notify(p->id, IBV_EVENT_COMM_EST), EISCONN);
+		OK(rdma_accept(cm->id, &cm->param));
+		OK(rdma_notify(cm->id, IBV_EVENT_COMM_EST));
+		expect_event(cm, RDMA_CM_EVENT_ESTABLISHED, 0);
+		FAILS(rdma_notify(cm->id, IBV_EVENT_COMM_EST), EISCONN);
 	}
 	end_sync(e);
 	if (e->active)
-		party_establish(p);
-	party_talk(p);
-	expect_no_event(p);
+		cm_end_establish(cm);
+	cm_end_talk(cm);
+	expect_no_event(cm);
 }
 
 static void qp_of_another_connection_is_stale(struct end *e)
 {
-	struct party *p = party_connected(e), *second = party_open(e);
+	struct cm_end *cm = cm_end_connected(e), *second = cm_end_open(e);
 
 	end_sync(e);
 	if (e->active) {
-		party_resolve(second, second->id = new_id(second));
+		cm_end_resolve(second, second->id = new_id(second));
 		rdma_destroy_qp(second->id);
-		second->param.qp_num = p->id->qp->qp_num;
-		party_request(second);
+		second->param.qp_num = cm->id->qp->qp_num;
+		cm_end_request(second);
 		expect_rejected(second, REASON_STALE, 0);
 		expect_finding("connection", "another connection to this QP");
 	}
 	/* The server's CM ends the old connection by itself. */
-	expect_event(p, RDMA_CM_EVENT_DISCONNECTED, 0);
-	OK(rdma_disconnect(p->id));
+	expect_event(cm, RDMA_CM_EVENT_DISCONNECTED, 0);
+	OK(rdma_disconnect(cm->id));
 }
 
 static void calls_out_of_order_are_explained(struct end *e)
 {
-	struct party *p = party_open(e);
+	struct cm_end *cm = cm_end_open(e);
 
-	p->id = new_id(p);
-	FAILS(rdma_disconnect(p->id), EINVAL);
-	OK(rdma_resolve_addr(p->id, NULL, &p->server.any, RESOLVE_MS));
-	expect_event(p, RDMA_CM_EVENT_ADDR_RESOLVED, 0);
-	FAILS(rdma_connect(p->id, &p->param), EINVAL);
+	cm->id = new_id(cm);
+	FAILS(rdma_disconnect(cm->id), EINVAL);
+	OK(rdma_resolve_addr(cm->id, NULL, &cm->server.any, RESOLVE_MS));
+	expect_event(cm, RDMA_CM_EVENT_ADDR_RESOLVED, 0);
+	FAILS(rdma_connect(cm->id, &cm->param), EINVAL);
 	expect_finding("connection", "rdma_connect on id 0, whose state is address-resolved");
-	FAILS(rdma_listen(p->id, 0), EINVAL);
-	FAILS(rdma_accept(p->id, &p->param), EINVAL);
-	FAILS(rdma_reject(p->id, NULL, 0), EINVAL);
-	FAILS(rdma_establish(p->id), EINVAL);
-	FAILS(rdma_resolve_route(p->id, 0), EINVAL);
-	FAILS(rdma_bind_addr(p->id, &p->server.any), EINVAL);
+	FAILS(rdma_listen(cm->id, 0), EINVAL);
+	FAILS(rdma_accept(cm->id, &cm->param), EINVAL);
+	FAILS(rdma_reject(cm->id, NULL, 0), EINVAL);
+	FAILS(rdma_establish(cm->id), EINVAL);
+	FAILS(rdma_resolve_route(cm->id, 0), EINVAL);
+	FAILS(rdma_bind_addr(cm->id, &cm->server.any), EINVAL);
 }
 
 static void listener_is_no_connection(struct end *e)
 {
-	struct party *p = party_open(e);
+	struct cm_end *cm = cm_end_open(e);
 	struct ibv_qp_attr attr = { .qp_state = IBV_QPS_ERR };
 	int mask;
 
-	OK(rdma_bind_addr(p->listener = new_id(p), &p->server.any));
-	OK(rdma_init_qp_attr(p->listener, &attr, &mask));
+	OK(rdma_bind_addr(cm->listener = new_id(cm), &cm->server.any));
+	OK(rdma_init_qp_attr(cm->listener, &attr, &mask));
 	assert_true(mask & IBV_QP_ACCESS_FLAGS);
-	OK(rdma_listen(p->listener, 0));
+	OK(rdma_listen(cm->listener, 0));
 	attr.qp_state = IBV_QPS_INIT;
-	FAILS(rdma_init_qp_attr(p->listener, &attr, &mask), EINVAL);
+	FAILS(rdma_init_qp_attr(cm->listener, &attr, &mask), EINVAL);
 	expect_finding("connection", "the new id of a CONNECT_REQUEST");
-	assert_int_equal(rdma_disconnect(p->listener), p->iwarp ? -1 : 0);
-	if (p->iwarp)
-		OK(rdma_notify(p->listener, IBV_EVENT_COMM_EST));
+	assert_int_equal(rdma_disconnect(cm->listener), cm->iwarp ? -1 : 0);
+	if (cm->iwarp)
+		OK(rdma_notify(cm->listener, IBV_EVENT_COMM_EST));
 }
 
 static void given_path_is_used(struct end *e)
 {
-	struct party *p = party_open(e);
+	struct cm_end *cm = cm_end_open(e);
 	struct ibv_path_data data = { .flags = IBV_PATH_FLAG_GMP | IBV_PATH_FLAG_PRIMARY |
 					       IBV_PATH_FLAG_BIDIRECTIONAL };
 
-	party_prepare(p);
+	cm_end_prepare(cm);
 	if (e->active) {
-		const struct ibv_sa_path_rec *found = p->id->route.path_rec;
+		const struct ibv_sa_path_rec *found = cm->id->route.path_rec;
 
 		data.path = (struct ibv_path_record){ .dgid = found->dgid,
 						      .sgid = found->sgid,
@@ -413,19 +414,19 @@ static void given_path_is_used(struct end *e)
 						      .qosclass_sl = htons(3),
 						      .mtu = 0x80 | IBV_MTU_512,
 						      .packetlifetime = 0x80 | 14 };
-		drop_id(p);
-		OK(rdma_resolve_addr(p->id = new_id(p), NULL, &p->server.any, RESOLVE_MS));
-		expect_event(p, RDMA_CM_EVENT_ADDR_RESOLVED, 0);
-		OK(rdma_set_option(p->id, RDMA_OPTION_IB, RDMA_OPTION_IB_PATH, &data,
+		drop_id(cm);
+		OK(rdma_resolve_addr(cm->id = new_id(cm), NULL, &cm->server.any, RESOLVE_MS));
+		expect_event(cm, RDMA_CM_EVENT_ADDR_RESOLVED, 0);
+		OK(rdma_set_option(cm->id, RDMA_OPTION_IB, RDMA_OPTION_IB_PATH, &data,
 				   sizeof(data)));
-		expect_event(p, RDMA_CM_EVENT_ROUTE_RESOLVED, 0);
-		add_qp(p, p->id);
+		expect_event(cm, RDMA_CM_EVENT_ROUTE_RESOLVED, 0);
+		add_qp(cm, cm->id);
 	}
-	party_request(p);
-	party_establish(p);
-	assert_int_equal(p->id->route.path_rec->mtu, IBV_MTU_512);
-	assert_int_equal(p->id->route.path_rec->sl, 3);
-	party_talk(p);
+	cm_end_request(cm);
+	cm_end_establish(cm);
+	assert_int_equal(cm->id->route.path_rec->mtu, IBV_MTU_512);
+	assert_int_equal(cm->id->route.path_rec->sl, 3);
+	cm_end_talk(cm);
 }
 
 static void status_lists_both_ends(struct end *e)
@@ -433,7 +434,7 @@ static void status_lists_both_ends(struct end *e)
 	char text[16384] = "", server[64];
 	FILE *status;
 
-	party_connected(e);
+	cm_end_connected(e);
 	end_sync(e);
 	status = MUST(popen(SOFTHCA_COMMAND " status", "r"));
 	assert_true(fread(text, 1, sizeof(text) - 1, status) > 0);

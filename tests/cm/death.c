@@ -4,7 +4,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "tests/cm/party.h"
+#include "tests/cm/cm_end.h"
 
 enum {
 	CLIENT,
@@ -24,122 +24,123 @@ static void kill_one(struct end *e)
 	end_await_death(e, e->peer);
 }
 
-static void expect_refusal(struct party *p)
+static void expect_refusal(struct cm_end *cm)
 {
-	if (p->space == RDMA_PS_UDP)
-		expect_event(p, RDMA_CM_EVENT_UNREACHABLE, 2);
+	if (cm->space == RDMA_PS_UDP)
+		expect_event(cm, RDMA_CM_EVENT_UNREACHABLE, 2);
 	else
-		expect_event(p, RDMA_CM_EVENT_REJECTED, p->iwarp ? -ECONNREFUSED : REASON_CONSUMER);
+		expect_event(cm, RDMA_CM_EVENT_REJECTED,
+			     cm->iwarp ? -ECONNREFUSED : REASON_CONSUMER);
 	expect_finding("connection", "the peer's process has ended");
 }
 
 static void while_listening(struct end *e)
 {
-	struct party *p = party_open(e);
+	struct cm_end *cm = cm_end_open(e);
 
-	party_prepare(p);
+	cm_end_prepare(cm);
 	kill_one(e);
-	party_request(p);
-	expect_event(p, RDMA_CM_EVENT_REJECTED, p->iwarp ? -ECONNRESET : 8);
+	cm_end_request(cm);
+	expect_event(cm, RDMA_CM_EVENT_REJECTED, cm->iwarp ? -ECONNRESET : 8);
 	expect_finding("connection",
 		       has(e, TRAIT_SHARED_FABRIC) ? "nobody on host" : "nobody listens");
 	if (e->address[CLIENT].s_addr == e->address[SERVER].s_addr)
-		party_listen(p, 0);
+		cm_end_listen(cm, 0);
 }
 
 static void with_request_unfetched(struct end *e)
 {
-	struct party *p = party_open(e);
+	struct cm_end *cm = cm_end_open(e);
 
-	party_prepare(p);
+	cm_end_prepare(cm);
 	if (e->active)
-		party_request(p);
+		cm_end_request(cm);
 	else
-		await_event(p);
+		await_event(cm);
 	kill_one(e);
-	expect_refusal(p);
+	expect_refusal(cm);
 }
 
 static void with_request_unanswered(struct end *e)
 {
-	struct party *p = party_open(e);
+	struct cm_end *cm = cm_end_open(e);
 
-	party_prepare(p);
-	party_request(p);
+	cm_end_prepare(cm);
+	cm_end_request(cm);
 	kill_one(e);
 	if (e->active) {
-		expect_refusal(p);
+		expect_refusal(cm);
 		return;
 	}
-	if (p->space == RDMA_PS_UDP) {
-		OK(rdma_accept(p->id, &p->param));
+	if (cm->space == RDMA_PS_UDP) {
+		OK(rdma_accept(cm->id, &cm->param));
 	} else {
-		FAILS(rdma_accept(p->id, &p->param), p->iwarp ? ECONNRESET : EINVAL);
+		FAILS(rdma_accept(cm->id, &cm->param), cm->iwarp ? ECONNRESET : EINVAL);
 		expect_finding("connection", "the peer's process has ended");
 	}
-	expect_no_event(p);
+	expect_no_event(cm);
 }
 
 static void with_reply_unconfirmed(struct end *e)
 {
-	struct party *p = party_open(e);
+	struct cm_end *cm = cm_end_open(e);
 
-	party_prepare(p);
+	cm_end_prepare(cm);
 	/* Without a QP, librdmacm leaves the confirming to the program. */
 	if (e->active)
-		rdma_destroy_qp(p->id);
-	p->param.qp_num = 0x77;
-	party_request(p);
+		rdma_destroy_qp(cm->id);
+	cm->param.qp_num = 0x77;
+	cm_end_request(cm);
 	if (e->active)
-		expect_event(p, RDMA_CM_EVENT_CONNECT_RESPONSE, 0);
+		expect_event(cm, RDMA_CM_EVENT_CONNECT_RESPONSE, 0);
 	else
-		OK(rdma_accept(p->id, &p->param));
+		OK(rdma_accept(cm->id, &cm->param));
 	kill_one(e);
-	expect_refusal(p);
+	expect_refusal(cm);
 }
 
 static void when_established(struct end *e)
 {
-	struct party *p = party_connected(e);
+	struct cm_end *cm = cm_end_connected(e);
 
-	party_talk(p);
-	party_receive(p, 0, 1);
+	cm_end_talk(cm);
+	cm_end_receive(cm, 0, 1);
 	kill_one(e);
-	expect_event(p, RDMA_CM_EVENT_DISCONNECTED, p->iwarp ? -ECONNRESET : 0);
-	if (!p->iwarp) {
-		assert_int_equal(qp_state(p), IBV_QPS_RTS);
-		OK(rdma_disconnect(p->id));
+	expect_event(cm, RDMA_CM_EVENT_DISCONNECTED, cm->iwarp ? -ECONNRESET : 0);
+	if (!cm->iwarp) {
+		assert_int_equal(qp_state(cm), IBV_QPS_RTS);
+		OK(rdma_disconnect(cm->id));
 	}
-	expect_wc(p->cq, 1, IBV_WC_WR_FLUSH_ERR);
+	expect_wc(cm->cq, 1, IBV_WC_WR_FLUSH_ERR);
 }
 
 /* The client has asked to disconnect, and the server has not replied. */
 static void while_disconnecting(struct end *e)
 {
-	struct party *p = party_connected(e);
+	struct cm_end *cm = cm_end_connected(e);
 
 	end_sync(e);
 	if (e->active)
-		OK(rdma_disconnect(p->id));
+		OK(rdma_disconnect(cm->id));
 	else
-		expect_event(p, RDMA_CM_EVENT_DISCONNECTED, 0);
+		expect_event(cm, RDMA_CM_EVENT_DISCONNECTED, 0);
 	kill_one(e);
 	if (e->active)
-		expect_event(p, RDMA_CM_EVENT_DISCONNECTED, 0);
+		expect_event(cm, RDMA_CM_EVENT_DISCONNECTED, 0);
 	else
-		OK(rdma_disconnect(p->id));
-	expect_event(p, RDMA_CM_EVENT_TIMEWAIT_EXIT, 0);
+		OK(rdma_disconnect(cm->id));
+	expect_event(cm, RDMA_CM_EVENT_TIMEWAIT_EXIT, 0);
 }
 
 static void in_timewait(struct end *e)
 {
-	struct party *p = party_connected(e);
+	struct cm_end *cm = cm_end_connected(e);
 
 	end_sync(e);
-	OK(rdma_disconnect(p->id));
-	expect_event(p, RDMA_CM_EVENT_DISCONNECTED, 0);
+	OK(rdma_disconnect(cm->id));
+	expect_event(cm, RDMA_CM_EVENT_DISCONNECTED, 0);
 	kill_one(e);
-	expect_event(p, RDMA_CM_EVENT_TIMEWAIT_EXIT, 0);
+	expect_event(cm, RDMA_CM_EVENT_TIMEWAIT_EXIT, 0);
 }
 
 static __attribute__((noreturn)) void bind_forever(const union address *server, int ready_fd)
@@ -182,7 +183,7 @@ static void at_any_instruction(struct end *e)
 		assert_int_equal(waitpid(child, &status, 0), child);
 		assert_true(WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL);
 	}
-	party_listen(party_open(e), 0);
+	cm_end_listen(cm_end_open(e), 0);
 }
 
 #define APART .apart = LAYOUT_PROCESSES

@@ -5,7 +5,7 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "tests/cm/party.h"
+#include "tests/cm/cm_end.h"
 
 enum {
 	WITHOUT_GRACE,
@@ -22,25 +22,25 @@ static bool choose_grace(const struct end *e)
 
 static void server_listens_after_the_request(struct end *e)
 {
-	struct party *p;
+	struct cm_end *cm;
 
 	choose_grace(e);
-	p = party_open(e);
+	cm = cm_end_open(e);
 	if (e->active) {
 		end_sync(e);
-		party_resolve(p, p->id = new_id(p));
-		party_request(p);
+		cm_end_resolve(cm, cm->id = new_id(cm));
+		cm_end_request(cm);
 		end_sync(e);
-		expect_event(p, RDMA_CM_EVENT_REJECTED,
-			     p->iwarp ? -ECONNRESET : REASON_NO_LISTENER);
+		expect_event(cm, RDMA_CM_EVENT_REJECTED,
+			     cm->iwarp ? -ECONNRESET : REASON_NO_LISTENER);
 		expect_finding("connection", "nobody on host");
 		return;
 	}
-	OK(rdma_bind_addr(p->listener = new_id(p), &p->server.any));
+	OK(rdma_bind_addr(cm->listener = new_id(cm), &cm->server.any));
 	end_sync(e);
 	end_sync(e);
-	OK(rdma_listen(p->listener, 0));
-	expect_no_event(p);
+	OK(rdma_listen(cm->listener, 0));
+	expect_no_event(cm);
 }
 
 static atomic_bool has_fetched;
@@ -54,22 +54,22 @@ __attribute__((visibility("default"))) int usleep(useconds_t microseconds)
 		&(struct timespec){ microseconds / 1000000, microseconds % 1000000 * 1000L }, NULL);
 }
 
-static void *fetch_then_idle(void *party)
+static void *fetch_then_idle(void *cm)
 {
-	next_event(party);
+	next_event(cm);
 	has_fetched = true;
 	pause();
 	return NULL;
 }
 
-static pthread_t start_idle_reader(struct party *p)
+static pthread_t start_idle_reader(struct cm_end *cm)
 {
 	pthread_t thread;
 
-	OK(pthread_create(&thread, NULL, fetch_then_idle, p));
-	OK(rdma_resolve_addr(p->id = new_id(p), NULL, &p->server.any, RESOLVE_MS));
+	OK(pthread_create(&thread, NULL, fetch_then_idle, cm));
+	OK(rdma_resolve_addr(cm->id = new_id(cm), NULL, &cm->server.any, RESOLVE_MS));
 	AWAIT(has_fetched);
-	OK(rdma_resolve_route(p->id, RESOLVE_MS));
+	OK(rdma_resolve_route(cm->id, RESOLVE_MS));
 	naps = 0;
 	return thread;
 }
@@ -77,10 +77,10 @@ static pthread_t start_idle_reader(struct party *p)
 static void destroying_an_id_waits_only_with_grace(struct end *e)
 {
 	const bool grace = choose_grace(e);
-	struct party *p = party_open(e);
-	const pthread_t reader = start_idle_reader(p);
+	struct cm_end *cm = cm_end_open(e);
+	const pthread_t reader = start_idle_reader(cm);
 
-	drop_id(p);
+	drop_id(cm);
 	assert_int_equal(naps > 0, grace);
 	OK(pthread_cancel(reader) | pthread_join(reader, NULL));
 }
@@ -88,10 +88,10 @@ static void destroying_an_id_waits_only_with_grace(struct end *e)
 static void closing_a_channel_waits_only_with_grace(struct end *e)
 {
 	const bool grace = choose_grace(e);
-	struct party *p = party_open(e);
-	const pthread_t reader = start_idle_reader(p);
+	struct cm_end *cm = cm_end_open(e);
+	const pthread_t reader = start_idle_reader(cm);
 
-	OK(close(dup(p->channel->fd)));
+	OK(close(dup(cm->channel->fd)));
 	assert_int_equal(naps > 0, grace);
 	OK(pthread_cancel(reader) | pthread_join(reader, NULL));
 }

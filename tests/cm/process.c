@@ -15,7 +15,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "tests/cm/party.h"
+#include "tests/cm/cm_end.h"
 
 enum {
 	MOST_DESCRIPTORS = 1024,
@@ -25,50 +25,50 @@ enum {
 };
 
 /* Makes the shared pools grow, and needs the default of AFONLY from Linux. */
-static void bind_many(struct party *p)
+static void bind_many(struct cm_end *cm)
 {
 	union address any = address_of("::", 0);
 	struct rdma_cm_id *ids[MANY_IDS];
 
 	for (int i = 0; i < MANY_IDS; i++)
-		OK(rdma_bind_addr(ids[i] = new_id(p), &any.any));
+		OK(rdma_bind_addr(ids[i] = new_id(cm), &any.any));
 	for (int i = 0; i < MANY_IDS; i++)
 		OK(rdma_destroy_id(ids[i]));
 }
 
-static void hear_of_disconnect(struct party *p)
+static void hear_of_disconnect(struct cm_end *cm)
 {
-	end_sync(p->end);
-	if (p->end->active)
-		OK(rdma_disconnect(p->id));
-	expect_event(p, RDMA_CM_EVENT_DISCONNECTED, 0);
-	if (!p->end->active && !p->iwarp)
-		OK(rdma_disconnect(p->id));
+	end_sync(cm->end);
+	if (cm->end->active)
+		OK(rdma_disconnect(cm->id));
+	expect_event(cm, RDMA_CM_EVENT_DISCONNECTED, 0);
+	if (!cm->end->active && !cm->iwarp)
+		OK(rdma_disconnect(cm->id));
 }
 
 static void full_table_loses_nothing(struct end *e)
 {
-	struct party *p = party_connected(e);
+	struct cm_end *cm = cm_end_connected(e);
 	struct rlimit limit;
 
 	OK(getrlimit(RLIMIT_NOFILE, &limit));
 	OK(setrlimit(RLIMIT_NOFILE, &(struct rlimit){ STDERR_FILENO + 1, limit.rlim_max }));
 	FAILS(dup(STDERR_FILENO), EMFILE);
-	bind_many(p);
-	hear_of_disconnect(p);
+	bind_many(cm);
+	hear_of_disconnect(cm);
 	OK(setrlimit(RLIMIT_NOFILE, &limit));
 }
 
 /* Anybody can become undumpable, which is what changing the user does to /proc. */
 static void dropping_privileges_loses_nothing(struct end *e)
 {
-	struct party *p = party_connected(e);
+	struct cm_end *cm = cm_end_connected(e);
 	const bool has_changed_user = !geteuid() && !seteuid(NOBODY);
 
 	OK(prctl(PR_SET_DUMPABLE, false));
-	bind_many(p);
+	bind_many(cm);
 	rdma_destroy_event_channel(MUST(rdma_create_event_channel()));
-	hear_of_disconnect(p);
+	hear_of_disconnect(cm);
 	if (has_changed_user)
 		OK(seteuid(0));
 }
@@ -91,11 +91,11 @@ static void check_untouched(int fd, int file)
 /* On an iWARP wire this also moves a listening socket, and one that waits for rdma_accept(). */
 static void dup2_over_the_simulators_descriptors_loses_nothing(struct end *e)
 {
-	struct party *p = party_open(e);
+	struct cm_end *cm = cm_end_open(e);
 	const int file = memfd_create("bystander", 0);
 	bool replaced[MOST_DESCRIPTORS];
 
-	party_prepare(p);
+	cm_end_prepare(cm);
 	for (int round = 0; round < 2; round++) {
 		for (int fd = 0; fd < MOST_DESCRIPTORS; fd++)
 			replaced[fd] = is_simulators(fd);
@@ -103,7 +103,7 @@ static void dup2_over_the_simulators_descriptors_loses_nothing(struct end *e)
 		for (int fd = 0; fd < MOST_DESCRIPTORS; fd++)
 			assert_true(!replaced[fd] || dup2(file, fd) == fd);
 		end_sync(e);
-		(round ? party_establish : party_request)(p);
+		(round ? cm_end_establish : cm_end_request)(cm);
 		for (int fd = 0; fd < MOST_DESCRIPTORS; fd++) {
 			if (replaced[fd]) {
 				check_untouched(fd, file);
@@ -111,7 +111,7 @@ static void dup2_over_the_simulators_descriptors_loses_nothing(struct end *e)
 			}
 		}
 	}
-	party_talk(p);
+	cm_end_talk(cm);
 	OK(close(file));
 }
 
@@ -130,21 +130,21 @@ static int hidden_end_of(const struct rdma_event_channel *channel)
 
 static void file_put_in_place_of_the_pipe_is_left_alone(struct end *e)
 {
-	struct party p = *party_open(e);
+	struct cm_end cm = *cm_end_open(e);
 	const int file = memfd_create("bystander", 0);
 	struct rdma_cm_event *event;
 	int fd;
 
-	p.channel = MUST(rdma_create_event_channel());
-	fd = hidden_end_of(p.channel);
+	cm.channel = MUST(rdma_create_event_channel());
+	fd = hidden_end_of(cm.channel);
 	assert_int_equal(syscall(SYS_dup3, file, fd, 0), fd);
-	OK(rdma_resolve_addr(p.id = new_id(&p), NULL, &p.server.any, RESOLVE_MS));
+	OK(rdma_resolve_addr(cm.id = new_id(&cm), NULL, &cm.server.any, RESOLVE_MS));
 	expect_finding("setup", "closed or replaced");
-	OK(rdma_get_cm_event(p.channel, &event));
+	OK(rdma_get_cm_event(cm.channel, &event));
 	assert_int_equal(event->event, RDMA_CM_EVENT_ADDR_RESOLVED);
 	OK(rdma_ack_cm_event(event));
-	drop_id(&p);
-	rdma_destroy_event_channel(p.channel);
+	drop_id(&cm);
+	rdma_destroy_event_channel(cm.channel);
 	check_untouched(fd, file);
 	OK(close(fd) | close(file));
 }
@@ -167,15 +167,16 @@ static void fork_and_wait(int signal)
 static void fork_in_a_handler_returns(struct end *e)
 {
 	const struct itimerval soon = { .it_value.tv_usec = 200 };
-	struct party *p = party_open(e);
+	struct cm_end *cm = cm_end_open(e);
 	uint8_t service = 0;
 
-	p->id = new_id(p);
+	cm->id = new_id(cm);
 	OK(sigaction(SIGALRM, &(struct sigaction){ .sa_handler = fork_and_wait }, NULL));
 	for (int round = 0; round < 50; round++) {
 		OK(setitimer(ITIMER_REAL, &soon, NULL));
 		while (forks == round)
-			OK(rdma_set_option(p->id, RDMA_OPTION_ID, RDMA_OPTION_ID_TOS, &service, 1));
+			OK(rdma_set_option(cm->id, RDMA_OPTION_ID, RDMA_OPTION_ID_TOS, &service,
+					   1));
 	}
 }
 
@@ -202,7 +203,7 @@ static void shared_pools_take_little_address_space(struct end *e)
 {
 	const size_t before = fabric_kib("Size:");
 
-	bind_many(party_open(e));
+	bind_many(cm_end_open(e));
 	assert_true(before > 0);
 	assert_in_range(fabric_kib("Size:"), before, before + 512);
 }

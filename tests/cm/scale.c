@@ -4,7 +4,7 @@
 #include <malloc.h>
 #include <stdio.h>
 
-#include "tests/cm/party.h"
+#include "tests/cm/cm_end.h"
 
 enum {
 	CONNECTIONS = 1000,
@@ -41,10 +41,10 @@ static struct usage measure(void)
 }
 
 /* Takes the next step for the id of one event, and says whether that one is now connected. */
-static bool advance(struct party *p, struct rdma_cm_id **ids, unsigned *count)
+static bool advance(struct cm_end *cm, struct rdma_cm_id **ids, unsigned *count)
 {
-	const struct rdma_cm_event *event = &next_event(p)->event;
-	struct rdma_conn_param param = p->param;
+	const struct rdma_cm_event *event = &next_event(cm)->event;
+	struct rdma_conn_param param = cm->param;
 	unsigned index;
 
 	assert_int_equal(event->status, 0);
@@ -54,37 +54,37 @@ static bool advance(struct party *p, struct rdma_cm_id **ids, unsigned *count)
 	}
 	if (event->event == RDMA_CM_EVENT_ESTABLISHED)
 		return true;
-	assert_int_equal(event->event, p->end->active ? RDMA_CM_EVENT_ROUTE_RESOLVED
-						      : RDMA_CM_EVENT_CONNECT_REQUEST);
+	assert_int_equal(event->event, cm->end->active ? RDMA_CM_EVENT_ROUTE_RESOLVED
+						       : RDMA_CM_EVENT_CONNECT_REQUEST);
 	/* Over a wire the requests may come in any order, so each brings its number. */
 	index = (*count)++;
-	if (!p->end->active)
-		memcpy(&index, p->seen.data, sizeof(index));
+	if (!cm->end->active)
+		memcpy(&index, cm->seen.data, sizeof(index));
 	assert_in_range(index, 0, CONNECTIONS - 1);
 	ids[index] = event->id;
 	param.private_data = &index;
 	param.private_data_len = sizeof(index);
-	add_qp(p, event->id);
-	OK((p->end->active ? rdma_connect : rdma_accept)(event->id, &param));
+	add_qp(cm, event->id);
+	OK((cm->end->active ? rdma_connect : rdma_accept)(event->id, &param));
 	return false;
 }
 
-static void run_round(struct party *p)
+static void run_round(struct cm_end *cm)
 {
 	struct rdma_cm_id *ids[CONNECTIONS] = { 0 };
 	unsigned count = 0;
 
-	for (unsigned i = 0; p->end->active && i < CONNECTIONS; i++)
-		OK(rdma_resolve_addr(new_id(p), NULL, &p->server.any, RESOLVE_MS));
+	for (unsigned i = 0; cm->end->active && i < CONNECTIONS; i++)
+		OK(rdma_resolve_addr(new_id(cm), NULL, &cm->server.any, RESOLVE_MS));
 	for (unsigned connected = 0; connected < CONNECTIONS;)
-		connected += advance(p, ids, &count);
-	p->id = ids[CONNECTIONS - 1];
-	party_talk(p);
-	p->id = NULL;
-	for (unsigned i = 0; p->end->active && i < CONNECTIONS; i++)
+		connected += advance(cm, ids, &count);
+	cm->id = ids[CONNECTIONS - 1];
+	cm_end_talk(cm);
+	cm->id = NULL;
+	for (unsigned i = 0; cm->end->active && i < CONNECTIONS; i++)
 		OK(rdma_disconnect(ids[i]));
 	for (unsigned i = 0; i < CONNECTIONS; i++) {
-		struct rdma_cm_id *id = expect_event(p, RDMA_CM_EVENT_DISCONNECTED, 0)->event.id;
+		struct rdma_cm_id *id = expect_event(cm, RDMA_CM_EVENT_DISCONNECTED, 0)->event.id;
 
 		rdma_destroy_qp(id);
 		OK(rdma_destroy_id(id));
@@ -93,19 +93,19 @@ static void run_round(struct party *p)
 
 static void thousands_come_and_go(struct end *e)
 {
-	struct party *p = party_open(e);
+	struct cm_end *cm = cm_end_open(e);
 	struct usage before = { 0 }, after;
 
 	/* The client's bound id keeps librdmacm from freeing its PD between rounds. */
-	p->server.ipv4.sin_addr = e->address[e->index];
-	party_listen(p, CONNECTIONS);
-	p->server.ipv4.sin_addr = e->address[1];
+	cm->server.ipv4.sin_addr = e->address[e->index];
+	cm_end_listen(cm, CONNECTIONS);
+	cm->server.ipv4.sin_addr = e->address[1];
 	for (int round = 0; round < ROUNDS; round++) {
 		end_sync(e);
 		if (round == WARM_ROUNDS)
 			before = measure();
 		end_sync(e);
-		run_round(p);
+		run_round(cm);
 	}
 	end_sync(e);
 	after = measure();

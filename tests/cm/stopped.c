@@ -7,7 +7,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "tests/cm/party.h"
+#include "tests/cm/cm_end.h"
 
 enum {
 	STOPS = 150,
@@ -27,9 +27,9 @@ static struct progress {
 } * progress;
 
 /* The child gets a channel of its own, and must run until it is killed. */
-static pid_t start_child(const struct party *parent, void (*run)(struct party *p))
+static pid_t start_child(const struct cm_end *parent, void (*run)(struct cm_end *cm))
 {
-	struct party own = *parent;
+	struct cm_end own = *parent;
 	pid_t child;
 
 	progress = mmap(NULL, sizeof(*progress), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS,
@@ -69,22 +69,22 @@ static void end_child(pid_t child)
 }
 
 /* Without a QP, so that only the CM is at work. */
-static struct rdma_cm_id *request(struct party *p, uint16_t port)
+static struct rdma_cm_id *request(struct cm_end *cm, uint16_t port)
 {
 	static uint32_t qpn;
-	struct rdma_cm_id *id = new_id(p);
-	union address server = p->server;
+	struct rdma_cm_id *id = new_id(cm);
+	union address server = cm->server;
 
 	server.ipv4.sin_port = htons(port);
 	OK(rdma_resolve_addr(id, NULL, &server.any, RESOLVE_MS));
-	expect_event(p, RDMA_CM_EVENT_ADDR_RESOLVED, 0);
+	expect_event(cm, RDMA_CM_EVENT_ADDR_RESOLVED, 0);
 	OK(rdma_resolve_route(id, RESOLVE_MS));
-	expect_event(p, RDMA_CM_EVENT_ROUTE_RESOLVED, 0);
+	expect_event(cm, RDMA_CM_EVENT_ROUTE_RESOLVED, 0);
 	OK(rdma_connect(id, &(struct rdma_conn_param){ .qp_num = ++qpn }));
 	return id;
 }
 
-static void connect_and_close(struct party *client, struct party *server)
+static void connect_and_close(struct cm_end *client, struct cm_end *server)
 {
 	struct rdma_cm_id *active = request(client, ntohs(server->server.ipv4.sin_port));
 	struct rdma_cm_id *passive =
@@ -99,51 +99,51 @@ static void connect_and_close(struct party *client, struct party *server)
 	OK(rdma_destroy_id(passive));
 }
 
-static struct party *listen_on_other_port(struct end *e)
+static struct cm_end *listen_on_other_port(struct end *e)
 {
-	struct party *server = party_open(e);
+	struct cm_end *server = cm_end_open(e);
 
 	server->server.ipv4.sin_port = htons(OTHER_PORT);
-	party_listen(server, 0);
+	cm_end_listen(server, 0);
 	return server;
 }
 
-static void request_and_withdraw(struct party *p)
+static void request_and_withdraw(struct cm_end *cm)
 {
-	OK(rdma_destroy_id(request(p, SERVICE_PORT)));
+	OK(rdma_destroy_id(request(cm, SERVICE_PORT)));
 }
 
 static void stopped_client_delays_no_other(struct end *e)
 {
-	struct party *childs_server = party_open(e), *client = party_open(e);
-	struct party *server = listen_on_other_port(e);
+	struct cm_end *childs_server = cm_end_open(e), *client = cm_end_open(e);
+	struct cm_end *server = listen_on_other_port(e);
 	pid_t child;
 
 	allow_finding("connection");
-	party_listen(childs_server, 0);
+	cm_end_listen(childs_server, 0);
 	child = start_child(client, request_and_withdraw);
 	for (int i = 0; i < STOPS; i++) {
 		stop(child);
 		connect_and_close(client, server);
 		/* This discards the child's requests. */
 		OK(rdma_destroy_id(childs_server->listener));
-		party_listen(childs_server, 0);
+		cm_end_listen(childs_server, 0);
 		OK(kill(child, SIGCONT));
 	}
 	end_child(child);
 }
 
-static void listen_once(struct party *p)
+static void listen_once(struct cm_end *cm)
 {
 	if (!progress->attempt)
-		party_listen(p, 0);
+		cm_end_listen(cm, 0);
 	else
 		pause();
 }
 
 static void stopped_server_leaves_room_for_other_messages(struct end *e)
 {
-	struct party *client = party_open(e), *server = listen_on_other_port(e);
+	struct cm_end *client = cm_end_open(e), *server = listen_on_other_port(e);
 	const pid_t child = start_child(client, listen_once);
 
 	stop(child);
@@ -154,23 +154,23 @@ static void stopped_server_leaves_room_for_other_messages(struct end *e)
 }
 
 /* The scenario's argument says whether both bind as reusable, and contend only when they listen. */
-static bool take_port(struct party *p, struct rdma_cm_id *id)
+static bool take_port(struct cm_end *cm, struct rdma_cm_id *id)
 {
-	int reusable = p->end->scenario->arg;
+	int reusable = cm->end->scenario->arg;
 
 	OK(rdma_set_option(id, RDMA_OPTION_ID, RDMA_OPTION_ID_REUSEADDR, &reusable,
 			   sizeof(reusable)));
-	if (!rdma_bind_addr(id, &p->server.any) && (!reusable || !rdma_listen(id, 0)))
+	if (!rdma_bind_addr(id, &cm->server.any) && (!reusable || !rdma_listen(id, 0)))
 		return true;
 	assert_int_equal(errno, EADDRINUSE);
 	return false;
 }
 
-static void take_and_release_port(struct party *p)
+static void take_and_release_port(struct cm_end *cm)
 {
-	struct rdma_cm_id *id = new_id(p);
+	struct rdma_cm_id *id = new_id(cm);
 
-	if (take_port(p, id)) {
+	if (take_port(cm, id)) {
 		assert_false(progress->parent_holds);
 		progress->won++;
 	} else {
@@ -181,17 +181,17 @@ static void take_and_release_port(struct party *p)
 
 static void racing_for_a_port_gives_one_winner(struct end *e)
 {
-	struct party *p = party_open(e);
+	struct cm_end *cm = cm_end_open(e);
 	struct rdma_cm_id *bystanders[BYSTANDERS];
-	union address any_port = p->server;
+	union address any_port = cm->server;
 	unsigned wins = 0;
 	pid_t child;
 
 	allow_finding("connection");
 	any_port.ipv4.sin_port = 0;
 	for (int i = 0; i < BYSTANDERS; i++)
-		OK(rdma_bind_addr(bystanders[i] = new_id(p), &any_port.any));
-	child = start_child(p, take_and_release_port);
+		OK(rdma_bind_addr(bystanders[i] = new_id(cm), &any_port.any));
+	child = start_child(cm, take_and_release_port);
 	for (int i = 0; i < STOPS; i++) {
 		const long won = progress->won;
 		long attempt;
@@ -200,17 +200,17 @@ static void racing_for_a_port_gives_one_winner(struct end *e)
 		AWAIT(progress->won > won);
 		stop(child);
 		attempt = progress->attempt;
-		progress->parent_holds = take_port(p, p->id = new_id(p));
+		progress->parent_holds = take_port(cm, cm->id = new_id(cm));
 		wins += progress->parent_holds;
 		if (!progress->parent_holds) {
 			progress->watched = attempt;
-			drop_id(p);
+			drop_id(cm);
 		}
 		OK(kill(child, SIGCONT));
 		AWAIT(progress->attempt > attempt + 1);
 		progress->parent_holds = false;
-		if (p->id)
-			drop_id(p);
+		if (cm->id)
+			drop_id(cm);
 	}
 	end_child(child);
 	assert_in_range(wins, 1, STOPS - 1);

@@ -1,4 +1,4 @@
-add_library(faults-common STATIC common.c ../cm/party.c)
+add_library(faults-common STATIC common.c ../cm/cm_end.c)
 target_link_libraries(faults-common PUBLIC harness softhca-api)
 link_libraries(faults-common)
 

@@ -1,51 +1,52 @@
 // SPDX-License-Identifier: MIT
 /* What faults do to librdmacm's calls and events. */
-#include "tests/cm/party.h"
+#include "tests/cm/cm_end.h"
 #include "tests/faults/common.h"
 
 #define REASON_CONSUMER 28
 
-static void connect_again(struct party *p)
+static void connect_again(struct cm_end *cm)
 {
-	if (p->id)
-		drop_id(p);
-	party_prepare(p);
-	party_request(p);
-	party_establish(p);
-	party_talk(p);
+	if (cm->id)
+		drop_id(cm);
+	cm_end_prepare(cm);
+	cm_end_request(cm);
+	cm_end_establish(cm);
+	cm_end_talk(cm);
 }
 
 /* The argument is the end that has the fault. The server's program never hears of the request. */
 static void first_request_is_rejected(struct end *e)
 {
-	struct party *p = party_open(e);
+	struct cm_end *cm = cm_end_open(e);
 
 	if (e->index == e->scenario->arg)
 		inject("cm-reject:nth=1");
-	party_prepare(p);
+	cm_end_prepare(cm);
 	if (e->active) {
-		party_request(p);
-		expect_event(p, RDMA_CM_EVENT_REJECTED, p->iwarp ? -ECONNREFUSED : REASON_CONSUMER);
+		cm_end_request(cm);
+		expect_event(cm, RDMA_CM_EVENT_REJECTED,
+			     cm->iwarp ? -ECONNREFUSED : REASON_CONSUMER);
 		expect_finding("fault", "is rejected, as cm-reject:nth=1 asks");
 	}
 	end_sync(e);
-	expect_no_event(p);
-	connect_again(p);
+	expect_no_event(cm);
+	connect_again(cm);
 }
 
 static void reason_is_chosen(struct end *e)
 {
-	struct party *p = party_open(e);
+	struct cm_end *cm = cm_end_open(e);
 
 	inject_between(e, "cm-reject:reason=8");
-	party_prepare(p);
+	cm_end_prepare(cm);
 	if (!e->active)
 		return;
-	party_request(p);
-	if (p->space == RDMA_PS_UDP)
-		expect_event(p, RDMA_CM_EVENT_UNREACHABLE, 1);
+	cm_end_request(cm);
+	if (cm->space == RDMA_PS_UDP)
+		expect_event(cm, RDMA_CM_EVENT_UNREACHABLE, 1);
 	else
-		expect_event(p, RDMA_CM_EVENT_REJECTED, p->iwarp ? -ECONNRESET : 8);
+		expect_event(cm, RDMA_CM_EVENT_REJECTED, cm->iwarp ? -ECONNRESET : 8);
 	expect_finding("fault", "is rejected");
 	allow_finding("connection");
 }
@@ -59,71 +60,71 @@ static void reason_is_chosen(struct end *e)
 
 static void calls_fail_cleanly(struct end *e)
 {
-	struct party *p = party_open(e);
+	struct cm_end *cm = cm_end_open(e);
 
 	if (e->active) {
-		FAILS_ONCE(rdma_create_id, p->channel, &p->id, NULL, p->space);
-		FAILS_ONCE(rdma_resolve_addr, p->id, NULL, &p->server.any, RESOLVE_MS);
-		expect_event(p, RDMA_CM_EVENT_ADDR_RESOLVED, 0);
-		FAILS_ONCE(rdma_resolve_route, p->id, RESOLVE_MS);
-		expect_event(p, RDMA_CM_EVENT_ROUTE_RESOLVED, 0);
-		add_qp(p, p->id);
+		FAILS_ONCE(rdma_create_id, cm->channel, &cm->id, NULL, cm->space);
+		FAILS_ONCE(rdma_resolve_addr, cm->id, NULL, &cm->server.any, RESOLVE_MS);
+		expect_event(cm, RDMA_CM_EVENT_ADDR_RESOLVED, 0);
+		FAILS_ONCE(rdma_resolve_route, cm->id, RESOLVE_MS);
+		expect_event(cm, RDMA_CM_EVENT_ROUTE_RESOLVED, 0);
+		add_qp(cm, cm->id);
 		end_sync(e);
-		FAILS_ONCE(rdma_connect, p->id, &p->param);
+		FAILS_ONCE(rdma_connect, cm->id, &cm->param);
 	} else {
-		p->listener = new_id(p);
-		FAILS_ONCE(rdma_bind_addr, p->listener, &p->server.any);
-		FAILS_ONCE(rdma_listen, p->listener, 0);
+		cm->listener = new_id(cm);
+		FAILS_ONCE(rdma_bind_addr, cm->listener, &cm->server.any);
+		FAILS_ONCE(rdma_listen, cm->listener, 0);
 		end_sync(e);
-		party_request(p);
+		cm_end_request(cm);
 	}
-	party_establish(p);
-	party_talk(p);
+	cm_end_establish(cm);
+	cm_end_talk(cm);
 	expect_finding("fault", "rdma_connect() failed with EDQUOT");
 }
 
 static void dead_link_has_no_route(struct end *e)
 {
-	struct party *p = party_open(e);
+	struct cm_end *cm = cm_end_open(e);
 
 	inject_between(e, "link-down");
 	if (e->active) {
-		p->id = new_id(p);
-		OK(rdma_resolve_addr(p->id, NULL, &p->server.any, RESOLVE_MS));
-		expect_event(p, RDMA_CM_EVENT_ADDR_ERROR, -ENETUNREACH);
+		cm->id = new_id(cm);
+		OK(rdma_resolve_addr(cm->id, NULL, &cm->server.any, RESOLVE_MS));
+		expect_event(cm, RDMA_CM_EVENT_ADDR_ERROR, -ENETUNREACH);
 		expect_finding("connection", "is down");
 	}
 	inject_between(e, "link-up");
-	connect_again(p);
+	connect_again(cm);
 	allow_leftovers(e);
 }
 
 static void handshake_is_delayed(struct end *e)
 {
-	struct party *p = party_open(e);
+	struct cm_end *cm = cm_end_open(e);
 	double start;
 
-	party_prepare(p);
+	cm_end_prepare(cm);
 	inject_between(e, "delay:time=10ms");
 	start = seconds_now();
-	party_request(p);
-	party_establish(p);
+	cm_end_request(cm);
+	cm_end_establish(cm);
 	if (e->active)
 		assert_true(seconds_now() - start >= 0.02);
-	party_talk(p);
+	cm_end_talk(cm);
 }
 
 static void failed_adapter_is_removed(struct end *e)
 {
-	struct party *p = party_connected(e);
+	struct cm_end *cm = cm_end_connected(e);
 
-	party_talk(p);
+	cm_end_talk(cm);
 	inject_between(e, "device-fatal");
 	expect_finding("fault", "has failed");
-	if (p->iwarp)
-		expect_event(p, RDMA_CM_EVENT_DISCONNECTED, -ECONNRESET);
+	if (cm->iwarp)
+		expect_event(cm, RDMA_CM_EVENT_DISCONNECTED, -ECONNRESET);
 	if (e->active) {
-		expect_event(p, RDMA_CM_EVENT_DEVICE_REMOVAL, 0);
+		expect_event(cm, RDMA_CM_EVENT_DEVICE_REMOVAL, 0);
 		expect_async(e, IBV_EVENT_DEVICE_FATAL, NULL);
 	}
 	end_sync(e);

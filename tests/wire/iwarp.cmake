@@ -1,8 +1,8 @@
 set(here ${CMAKE_CURRENT_SOURCE_DIR})
 
-if(TARGET cm-party)
+if(TARGET cm-common)
   add_executable(wire-iwarp_peer iwarp_peer.c)
-  target_link_libraries(wire-iwarp_peer PRIVATE cm-party)
+  target_link_libraries(wire-iwarp_peer PRIVATE cm-common)
   add_wire_test(peer cxgb3 COMMAND ${here}/suite.sh 0 $<TARGET_FILE:wire-iwarp_peer>)
 endif()
 

@@ -10,7 +10,7 @@
 #include <sys/param.h>
 #include <unistd.h>
 
-#include "tests/cm/party.h"
+#include "tests/cm/cm_end.h"
 
 #define REQUEST "MPA ID Req Frame"
 #define REPLY "MPA ID Rep Frame"
@@ -208,72 +208,72 @@ static int open_socket(void)
 	return fd;
 }
 
-static void expect_failure(struct party *p, const char *rule)
+static void expect_failure(struct cm_end *cm, const char *rule)
 {
-	expect_event(p, RDMA_CM_EVENT_DISCONNECTED, -ECONNRESET);
-	assert_int_equal(qp_state(p), IBV_QPS_ERR);
+	expect_event(cm, RDMA_CM_EVENT_DISCONNECTED, -ECONNRESET);
+	assert_int_equal(qp_state(cm), IBV_QPS_ERR);
 	expect_finding(rule, NULL);
-	allow_leftovers(p->end);
+	allow_leftovers(cm->end);
 }
 
 /* The script is the client, end 0. */
 
-static int call(const struct party *p)
+static int call(const struct cm_end *cm)
 {
 	const int peer = open_socket();
 
-	OK(connect(peer, &p->server.any, sizeof(p->server.ipv4)));
+	OK(connect(peer, &cm->server.any, sizeof(cm->server.ipv4)));
 	return peer;
 }
 
-static struct party *prepare_server(struct end *e)
+static struct cm_end *prepare_server(struct end *e)
 {
-	struct party *p = party_open(e);
+	struct cm_end *cm = cm_end_open(e);
 
 	if (!e->active)
-		party_listen(p, 0);
+		cm_end_listen(cm, 0);
 	end_sync(e);
-	return p;
+	return cm;
 }
 
 /* The server gets -1, with one receive posted. The client has its region in *region. */
-static int connect_to_server(struct party *p, struct remote *region)
+static int connect_to_server(struct cm_end *cm, struct remote *region)
 {
 	int peer = -1;
 
-	if (p->end->active) {
-		say(peer = call(p), start(REQUEST, CRC, 1, 0));
+	if (cm->end->active) {
+		say(peer = call(cm), start(REQUEST, CRC, 1, 0));
 		hear(peer, start(REPLY, CRC, 1, 0));
 	} else {
-		party_request(p);
-		party_receive(p, 0, MESSAGE);
-		party_establish(p);
+		cm_end_request(cm);
+		cm_end_receive(cm, 0, MESSAGE);
+		cm_end_establish(cm);
 	}
-	*region = end_swap_region(p->end, p->mr ?: p->end->mr);
+	*region = end_swap_region(cm->end, cm->mr ?: cm->end->mr);
 	return peer;
 }
 
 /* The argument is the revision. The reply turns CRCs on, and lowers the ORD to our IRD. */
 static void is_answered_in_its_revision(struct end *e)
 {
-	struct party *p = prepare_server(e);
+	struct cm_end *cm = prepare_server(e);
 	const bool enhanced = e->scenario->arg == 2;
 	int peer;
 
 	if (!e->active) {
-		party_request(p);
-		assert_int_equal(p->seen.length, 7);
-		check_pattern(p->seen.data, 7, 1);
-		party_receive(p, 0, 2 * MESSAGE);
-		party_establish(p);
-		assert_int_equal(expect_wc(p->cq, 1, IBV_WC_SUCCESS).byte_len, 2 * MESSAGE);
+		cm_end_request(cm);
+		assert_int_equal(cm->seen.length, 7);
+		check_pattern(cm->seen.data, 7, 1);
+		cm_end_receive(cm, 0, 2 * MESSAGE);
+		cm_end_establish(cm);
+		assert_int_equal(expect_wc(cm->cq, 1, IBV_WC_SUCCESS).byte_len, 2 * MESSAGE);
 		check_pattern(e->buffer + MESSAGE, MESSAGE, 1);
-		OK(party_post(p, (struct ibv_send_wr){ .opcode = IBV_WR_SEND }, MESSAGE));
-		expect_wc(p->cq, 1, IBV_WC_SUCCESS);
-		expect_event(p, RDMA_CM_EVENT_DISCONNECTED, 0);
+		OK(cm_end_post(cm, (struct ibv_send_wr){ .opcode = IBV_WR_SEND }, MESSAGE));
+		expect_wc(cm->cq, 1, IBV_WC_SUCCESS);
+		expect_event(cm, RDMA_CM_EVENT_DISCONNECTED, 0);
 		return;
 	}
-	peer = call(p);
+	peer = call(cm);
 	spell(peer, with_data(enhanced ? with_word(start(REQUEST, ENHANCED, 2, 11), 0x00010002)
 				       : start(REQUEST, 0, 1, 7),
 			      7));
@@ -293,20 +293,20 @@ static void peer_to_peer_server_waits(struct end *e)
 	const uint32_t depths = 0x80020002 | (rtr == SEND    ? 0x40000000
 					      : rtr == WRITE ? 0x8000
 							     : 0x4000);
-	struct party *p = prepare_server(e);
+	struct cm_end *cm = prepare_server(e);
 	int peer;
 
 	if (!e->active) {
-		party_request(p);
-		party_establish(p);
+		cm_end_request(cm);
+		cm_end_establish(cm);
 		fill_pattern(e->buffer, MESSAGE, 1);
-		OK(party_post(p, (struct ibv_send_wr){ .opcode = IBV_WR_SEND }, MESSAGE));
+		OK(cm_end_post(cm, (struct ibv_send_wr){ .opcode = IBV_WR_SEND }, MESSAGE));
 		end_sync(e);
-		expect_wc(p->cq, 1, IBV_WC_SUCCESS);
-		expect_event(p, RDMA_CM_EVENT_DISCONNECTED, 0);
+		expect_wc(cm->cq, 1, IBV_WC_SUCCESS);
+		expect_event(cm, RDMA_CM_EVENT_DISCONNECTED, 0);
 		return;
 	}
-	say(peer = call(p), with_word(start(REQUEST, CRC | ENHANCED, 2, 4), depths));
+	say(peer = call(cm), with_word(start(REQUEST, CRC | ENHANCED, 2, 4), depths));
 	hear(peer, with_word(start(REPLY, CRC | ENHANCED, 2, 4), depths));
 	end_sync(e);
 	hear_nothing(peer);
@@ -322,28 +322,28 @@ static void peer_to_peer_server_waits(struct end *e)
 
 static void bad_requests_leave_the_listener_alone(struct end *e)
 {
-	struct party *p = prepare_server(e);
+	struct cm_end *cm = prepare_server(e);
 	struct remote region;
 	int peer, idle = -1;
 
 	if (e->active) {
-		idle = call(p);
-		say(peer = call(p), start("GET / HTTP/1.1\r\n", 0, 1, 0));
+		idle = call(cm);
+		say(peer = call(cm), start("GET / HTTP/1.1\r\n", 0, 1, 0));
 		hear_end(peer, ECONNRESET);
-		say(peer = call(p), start(REQUEST, CRC, 3, 0));
+		say(peer = call(cm), start(REQUEST, CRC, 3, 0));
 		hear_end(peer, ECONNRESET);
-		say(peer = call(p), start(REQUEST, CRC, 1, 513));
+		say(peer = call(cm), start(REQUEST, CRC, 1, 513));
 		hear_end(peer, ECONNRESET);
-		say(peer = call(p), start(REQUEST, CRC | ENHANCED, 2, 3));
+		say(peer = call(cm), start(REQUEST, CRC | ENHANCED, 2, 3));
 		hear_end(peer, ECONNRESET);
-		say(peer = call(p), with_data(start(REQUEST, CRC, 1, 256), 256));
+		say(peer = call(cm), with_data(start(REQUEST, CRC, 1, 256), 256));
 		hear(peer, start(REPLY, CRC | REJECT, 1, 0));
 		hear_end(peer, 0);
-		say(peer = call(p), start(REQUEST, CRC | MARKERS, 1, 0));
+		say(peer = call(cm), start(REQUEST, CRC | MARKERS, 1, 0));
 		hear(peer, start(REPLY, CRC | REJECT, 1, 0));
 		hear_end(peer, 0);
 	}
-	peer = connect_to_server(p, &region);
+	peer = connect_to_server(cm, &region);
 	assert_int_equal(count_findings("connection", "is refused"), 6);
 	expect_finding("connection", "markers");
 	end_sync(e);
@@ -353,16 +353,16 @@ static void bad_requests_leave_the_listener_alone(struct end *e)
 
 static void write_and_read_back(struct end *e)
 {
-	struct party *p = prepare_server(e);
+	struct cm_end *cm = prepare_server(e);
 	struct remote region;
-	const int peer = connect_to_server(p, &region);
+	const int peer = connect_to_server(cm, &region);
 	const size_t most = UINT16_MAX - 14 - 9; /* that the script's frame holds */
 
 	if (!e->active) {
 		await_pattern(e->buffer, most, 1);
 		check_poison(e->buffer + most, 100);
-		expect_event(p, RDMA_CM_EVENT_DISCONNECTED, 0);
-		expect_wc(p->cq, 1, IBV_WC_WR_FLUSH_ERR);
+		expect_event(cm, RDMA_CM_EVENT_DISCONNECTED, 0);
+		expect_wc(cm->cq, 1, IBV_WC_WR_FLUSH_ERR);
 		return;
 	}
 	say(peer, sealed(with_data(tagged(WRITE, region.rkey, region.addr), most)));
@@ -460,14 +460,14 @@ static struct frame *faulty(enum fault fault, struct remote region)
 static void bad_segment_is_terminated(struct end *e)
 {
 	const enum fault fault = e->scenario->arg;
-	struct party *p = prepare_server(e);
+	struct cm_end *cm = prepare_server(e);
 	struct remote region;
-	const int peer = connect_to_server(p, &region);
+	const int peer = connect_to_server(cm, &region);
 	static struct frame offender;
 
 	if (!e->active) {
-		expect_failure(p, outcomes[fault].rule);
-		expect_wc(p->cq, 1, IBV_WC_WR_FLUSH_ERR);
+		expect_failure(cm, outcomes[fault].rule);
+		expect_wc(cm->cq, 1, IBV_WC_WR_FLUSH_ERR);
 		check_poison(e->buffer, END_BUFFER_SIZE);
 		return;
 	}
@@ -487,9 +487,9 @@ static void bad_segment_is_terminated(struct end *e)
 
 static void terminate_is_explained(struct end *e)
 {
-	struct party *p = prepare_server(e);
+	struct cm_end *cm = prepare_server(e);
 	struct remote region;
-	const int peer = connect_to_server(p, &region);
+	const int peer = connect_to_server(cm, &region);
 
 	if (e->active) {
 		/* The copy of the offending header is optional, and siw sends it. */
@@ -498,44 +498,44 @@ static void terminate_is_explained(struct end *e)
 		hear_end(peer, 0);
 		return;
 	}
-	expect_failure(p, "no-receive");
+	expect_failure(cm, "no-receive");
 	expect_finding("no-receive", "TERMINATE 0x1202");
 }
 
 static void close_within_a_frame_is_a_reset(struct end *e)
 {
-	struct party *p = prepare_server(e);
+	struct cm_end *cm = prepare_server(e);
 	struct remote region;
-	const int peer = connect_to_server(p, &region);
+	const int peer = connect_to_server(cm, &region);
 
 	if (e->active) {
 		say(peer, untagged(SEND, 0, 1, 0));
 		OK(close(peer));
 		return;
 	}
-	expect_event(p, RDMA_CM_EVENT_DISCONNECTED, -ECONNRESET);
-	expect_wc(p->cq, 1, IBV_WC_WR_FLUSH_ERR);
+	expect_event(cm, RDMA_CM_EVENT_DISCONNECTED, -ECONNRESET);
+	expect_wc(cm->cq, 1, IBV_WC_WR_FLUSH_ERR);
 }
 
 /* The script is the server, end 1. */
 
 /* The client has asked and gets -1. The server gets its listening socket. */
-static int prepare_client(struct party *p)
+static int prepare_client(struct cm_end *cm)
 {
 	int listener = -1;
 
-	if (!p->end->active) {
+	if (!cm->end->active) {
 		listener = open_socket();
 		OK(setsockopt(listener, SOL_SOCKET, SO_RCVBUF, &(int){ 2048 }, sizeof(int)));
 		OK(setsockopt(listener, IPPROTO_TCP, TCP_MAXSEG, &(int){ SERVER_MSS },
 			      sizeof(int)));
-		OK(bind(listener, &p->server.any, sizeof(p->server.ipv4)));
+		OK(bind(listener, &cm->server.any, sizeof(cm->server.ipv4)));
 		OK(listen(listener, 1));
 	}
-	end_sync(p->end);
-	if (p->end->active) {
-		party_resolve(p, p->id = new_id(p));
-		party_request(p);
+	end_sync(cm->end);
+	if (cm->end->active) {
+		cm_end_resolve(cm, cm->id = new_id(cm));
+		cm_end_request(cm);
 	}
 	return listener;
 }
@@ -549,32 +549,32 @@ static int take_call(int listener)
 }
 
 /* The server takes one read at a time. It gets its socket, and the client's region. */
-static int connect_to_client(struct party *p, struct remote *region)
+static int connect_to_client(struct cm_end *cm, struct remote *region)
 {
-	const int listener = prepare_client(p);
+	const int listener = prepare_client(cm);
 	int peer = -1;
 
-	if (p->end->active) {
-		party_establish(p);
+	if (cm->end->active) {
+		cm_end_establish(cm);
 	} else {
 		peer = take_call(listener);
 		say(peer, with_word(start(REPLY, CRC | ENHANCED, 2, 4), 0x00010002));
 		OK(close(listener));
 	}
-	*region = end_swap_region(p->end, p->mr ?: p->end->mr);
+	*region = end_swap_region(cm->end, cm->mr ?: cm->end->mr);
 	return peer;
 }
 
 static void client_falls_back_to_revision_1(struct end *e)
 {
-	struct party *p = party_open(e);
-	const int listener = prepare_client(p);
+	struct cm_end *cm = cm_end_open(e);
+	const int listener = prepare_client(cm);
 	int peer;
 
 	if (e->active) {
-		party_establish(p);
-		OK(rdma_disconnect(p->id));
-		expect_event(p, RDMA_CM_EVENT_DISCONNECTED, 0);
+		cm_end_establish(cm);
+		OK(rdma_disconnect(cm->id));
+		expect_event(cm, RDMA_CM_EVENT_DISCONNECTED, 0);
 		return;
 	}
 	OK(close(take_call(listener)));
@@ -586,12 +586,12 @@ static void client_falls_back_to_revision_1(struct end *e)
 
 static void client_refuses_an_ord_above_its_ird(struct end *e)
 {
-	struct party *p = party_open(e);
-	const int listener = prepare_client(p);
+	struct cm_end *cm = cm_end_open(e);
+	const int listener = prepare_client(cm);
 	int peer;
 
 	if (e->active) {
-		expect_event(p, RDMA_CM_EVENT_CONNECT_ERROR, -ENOMEM);
+		expect_event(cm, RDMA_CM_EVENT_CONNECT_ERROR, -ENOMEM);
 		expect_finding("limit", "responder_resources");
 		return;
 	}
@@ -601,24 +601,24 @@ static void client_refuses_an_ord_above_its_ird(struct end *e)
 	OK(close(listener));
 }
 
-static void post_read(const struct party *p)
+static void post_read(const struct cm_end *cm)
 {
-	OK(party_post(p,
-		      (struct ibv_send_wr){ .opcode = IBV_WR_RDMA_READ, .wr.rdma = { 99, SINK } },
-		      MESSAGE));
+	OK(cm_end_post(cm,
+		       (struct ibv_send_wr){ .opcode = IBV_WR_RDMA_READ, .wr.rdma = { 99, SINK } },
+		       MESSAGE));
 }
 
 static void reads_wait_for_the_peers_ird(struct end *e)
 {
-	struct party *p = party_open(e);
+	struct cm_end *cm = cm_end_open(e);
 	struct remote region;
-	const int peer = connect_to_client(p, &region);
+	const int peer = connect_to_client(cm, &region);
 
 	if (e->active) {
-		post_read(p);
-		post_read(p);
-		expect_wc(p->cq, 1, IBV_WC_SUCCESS);
-		expect_wc(p->cq, 1, IBV_WC_SUCCESS);
+		post_read(cm);
+		post_read(cm);
+		expect_wc(cm->cq, 1, IBV_WC_SUCCESS);
+		expect_wc(cm->cq, 1, IBV_WC_SUCCESS);
 		check_pattern(e->buffer, MESSAGE, 1);
 	}
 	for (uint32_t msn = 1; !e->active && msn <= 2; msn++) {
@@ -633,13 +633,13 @@ static void reads_wait_for_the_peers_ird(struct end *e)
 
 static void silent_server_is_nudged(struct end *e)
 {
-	struct party *p = party_open(e);
+	struct cm_end *cm = cm_end_open(e);
 	struct remote region;
-	const int peer = connect_to_client(p, &region);
+	const int peer = connect_to_client(cm, &region);
 
 	if (e->active) {
-		post_read(p);
-		expect_wc(p->cq, 1, IBV_WC_SUCCESS);
+		post_read(cm);
+		expect_wc(cm->cq, 1, IBV_WC_SUCCESS);
 	} else {
 		hear(peer, sealed(read_request(1, region, MESSAGE, (struct remote){ 99, SINK })));
 		hear(peer, sealed(tagged(WRITE, 1, 0)));
@@ -654,14 +654,14 @@ static void silent_server_is_nudged(struct end *e)
 static void response_must_match_its_read(struct end *e)
 {
 	const long what = e->scenario->arg;
-	struct party *p = party_open(e);
+	struct cm_end *cm = cm_end_open(e);
 	struct remote region;
-	const int peer = connect_to_client(p, &region);
+	const int peer = connect_to_client(cm, &region);
 
 	if (e->active) {
-		post_read(p);
-		expect_failure(p, "protection");
-		expect_wc(p->cq, 1, IBV_WC_WR_FLUSH_ERR);
+		post_read(cm);
+		expect_failure(cm, "protection");
+		expect_wc(cm->cq, 1, IBV_WC_WR_FLUSH_ERR);
 		check_poison(e->buffer, END_BUFFER_SIZE);
 		return;
 	}
@@ -675,15 +675,15 @@ static void response_must_match_its_read(struct end *e)
 static void completed_send_precedes_the_reset(struct end *e)
 {
 	const size_t length = 10000;
-	struct party *p = party_open(e);
+	struct cm_end *cm = cm_end_open(e);
 	struct remote region;
-	const int peer = connect_to_client(p, &region);
+	const int peer = connect_to_client(cm, &region);
 
 	if (e->active) {
 		fill_pattern(e->buffer, length, 1);
-		OK(party_post(p, (struct ibv_send_wr){ .opcode = IBV_WR_SEND }, length));
-		expect_wc(p->cq, 1, IBV_WC_SUCCESS);
-		drop_id(p);
+		OK(cm_end_post(cm, (struct ibv_send_wr){ .opcode = IBV_WR_SEND }, length));
+		expect_wc(cm->cq, 1, IBV_WC_SUCCESS);
+		drop_id(cm);
 	}
 	end_sync(e);
 	if (!e->active) {
@@ -698,18 +698,18 @@ static void segments_fit_the_mss(struct end *e)
 	const long control = e->scenario->arg;
 	const struct remote sink = { 99, SINK };
 	const size_t length = 10000;
-	struct party *p = party_open(e);
+	struct cm_end *cm = cm_end_open(e);
 	struct remote region;
-	const int peer = connect_to_client(p, &region);
+	const int peer = connect_to_client(cm, &region);
 
 	if (e->active) {
 		fill_pattern(e->buffer, length, 1);
-		OK(party_post(p,
-			      (struct ibv_send_wr){ .opcode = control == SEND ? IBV_WR_SEND
-									      : IBV_WR_RDMA_WRITE,
-						    .wr.rdma = { sink.addr, sink.rkey } },
-			      length));
-		expect_wc(p->cq, 1, IBV_WC_SUCCESS);
+		OK(cm_end_post(cm,
+			       (struct ibv_send_wr){ .opcode = control == SEND ? IBV_WR_SEND
+									       : IBV_WR_RDMA_WRITE,
+						     .wr.rdma = { sink.addr, sink.rkey } },
+			       length));
+		expect_wc(cm->cq, 1, IBV_WC_SUCCESS);
 	} else {
 		hear_message(peer, control, sink, length);
 		say(peer, sealed(read_request(1, sink, length, region)));

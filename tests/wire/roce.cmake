@@ -23,7 +23,6 @@ set(routine cm-connect-2 verbs-atomics-2 verbs-channels-0 verbs-multicast-0 verb
 set(left_out
   cm-addresses-.     # the addresses of simulated hosts
   cm-iwarp-.
-  cm-party-.         # a library
   verbs-counters-2   # a packet that is sent twice counts twice
   verbs-migration-.  # only InfiniBand has it
   verbs-wrap_cq-.)   # 2^24 round trips

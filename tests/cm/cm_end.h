@@ -32,7 +32,7 @@ struct seen {
 	uint8_t length;
 };
 
-struct party {
+struct cm_end {
 	struct end *end;
 	bool iwarp;
 	enum rdma_port_space space;
@@ -46,47 +46,47 @@ struct party {
 	struct seen seen;	      /* the last event */
 };
 
-/* The harness destroys the party, with whatever it then holds. UD scenarios get RDMA_PS_UDP. */
-struct party *party_open(struct end *e);
+/* The harness destroys the cm_end, with whatever it then holds. UD scenarios get RDMA_PS_UDP. */
+struct cm_end *cm_end_open(struct end *e);
 
 union address address_of(const char *text, uint16_t port);
 void check_address(const struct sockaddr *address, const char *text);
 
-struct rdma_cm_id *new_id(const struct party *p);
-void drop_id(struct party *p);
-void add_qp(struct party *p, struct rdma_cm_id *id);
-enum ibv_qp_state qp_state(const struct party *p);
+struct rdma_cm_id *new_id(const struct cm_end *cm);
+void drop_id(struct cm_end *cm);
+void add_qp(struct cm_end *cm, struct rdma_cm_id *id);
+enum ibv_qp_state qp_state(const struct cm_end *cm);
 
 /* Waits for an event, and leaves it queued. */
-void await_event(const struct party *p);
-const struct seen *next_event(struct party *p);
-const struct seen *expect_event(struct party *p, enum rdma_cm_event_type type, int status);
-void expect_no_event(const struct party *p);
+void await_event(const struct cm_end *cm);
+const struct seen *next_event(struct cm_end *cm);
+const struct seen *expect_event(struct cm_end *cm, enum rdma_cm_event_type type, int status);
+void expect_no_event(const struct cm_end *cm);
 
 /* Checks the last event's private data: a pattern, then on InfiniBand zeros up to `padded`. */
-void check_data(const struct party *p, size_t length, size_t padded);
-/* Gives p->param a pattern of private data. */
-void offer_data(struct party *p, size_t length);
+void check_data(const struct cm_end *cm, size_t length, size_t padded);
+/* Gives cm->param a pattern of private data. */
+void offer_data(struct cm_end *cm, size_t length);
 
 /* The steps of connecting. Each starts where the one before it ends, and both ends call them. */
 
 /* The server listens, and the client has a route and a QP. */
-void party_prepare(struct party *p);
+void cm_end_prepare(struct cm_end *cm);
 /* The client has asked, and the server has the request's id and a QP. */
-void party_request(struct party *p);
+void cm_end_request(struct cm_end *cm);
 /* Both have seen ESTABLISHED. */
-void party_establish(struct party *p);
-/* All three, on a new party. */
-struct party *party_connected(struct end *e);
+void cm_end_establish(struct cm_end *cm);
+/* All three, on a new cm_end. */
+struct cm_end *cm_end_connected(struct end *e);
 
 /* One end's part of the first step. */
-void party_listen(struct party *p, int backlog);
-void party_resolve(struct party *p, struct rdma_cm_id *id);
+void cm_end_listen(struct cm_end *cm, int backlog);
+void cm_end_resolve(struct cm_end *cm, struct rdma_cm_id *id);
 
-/* Traffic on p->id, in the end's buffer. */
+/* Traffic on cm->id, in the end's buffer. */
 
-void party_receive(const struct party *p, size_t offset, uint32_t length);
+void cm_end_receive(const struct cm_end *cm, size_t offset, uint32_t length);
 /* Gives the result of ibv_post_send(). The request needs only its opcode and destination. */
-int party_post(const struct party *p, struct ibv_send_wr wr, uint32_t length);
+int cm_end_post(const struct cm_end *cm, struct ibv_send_wr wr, uint32_t length);
 /* A checked message from the client, and one back. Both ends call it. */
-void party_talk(struct party *p);
+void cm_end_talk(struct cm_end *cm);
