@@ -348,13 +348,15 @@ static struct in6_addr own_address(const struct cm_id *id)
 {
 	const union endpoint *destination = &id->destination;
 	const union ibv_gid gid = gid_for(id->port, &(union endpoint){ .family = AF_IB });
-	struct in6_addr address;
+	/* On RoCE a GID is an IP address, and needs a source of its own kind. */
+	const bool is_ip = destination->family != AF_IB || id->port->link == LINK_ROCE;
+	struct in6_addr address = endpoint_address(destination);
 
 	if (id->port == id->peer_port)
-		return endpoint_address(destination);
-	if (destination->family == AF_INET)
+		return address;
+	if (is_ip && IN6_IS_ADDR_V4MAPPED(&address))
 		return ipv4_mapped(id->port->ipv4);
-	if (destination->family == AF_INET6 && !IN6_IS_ADDR_LINKLOCAL(&destination->ipv6.sin6_addr))
+	if (is_ip && !IN6_IS_ADDR_LINKLOCAL(&address))
 		return id->port->ipv6;
 	memcpy(&address, &gid, sizeof(address));
 	return address;
