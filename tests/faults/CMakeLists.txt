@@ -13,6 +13,8 @@ add_fault_suite(loss "mlx4/kick|mthca/stock|cxgb3/kick" hosts)
 add_fault_suite(timing "mlx4/kick|cxgb3/kick" threads)
 add_fault_suite(links "mlx4/kick|mlx4-roce/trap|cxgb3/kick" processes)
 add_fault_suite(adapter "mlx4/kick|mlx4/stock|mthca-tavor/kick|cxgb3/kick" processes)
+add_fault_suite(completions "mlx4/kick|cxgb3/kick" hosts)
+target_link_libraries(faults-completions PRIVATE verbs-common)
 add_fault_suite(cm "mlx4/kick|mlx4-roce/kick|cxgb3/kick" processes)
 softhca_add_matrix_test(faults/cm_patience COMMAND faults-cm_patience ONLY "^(mlx4|cxgb3)/kick$"
   LABELS faults long ENVIRONMENT HARNESS_PATIENCE=10)

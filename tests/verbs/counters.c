@@ -2,6 +2,7 @@
 /* The port counters in sysfs count the traffic of their host. */
 #include <stdio.h>
 
+#include "tests/verbs/failure.h"
 #include "tests/verbs/transfer.h"
 
 #define MESSAGES 10UL
@@ -12,17 +13,25 @@ struct flow {
 	uint64_t bytes, packets;
 };
 
-static uint64_t read_counter(const struct end *e, const char *direction, const char *unit)
+static uint64_t read_port_file(const struct end *e, const char *name)
 {
 	char path[256], text[32];
 
-	snprintf(path, sizeof(path), "/sys/class/infiniband/%s/ports/%d/counters/port_%s_%s",
-		 ibv_get_device_name(e->context->device), END_PORT, direction, unit);
+	snprintf(path, sizeof(path), "/sys/class/infiniband/%s/ports/%d/%s",
+		 ibv_get_device_name(e->context->device), END_PORT, name);
 	FILE *file = MUST(fopen(path, "re"));
 
 	MUST(fgets(text, sizeof(text), file));
 	OK(fclose(file));
 	return strtoull(text, NULL, 10);
+}
+
+static uint64_t read_counter(const struct end *e, const char *direction, const char *unit)
+{
+	char name[64];
+
+	snprintf(name, sizeof(name), "counters/port_%s_%s", direction, unit);
+	return read_port_file(e, name);
 }
 
 /* The data counters are in units of four bytes. */
@@ -55,6 +64,30 @@ static void follow_the_payload(struct end *e)
 	assert_in_range(against.bytes, 0, packets * OVERHEAD);
 }
 
+/* Of the models, only mlx4 has these files, as only it has XRC. */
+static void count_a_short_receive(struct end *e)
+{
+	const char *const names[] = {
+		e->active ? "hw_counters/sq_num_rire" : "hw_counters/rq_num_rire",
+		e->active ? "hw_counters/sq_num_wrfe" : "hw_counters/rq_num_lle"
+	};
+	struct link *link = LINK_OPEN(e);
+	const uint64_t before[] = { read_port_file(e, names[0]), read_port_file(e, names[1]) };
+
+	if (!e->active)
+		post_recv(link, 2, 0, 8);
+	end_sync(e);
+	if (e->active) {
+		post_op(link, IBV_WR_SEND, 1, 0, 9);
+		expect_send_failure(link, 1, IBV_WC_REM_INV_REQ_ERR);
+	} else {
+		expect_wc(link->recv_cq, 2, IBV_WC_LOC_LEN_ERR);
+	}
+	expect_finding("length", NULL);
+	AWAIT(read_port_file(e, names[0]) == before[0] + 1);
+	assert_int_equal(read_port_file(e, names[1]), before[1] + 1);
+}
+
 #define BETWEEN_HOSTS .needs = TRAIT_IB_TRANSPORT, .apart = LAYOUT_HOSTS
 
 static const struct scenario scenarios[] = {
@@ -62,6 +95,7 @@ static const struct scenario scenarios[] = {
 	PAIR(follow_the_payload, BETWEEN_HOSTS, .opcode = IBV_WR_RDMA_WRITE),
 	PAIR(follow_the_payload, BETWEEN_HOSTS, .opcode = IBV_WR_RDMA_READ),
 	PAIR(follow_the_payload, BETWEEN_HOSTS, .type = IBV_QPT_UD),
+	PAIR(count_a_short_receive, .needs = TRAIT_IB_TRANSPORT | TRAIT_XRC, .apart = LAYOUT_HOSTS),
 };
 
 HARNESS_MAIN(scenarios)

@@ -39,6 +39,28 @@ static void receive_too_short(struct end *e)
 		check_poison(e->buffer + link->header + room, 4096);
 }
 
+/* The receive stays for the next datagram. */
+static void datagram_is_dropped(struct end *e)
+{
+	const uint32_t room = 100;
+	struct link *link = LINK_OPEN(e);
+
+	if (!e->active)
+		post_recv(link, 2, 0, room);
+	end_sync(e);
+	if (e->active) {
+		post_op(link, IBV_WR_SEND, 1, 0, room + 1);
+		expect_sent(link, 1, IBV_WR_SEND);
+		post_op(link, IBV_WR_SEND, 3, 0, room);
+		expect_sent(link, 3, IBV_WR_SEND);
+	} else {
+		expect_wc(link->recv_cq, 2, IBV_WC_SUCCESS);
+		check_poison(e->buffer + link->header + room, 4096);
+	}
+	expect_state(link, IBV_QPS_RTS);
+	expect_finding("length", "40 of them");
+}
+
 static void datagram_beyond_the_mtu(struct end *e)
 {
 	struct link *link = LINK_OPEN(e);
@@ -88,7 +110,7 @@ static const struct scenario scenarios[] = {
 	PAIR(receive_too_short, .arg = 100),
 	PAIR(receive_too_short, .arg = 10000),
 	PAIR(receive_too_short, .arg = 100, .type = IBV_QPT_UC),
-	PAIR(receive_too_short, .arg = 100, .type = IBV_QPT_UD),
+	PAIR(datagram_is_dropped, .type = IBV_QPT_UD),
 	SOLO(datagram_beyond_the_mtu, .type = IBV_QPT_UD),
 	SOLO(message_beyond_the_port, .needs = TRAIT_IB_TRANSPORT),
 	PAIR(atomic_with_little_room, .needs = TRAIT_ATOMICS),

@@ -219,6 +219,28 @@ static void invalidated_locally(struct end *e)
 	write_fails(window.link, window_address(&window), window.key);
 }
 
+/* The responder fails without a NAK, so the requester runs out of tries. */
+static void send_invalidates_a_bad_key(struct end *e)
+{
+	struct link *link = LINK_OPEN(e, .timeout = 10);
+	struct ibv_sge sge = end_sge(e, 0, 100);
+	struct ibv_send_wr wr = link_request(link, IBV_WR_SEND_WITH_INV, 1, &sge, 1);
+
+	if (!e->active)
+		post_recv(link, 2, 0, 100);
+	end_sync(e);
+	if (e->active) {
+		wr.invalidate_rkey = 0xbad00;
+		post_request(link, &wr);
+		expect_send_failure(link, 1, IBV_WC_RETRY_EXC_ERR);
+		expect_finding("unreachable-peer", NULL);
+	} else {
+		expect_wc(link->recv_cq, 2, IBV_WC_LOC_ACCESS_ERR);
+		expect_state(link, IBV_QPS_ERR);
+		expect_finding("protection", "cannot be invalidated");
+	}
+}
+
 static void invalidated_by_a_send(struct end *e)
 {
 	struct window window = open_window(e, IBV_MW_TYPE_2);
@@ -299,6 +321,7 @@ static const struct scenario scenarios[] = {
 	PAIR(zero_based, WINDOWS),
 	PAIR(invalidated_locally, WINDOWS),
 	PAIR(invalidated_by_a_send, WINDOWS),
+	PAIR(send_invalidates_a_bad_key, WINDOWS),
 	SOLO(bind_fails, WINDOWS, .arg = NO_BIND_RIGHT),
 	SOLO(bind_fails, WINDOWS, .arg = NO_LOCAL_WRITE),
 	SOLO(bind_fails, WINDOWS, .arg = PAST_THE_REGION),

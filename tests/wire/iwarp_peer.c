@@ -210,7 +210,7 @@ static int open_socket(void)
 
 static void expect_failure(struct cm_end *cm, const char *rule)
 {
-	expect_event(cm, RDMA_CM_EVENT_DISCONNECTED, -ECONNRESET);
+	expect_event(cm, RDMA_CM_EVENT_DISCONNECTED, 0);
 	assert_int_equal(qp_state(cm), IBV_QPS_ERR);
 	expect_finding(rule, NULL);
 	allow_leftovers(cm->end);

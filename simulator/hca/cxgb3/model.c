@@ -36,7 +36,7 @@ static int create_cq(struct cq *cq, uint32_t wanted, const struct driver_data *d
 	struct cxgb3_create_cq_resp response = { .cq_id = cq->state->number,
 						 .log_depth = log2_up(wanted) };
 	const uint32_t entries = 1U << response.log_depth;
-	struct holdings *memory = &cq->memory;
+	struct queue_memory *memory = &cq->memory;
 	struct cxgb3_create_cq command;
 	int error = driver_data_read(data, &command, sizeof(command));
 
@@ -72,7 +72,7 @@ static int create_qp(struct qp *qp, struct ibv_qp_cap *cap, const struct driver_
 	const uint32_t receives = 1U << response.log_receive_depth;
 	const uint32_t receive_bytes = receives << CXGB3_RECEIVE_SHIFT;
 	struct receive_queue *queue = &qp->state->queue;
-	struct holdings *memory = &qp->memory;
+	struct queue_memory *memory = &qp->memory;
 	int error;
 
 	if (cap->max_inline_data > CXGB3_MAX_INLINE)

@@ -56,7 +56,7 @@ static int pin_buffer(struct ring *buffer, uint64_t address, uint64_t length)
 static int create_cq(struct cq *cq, uint32_t wanted, const struct driver_data *data)
 {
 	const uint32_t entries = next_power_of_two(wanted + 1);
-	struct holdings *memory = &cq->memory;
+	struct queue_memory *memory = &cq->memory;
 	struct mlx4_ib_create_cq command;
 	int error = driver_data_read(data, &command, sizeof(command));
 
@@ -172,7 +172,7 @@ static int create_qp(struct qp *qp, struct ibv_qp_cap *cap, const struct driver_
 	const uint32_t entries = receives ? next_power_of_two(cap->max_recv_sge) : 0;
 	const uint32_t stride = entries * MLX_UNIT;
 	struct receive_queue *queue = &qp->state->queue;
-	struct holdings *memory = &qp->memory;
+	struct queue_memory *memory = &qp->memory;
 	struct mlx4_ib_create_qp command;
 	uint32_t send_bytes;
 	bool receives_first;

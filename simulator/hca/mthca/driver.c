@@ -53,7 +53,7 @@ static int pin_record(struct ring *record, uint64_t page, uint32_t index)
 static int create_cq(struct cq *cq, uint32_t wanted, const struct driver_data *data)
 {
 	const uint32_t entries = next_power_of_two(wanted + 1);
-	struct holdings *memory = &cq->memory;
+	struct queue_memory *memory = &cq->memory;
 	struct mthca_create_cq command;
 	int error = driver_data_read(data, &command, sizeof(command));
 
@@ -134,7 +134,7 @@ static int create_srq(struct srq *srq, struct ibv_srq_attr *attr, const struct d
 	const uint32_t slots = mthca_slots(memfree, attr->max_wr + 1);
 	const uint32_t shift = mthca_stride_shift(mthca_receive_size(attr->max_sge));
 	struct receive_queue *queue = &srq->state->queue;
-	struct holdings *memory = &srq->memory;
+	struct queue_memory *memory = &srq->memory;
 	struct mthca_create_srq command;
 	int error = driver_data_read(data, &command, sizeof(command));
 
@@ -196,7 +196,7 @@ static int hold_qp_memory(struct qp *qp, const struct qp_geometry *geometry,
 {
 	const uint32_t size =
 		geometry->send_offset + (geometry->send_slots << geometry->send_shift);
-	struct holdings *memory = &qp->memory;
+	struct queue_memory *memory = &qp->memory;
 	int error = ring_pin_key(&memory->buffer, command->lkey, MAX(size, 1));
 
 	if (!error)
@@ -214,7 +214,7 @@ static int hold_qp_memory(struct qp *qp, const struct qp_geometry *geometry,
 static int create_qp(struct qp *qp, struct ibv_qp_cap *cap, const struct driver_data *data)
 {
 	struct receive_queue *queue = &qp->state->queue;
-	const struct holdings *memory = &qp->memory;
+	const struct queue_memory *memory = &qp->memory;
 	struct mthca_create_qp command;
 	struct qp_geometry geometry;
 	int error = driver_data_read(data, &command, sizeof(command));

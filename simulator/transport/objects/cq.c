@@ -58,7 +58,7 @@ void cq_free(struct cq *cq, uint32_t events[2])
 	events[0] = event_sink_close(&state->async);
 	events[1] = event_sink_close(&state->channel);
 	ids_give(&numbers, state->number - 1);
-	holdings_release(&cq->memory);
+	queue_memory_release(&cq->memory);
 	free(cq);
 }
 

@@ -34,7 +34,7 @@ struct device_context {
 };
 
 /* The memory that a model has pinned or allocated for an object; released with the object. */
-struct holdings {
+struct queue_memory {
 	struct ring buffer;
 	struct ring records[2];
 	struct ring tables[2];
@@ -43,7 +43,7 @@ struct holdings {
 struct cq {
 	struct cq_state *state;
 	struct device_context *context;
-	struct holdings memory;
+	struct queue_memory memory;
 	uint64_t user_counter; /* the model's: an address from the create command */
 	_Atomic bool has_ring; /* releases what the model has set up to doorbells */
 };
@@ -52,7 +52,7 @@ struct srq {
 	struct srq_state *state;
 	uint32_t index;
 	struct device_context *context;
-	struct holdings memory;
+	struct queue_memory memory;
 	struct ibv_srq_attr attr;
 	struct qp *xrc_entry;
 };
@@ -98,6 +98,7 @@ struct iwarp_state {
 	bool active; /* this side has connected, not accepted */
 	bool connected;
 	bool flushed;
+	bool has_timed_out; /* so the peer has had no TERMINATE */
 };
 
 struct qp {
@@ -134,7 +135,7 @@ struct qp {
 	unsigned int groups;
 	bool xrc_is_abandoned; /* its own context has no handle left */
 	unsigned int handles;  /* the kernel's; an XRC target may have several */
-	struct holdings memory;
+	struct queue_memory memory;
 };
 
 /* What --check adds to the transport; observe/check/check.h describes each. */
@@ -164,7 +165,7 @@ void transport_after_fork(void);
 /* Prints the findings that peers have left. Needs no lock. */
 void transport_print_notes(void);
 
-void holdings_release(struct holdings *memory);
+void queue_memory_release(struct queue_memory *memory);
 
 /* The model gives a new object its rings before anything refers to it. */
 int cq_new(struct device_context *context, uint64_t handle, const struct event_pipe *channel,

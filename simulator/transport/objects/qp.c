@@ -156,7 +156,7 @@ int qp_free(struct qp *qp, uint32_t *events)
 		service_sync();
 	transport_print_notes();
 	qp_number_give(index);
-	holdings_release(&qp->memory);
+	queue_memory_release(&qp->memory);
 	free(qp->last_cause);
 	free(qp);
 	return 0;

@@ -74,7 +74,7 @@ int srq_free(struct srq *srq, uint32_t *events)
 	fabric_unlock(&srq->state->doorbell_lock);
 	*events = event_sink_close(&srq->state->async);
 	ids_give(&numbers, srq->index - 1);
-	holdings_release(&srq->memory);
+	queue_memory_release(&srq->memory);
 	free(srq);
 	return 0;
 }

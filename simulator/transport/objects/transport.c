@@ -14,7 +14,7 @@ const struct transport_observer *transport_observer;
 
 static const struct transport_hooks *above;
 
-void holdings_release(struct holdings *memory)
+void queue_memory_release(struct queue_memory *memory)
 {
 	ring_release(&memory->buffer);
 	for (unsigned int i = 0; i < 2; i++) {

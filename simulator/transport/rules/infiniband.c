@@ -45,7 +45,6 @@ static enum ibv_event_type failure_event(const struct request_header *header, en
 
 const struct qp_protocol infiniband_qp_protocol = {
 	.sink_rights = IBV_ACCESS_LOCAL_WRITE,
-	.checks_sink_late = true,
 	.recover = recover,
 	.fail_send = fail_send,
 	.flush = qp_flush_with_cqes,

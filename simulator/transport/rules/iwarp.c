@@ -10,6 +10,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "simulator/transport/faults.h"
 #include "simulator/transport/link/iwarp/iwarp_stream.h"
 #include "simulator/transport/link/local/capture.h"
 #include "simulator/transport/rules/error.h"
@@ -128,10 +129,11 @@ static void ask_flush_soon(struct qp *qp)
 	}
 }
 
+/* After a TERMINATE, sent or received, both ends close in order. */
 static void flush(struct qp *qp)
 {
 	ask_flush_soon(qp);
-	end_connection(qp, false);
+	end_connection(qp, !qp->iwarp.has_timed_out && !context_has_failed(qp->context));
 }
 
 static void fail_send(struct qp *qp, const struct send_request *request, enum ibv_wc_status status,
@@ -141,6 +143,7 @@ static void fail_send(struct qp *qp, const struct send_request *request, enum ib
 			 "a %s on %s QP %#x ended its connection: %s",
 			 operation_name(&request->header), qp->context->adapter->name,
 			 qp->state->number, cause);
+	qp->iwarp.has_timed_out = status == verdicts[UNANSWERED].status;
 	qp->link->terminate(qp);
 	qp_fail(qp, status == IBV_WC_LOC_PROT_ERR ? IBV_EVENT_QP_ACCESS_ERR : IBV_EVENT_QP_FATAL);
 }
@@ -236,6 +239,7 @@ static void connect_qp(struct qp *qp, const struct iwarp_connection *connection)
 {
 	struct qp_state *state = qp->state;
 
+	qp->iwarp.has_timed_out = false;
 	qp->iwarp.active = connection->active;
 	state->peer_port = connection->peer_port ? port_index(connection->peer_port) : 0;
 	state->attr.dest_qp_num = connection->peer_qpn;

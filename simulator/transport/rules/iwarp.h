@@ -48,8 +48,8 @@ void iwarp_disconnect(const struct fabric_adapter *adapter, uint32_t qpn, bool o
 /* What the CM hears, on the service thread. */
 struct iwarp_listener {
 	/*
-	 * A connected QP has left RTS other than by iwarp_disconnect(). Moving it to SQD is
-	 * orderly; an error, a TERMINATE, moving it to ERR or destroying it is not. The CM then
+	 * A connected QP has left RTS other than by iwarp_disconnect(). Moving it to SQD and a
+	 * TERMINATE are orderly; a timeout, moving it to ERR or destroying it is not. The CM then
 	 * ends the connection at both ends.
 	 */
 	void (*connection_ended)(const struct fabric_adapter *adapter, uint32_t qpn, bool orderly);

@@ -18,7 +18,7 @@ const struct verdict_meaning verdicts[VERDICTS] = {
 	[ACCESS_VIOLATION] = { .name = "access violation", .recovery = RECOVERY_REMOTE_ERROR, .status = IBV_WC_REM_ACCESS_ERR, .syndrome = ROCE_NAK_ACCESS, .nak_rule = RULE_PROTECTION,
 		.nak_text = "its key; check the region's bounds and rights there", .terminate = TERMINATE_CANNOT_INVALIDATE, .event = IBV_EVENT_QP_ACCESS_ERR, .iwarp_event = IBV_EVENT_QP_ACCESS_ERR, },
 	[OPERATION_FAILED] = { .name = "operation failed", .recovery = RECOVERY_REMOTE_ERROR, .status = IBV_WC_REM_OP_ERR, .syndrome = ROCE_NAK_OPERATION, .nak_rule = RULE_PROTECTION,
-		.nak_text = "a fault of its own; check the receive's buffers there", .terminate = TERMINATE_LOCAL_ERROR, .event = IBV_EVENT_QP_FATAL, .iwarp_event = IBV_EVENT_QP_FATAL, },
+		.nak_text = "a fault of its own; check the receive's buffers there", .terminate = TERMINATE_LOCAL_ERROR, .event = IBV_EVENT_QP_FATAL, .iwarp_event = IBV_EVENT_QP_ACCESS_ERR, },
 	[BAD_RESPONSE] = { .name = "bad response", .recovery = RECOVERY_LOCAL_ERROR, .status = IBV_WC_BAD_RESP_ERR, .terminate = TERMINATE_LOCAL_ERROR, },
 	[LOCAL_MEMORY_GONE] = { .name = "local memory gone", .recovery = RECOVERY_LOCAL_ERROR, .status = IBV_WC_LOC_PROT_ERR, .terminate = TERMINATE_LOCAL_ERROR, .iwarp_event = IBV_EVENT_QP_FATAL, },
 };

@@ -11,7 +11,6 @@
 /* Where InfiniBand's transport and iWARP's part ways. The functions run with the send lock held. */
 struct qp_protocol {
 	uint8_t sink_rights;   /* that the buffers of a read need */
-	bool checks_sink_late; /* when the answer comes, so that the responder's refusal wins */
 	bool provider_flushes; /* the adapter writes no CQE for a request that has failed */
 	/* TCP repeats what is lost, nothing is NAKed, and each segment of a write stands alone. */
 	bool is_stream;

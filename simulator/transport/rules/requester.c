@@ -200,8 +200,8 @@ static bool prepare(struct qp *qp, struct outgoing *out)
 	}
 	if (unlikely(protocol->may_send) && !protocol->may_send(qp, request))
 		return false;
-	if (!gather(qp, request, &out->list,
-		    protocol->checks_sink_late && is_fetch(&request->header)))
+	/* A response's buffers are checked when it comes, so the responder's refusal wins. */
+	if (!gather(qp, request, &out->list, is_fetch(&request->header)))
 		return false;
 	if (unlikely(length > most)) {
 		send_fail(qp, request, IBV_WC_LOC_LEN_ERR, RULE_LIMIT,

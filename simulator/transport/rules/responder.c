@@ -52,6 +52,7 @@ static bool fail_receive(const struct execution *execution, const struct receive
 	execution->reply->completed = true;
 	/* The note goes first, since the program may exit as soon as it sees the CQE. */
 	if (execution->target->space != own_space || execution->message->from_outside ||
+	    (status == IBV_WC_LOC_ACCESS_ERR && execution->message->header->has_invalidate) ||
 	    !qp_type_of(execution->target->qp)->reliable)
 		target_leave_note(execution->target, execution->reply->rule,
 				  "a receive of QP %#x failed with %s: %s",
@@ -105,6 +106,42 @@ static void complete_receive(const struct execution *execution,
 	receive_complete(execution->target, receive, &completion);
 }
 
+static void refuse_length(const struct execution *execution, uint64_t needed, uint64_t room)
+{
+	const struct target *target = execution->target;
+
+	reply_refuse(execution->reply, INVALID_REQUEST, RULE_LENGTH,
+		     "the message needs %" PRIu64
+		     " bytes%s, and the receive that process %d posted has %" PRIu64
+		     "; post larger receives",
+		     needed, qp_type_of(target->qp)->datagram ? ", 40 of them for the GRH" : "",
+		     target->space->process->pid, room);
+}
+
+/* A datagram and a DDP segment are measured before any key is looked at. */
+static bool is_too_long_at_once(const struct execution *execution,
+				const struct receive_request *receive, uint64_t needed)
+{
+	const struct qp_type *type = qp_type_of(execution->target->qp);
+	uint64_t room = 0;
+
+	if (!type->datagram && !type->protocol->is_stream)
+		return false;
+	for (uint32_t i = 0; i < receive->list.count; i++)
+		room += receive->list.buffers[i].length;
+	if (likely(room >= needed))
+		return false;
+	refuse_length(execution, needed, room);
+	/* A datagram is only dropped, and the receive kept for the next. */
+	if (type->datagram)
+		target_leave_note(execution->target, RULE_LENGTH,
+				  "QP %#x has dropped a datagram: %s",
+				  execution->target->qp->number, execution->reply->cause);
+	else
+		fail_receive(execution, receive, IBV_WC_LOC_LEN_ERR);
+	return true;
+}
+
 /* Checks as much of the scatter list as the first `needed` bytes take. */
 static bool scatter(const struct execution *execution, const struct receive_request *receive,
 		    uint64_t needed, struct dma_list *list)
@@ -134,12 +171,7 @@ static bool scatter(const struct execution *execution, const struct receive_requ
 		transport_observer->target_memory(target, list);
 	if (likely(list->length >= needed))
 		return true;
-	reply_refuse(execution->reply, INVALID_REQUEST, RULE_LENGTH,
-		     "the message needs %" PRIu64
-		     " bytes%s, and the receive that process %d posted has "
-		     "%" PRIu64 "; post larger receives",
-		     needed, qp_type_of(target->qp)->datagram ? ", 40 of them for the GRH" : "",
-		     target->space->process->pid, list->length);
+	refuse_length(execution, needed, list->length);
 	return fail_receive(execution, receive, IBV_WC_LOC_LEN_ERR);
 }
 
@@ -153,7 +185,13 @@ static bool invalidate(const struct execution *execution, const struct receive_r
 		return true;
 	reply_refuse(execution->reply, ACCESS_VIOLATION, RULE_PROTECTION,
 		     "key %#x cannot be invalidated: %s", key, cause);
-	return fail_receive(execution, receive, IBV_WC_LOC_ACCESS_ERR);
+	fail_receive(execution, receive, IBV_WC_LOC_ACCESS_ERR);
+	/* InfiniBand's error class J: the responder fails, and sends no NAK. */
+	if (execution->reply->completed && !protocol_of(execution->target->qp)->is_stream) {
+		execution->reply->verdict = UNANSWERED;
+		execution->reply->fatal = true;
+	}
+	return false;
 }
 
 static bool execute_send(const struct execution *execution)
@@ -167,7 +205,8 @@ static bool execute_send(const struct execution *execution)
 	enum dma_result result = DMA_DONE;
 	DMA_LIST(list, execution->target->space);
 
-	if (!take_receive(execution, &receive) || !scatter(execution, &receive, end, &list))
+	if (!take_receive(execution, &receive) || is_too_long_at_once(execution, &receive, end) ||
+	    !scatter(execution, &receive, end, &list))
 		return false;
 	if (message->grh)
 		result = dma_write(&list, 0, message->grh, GRH_BYTES);
@@ -542,7 +581,10 @@ static bool execute_counted(const struct execution *execution)
 	if (unlikely(!done) && execution->message->packet_bytes &&
 	    is_refusal(execution->reply->verdict))
 		done = execute_by_packets(execution);
-	if (counted)
+	/* A send that has found no receive has written nothing, however often it is tried. */
+	if (counted && execution->reply->verdict == NO_RECEIVE && !execution->reply->refused_at)
+		tables->writes_begun--;
+	else if (counted)
 		tables->writes_ended++;
 	return done;
 }

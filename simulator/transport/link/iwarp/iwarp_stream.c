@@ -149,7 +149,7 @@ static void stop_reading(struct stream *stream, bool by_reset)
 	stream->is_broken |= by_reset;
 	stream->peer_is_done = true;
 	watch_cancel(&stream->watch);
-	by_reset = stream->is_broken || !stream_is_sound(stream);
+	by_reset = stream->is_broken || stream->phase == STREAM_ABORTING;
 	if (!stream->qp)
 		timer_start(&stream->timer, 0);
 	send_unlock(stream->entry);
@@ -168,13 +168,33 @@ static void stream_run(struct qp *qp)
 		qp_flush(qp);
 }
 
+/* TCP cannot drop a segment, so while a stopped process holds a lock, input stays in the socket. */
+static bool pause_if_held_up(struct stream *stream)
+{
+	if (likely(fabric_lock_is_available(&stream->entry->send_lock) &&
+		   fabric_lock_is_available(&stream->entry->receive_lock) &&
+		   fabric_lock_is_available(&stream->send_cq->lock) &&
+		   fabric_lock_is_available(&stream->receive_cq->lock)))
+		return false;
+	if (!stream->peer_is_done)
+		watch_cancel(&stream->watch);
+	stream->is_paused = true;
+	timer_start(&stream->timer, LOCK_RETRY);
+	return true;
+}
+
 static void carry_on(struct timer *timer)
 {
 	struct stream *stream = container_of(timer, struct stream, timer);
 	const uint64_t now = clock_now();
 	bool over = false;
 
+	if (pause_if_held_up(stream))
+		return;
 	send_lock(stream->entry);
+	if (stream->is_paused)
+		set_watch(stream);
+	stream->is_paused = false;
 	if (stream->qp && stream->empty_write_due && now >= stream->empty_write_due) {
 		stream->empty_write_due = 0;
 		stream_send_empty_write(stream);
@@ -216,6 +236,8 @@ static void ready(struct watch *watch, uint32_t events)
 {
 	struct stream *stream = container_of(watch, struct stream, watch);
 
+	if (pause_if_held_up(stream))
+		return;
 	/* A polling thread may have seen the end since this event was fetched. */
 	if (events != EPOLLOUT && !stream->peer_is_done)
 		read_socket(stream);
@@ -243,6 +265,8 @@ int stream_open(struct qp *qp, const struct iwarp_connection *connection)
 	if (stream && buffers != MAP_FAILED) {
 		*stream = (struct stream){
 			.entry = qp->entry,
+			.send_cq = qp->send_cq->state,
+			.receive_cq = qp->receive_cq->state,
 			.name = connection->name,
 			.port = fabric_port(port_index(connection->port)),
 			.qp = qp,

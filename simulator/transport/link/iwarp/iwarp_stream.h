@@ -39,6 +39,7 @@ struct read_queue {
 struct stream {
 	struct descriptor socket;
 	struct qp_entry *entry; /* the QP's, whose locks the stream keeps using once it has left */
+	const struct cq_state *send_cq, *receive_cq; /* likewise, only to look at their locks */
 	uint32_t name;
 	struct fabric_port *port;
 	struct qp *qp; /* NULL once it has left, with both of its locks held */
@@ -68,6 +69,7 @@ struct stream {
 	uint32_t sends_in, reads_in;
 	uint32_t in_length;
 	uint64_t empty_write_due; /* or 0 */
+	bool is_paused;		  /* the socket is not watched, until a lock is free again */
 	bool has_work;		  /* what has just been received lets more be sent or completed */
 
 	/* Pages that a quiet connection never touches cost no memory. */

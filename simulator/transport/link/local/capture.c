@@ -154,28 +154,40 @@ static struct roce_packet answer_packet(const struct recording *recording,
 	return ack_packet(sender, message->psn + message->packets - 1);
 }
 
-/* The responder cuts them at its own MTU. What the requester did not take is read again there. */
+/* The bytes of a read, or NULL. What the requester did not take is read again at the responder. */
+static const struct dma_list *read_data(const struct recording *recording,
+					const struct message *message, struct dma_list *source)
+{
+	const struct qp_state *peer = recording->peer.qp;
+	/* It has been granted already. On XRC the PD is not the QP's. */
+	const struct region *region =
+		peer ? region_find(recording->peer.space, message->header->rkey) : NULL;
+
+	if (message->length == message->total_length)
+		return message->data;
+	if (!region ||
+	    dma_add(source, &(struct access){ .key = message->header->rkey,
+					      .pd = region->pd,
+					      .qpn = peer->number,
+					      .rights = IBV_ACCESS_REMOTE_READ,
+					      .iova = message->header->remote_address,
+					      .length = message->total_length }) != ACCESS_GRANTED)
+		return NULL;
+	return source;
+}
+
+/* The responder cuts them at its own MTU. */
 static void show_read_responses(const struct recording *recording, const struct message *message)
 {
 	const struct network_path path = path_back(recording);
-	const struct target *peer = &recording->peer;
 	struct packet_sender sender = responder_of(recording);
-	const struct dma_list *data = message->data;
-	DMA_LIST(source, peer->space);
+	DMA_LIST(source, recording->peer.space);
+	const struct dma_list *data = read_data(recording, message, &source);
 
-	if (message->length != message->total_length) {
-		if (!peer->qp ||
-		    dma_add(&source, &(struct access){ .key = message->header->rkey,
-						       .pd = peer->qp->pd,
-						       .qpn = peer->qp->number,
-						       .rights = IBV_ACCESS_REMOTE_READ,
-						       .iova = message->header->remote_address,
-						       .length = message->total_length }) !=
-			    ACCESS_GRANTED)
-			return;
-		sender.mtu = peer->qp->attr.path_mtu;
-		data = &source;
-	}
+	if (!data)
+		return;
+	if (data == &source)
+		sender.mtu = recording->peer.qp->attr.path_mtu;
 	for (uint32_t n = 0; n < message->packets; n++) {
 		const struct roce_packet packet =
 			read_response_packet(&sender, message->total_length, message->psn, n);
@@ -278,12 +290,14 @@ static void show_request_segments(const struct recording *recording,
 }
 
 static void show_read_response(const struct recording *recording, struct rdmap_read left,
-			       const struct dma_list *data)
+			       const struct message *message)
 {
 	const uint32_t mss = tcp_flow_mss(&recording->qp->state->iwarp_capture.flow);
 	struct ddp_segment segment = { .last = false };
+	DMA_LIST(source, recording->peer.space);
+	const struct dma_list *data = read_data(recording, message, &source);
 
-	for (uint32_t done = 0; !segment.last; done += segment.length) {
+	for (uint32_t done = 0; data && !segment.last; done += segment.length) {
 		segment = read_response_segment(&left, mss);
 		if (!show_segment(recording, TCP_THEIRS, &segment, data, done))
 			return;
@@ -299,7 +313,7 @@ static void show_answer_segments(const struct recording *recording,
 	uint8_t offender[DDP_MAX_HEADERS];
 
 	if (reply->verdict == ACCEPTED && request->header.operation == OP_READ) {
-		show_read_response(recording, first.read, message->data);
+		show_read_response(recording, first.read, message);
 	} else if (reply->verdict != ACCEPTED && reply->fatal && recording->peer.qp) {
 		const struct ddp_segment refused =
 			segment_at(recording, request, message, reply->refused_at);
