@@ -65,6 +65,7 @@ make_network() {
 # and UD packets, which nothing would send again. A run of segments would pass through the rule as
 # one packet, so the interfaces are made to send them singly. The NAK of a QP that has failed is
 # spared too: as on hardware it is said once, and its loss turns the status into RETRY_EXC_ERR.
+# Nor does TCP repeat a reset.
 lose_packets() {
 	local n
 	for ((n = 1; n <= machines; n++)); do
@@ -76,6 +77,7 @@ lose_packets() {
 					udp dport 4791 @th,64,3 1 accept comment "UC"
 					udp dport 4791 @th,64,3 3 @th,104,24 != 1 accept comment "UD, but for the CM"
 					udp dport 4791 @th,67,5 0x11 @th,160,8 0x61-0x63 accept comment "fatal NAK"
+					tcp flags & rst == rst accept
 					iifname wire0 numgen random mod 100 < $1 counter drop
 				}
 			}

@@ -27,6 +27,9 @@ pingpong rc -e -s 20000
 serve rping -s -a "$server" -C 50 -S 9000 -V
 call 2 rping -c -a "$server" -C 50 -S 9000 -V -v
 expect_printed client 'rdma-ping-49:'
+serve rdma_xserver -c x
+call 2 rdma_xclient -s "$server" -c x
+expect_printed client 'rdma_xclient: end 0'
 measure ib_write_bw -n 100
 measure ib_read_bw -n 10 -s 1048576 -R
 
