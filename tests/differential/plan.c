@@ -251,6 +251,18 @@ static const char *spoil(struct draw *draw, struct request *request, unsigned in
 	return spoil_remote(draw, request);
 }
 
+/* Its buffers are looked at only when there is something to put in them. */
+static bool fails_on_its_answer(const struct request *request)
+{
+	for (unsigned int i = 0; i < request->local.count && is_fetch(request->opcode); i++) {
+		const struct piece *piece = &request->local.at[i];
+
+		if (piece->key != KEY_GOOD || piece->offset + piece->length > REGION_BYTES)
+			return true;
+	}
+	return false;
+}
+
 static void draw_request(struct draw *draw, struct step *step, unsigned int index, bool is_wrong)
 {
 	const unsigned int requester = step->requester, responder = !requester;
@@ -276,7 +288,7 @@ static void draw_request(struct draw *draw, struct step *step, unsigned int inde
 		request->remote.offset -= SLOT_BYTES;
 		request->flags |= draw->plan->type == IBV_QPT_UD ? 0 : IBV_SEND_FENCE;
 	}
-	if (opcode == IBV_WR_SEND_WITH_INV)
+	if (opcode == IBV_WR_SEND_WITH_INV || (index && fails_on_its_answer(request - 1)))
 		request->flags |= IBV_SEND_FENCE;
 	if (request->has_receive)
 		request->receive =
