@@ -228,10 +228,10 @@ def add_packets(captures: list[tuple[Path, list[Seed]]]) -> None:
         add_rows(rows, seeds)
 
 
-def lines(step: Step, acks: set[int]) -> Iterator[str]:
+def lines(step: Step, acks: set[tuple[int, int]]) -> Iterator[str]:
     refused = min((packet.position for packet in step.packets if packet.is_nak), default=None)
     for packet in sorted(step.packets, key=lambda packet: packet.sender):
-        if packet.is_ack and packet.position not in acks:
+        if packet.is_ack and (packet.sender, packet.position) not in acks:
             continue
         if refused is not None and packet.is_marker:
             continue
@@ -242,7 +242,10 @@ def lines(step: Step, acks: set[int]) -> Iterator[str]:
 
 def comparable(local: Step, wire: Step) -> tuple[list[str], list[str]]:
     """The acknowledgements that both have must agree, and the wire must have the last."""
-    ours, theirs = ({p.position for p in step.packets if p.is_ack} for step in (local, wire))
+
+    def acks_in(packets: list[Packet]) -> set[tuple[int, int]]:
+        return {(packet.sender, packet.position) for packet in packets if packet.is_ack}
+
     answers = [packet for packet in local.packets if not packet.is_request]
-    acks = ours & theirs | {packet.position for packet in answers[-1:] if packet.is_ack}
+    acks = acks_in(local.packets) & acks_in(wire.packets) | acks_in(answers[-1:])
     return list(lines(local, acks)), list(lines(wire, acks))
