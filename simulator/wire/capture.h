@@ -63,8 +63,9 @@ enum tcp_side {
 /* A TCP connection as a capture shows it, by enum tcp_side. */
 struct tcp_flow {
 	struct sockaddr_in ends[2];
-	_Atomic uint32_t sent[2]; /* the next sequence numbers */
-	uint16_t mss;		  /* 0 within a fabric; see tcp_flow_mss() */
+	_Atomic uint32_t sent[2];      /* the next sequence numbers */
+	_Atomic uint32_t unwritten[2]; /* of those, how many the file does not have yet */
+	uint16_t mss;		       /* 0 within a fabric; see tcp_flow_mss() */
 };
 
 /* Takes the MSS from a connected socket. */

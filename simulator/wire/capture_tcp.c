@@ -25,6 +25,20 @@ uint32_t tcp_flow_mss(const struct tcp_flow *flow)
 	return flow->mss ?: ETHERNET_MTU - sizeof(struct iphdr) - sizeof(struct tcphdr);
 }
 
+/* Wireshark does not decode a segment that comes after its acknowledgement. */
+static uint32_t acknowledgement(const struct tcp_flow *flow, enum tcp_side of)
+{
+	const uint32_t sent = flow->sent[of];
+
+	return sent - flow->unwritten[of];
+}
+
+static uint32_t take_sequence(struct tcp_flow *flow, enum tcp_side from, uint32_t count)
+{
+	flow->unwritten[from] += count;
+	return atomic_fetch_add(&flow->sent[from], count);
+}
+
 /* A SYN's bytes are its options. */
 static void record_segment(const struct capture_set *set, struct tcp_flow *flow, enum tcp_side from,
 			   uint8_t flags, const uint8_t *bytes, size_t length)
@@ -41,8 +55,8 @@ static void record_segment(const struct capture_set *set, struct tcp_flow *flow,
 			    .daddr = destination->sin_addr.s_addr };
 	struct tcphdr tcp = { .th_sport = source->sin_port,
 			      .th_dport = destination->sin_port,
-			      .th_seq = htonl(atomic_fetch_add(&flow->sent[from], advance)),
-			      .th_ack = flags & TH_ACK ? htonl(flow->sent[!from]) : 0,
+			      .th_seq = htonl(take_sequence(flow, from, advance)),
+			      .th_ack = flags & TH_ACK ? htonl(acknowledgement(flow, !from)) : 0,
 			      .th_off = (sizeof(tcp) + (flags & TH_SYN ? length : 0)) / 4,
 			      .th_flags = flags,
 			      .th_win = htons(TCP_MAXWIN) };
@@ -52,6 +66,7 @@ static void record_segment(const struct capture_set *set, struct tcp_flow *flow,
 
 	ip.check = ~internet_sum(0, &ip, sizeof(ip));
 	capture_ipv4(set, parts, ARRAY_SIZE(parts));
+	flow->unwritten[from] -= advance;
 }
 
 /* The largest window, so that no analyser takes a long message for a stall. */

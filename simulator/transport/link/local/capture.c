@@ -47,10 +47,22 @@ static void find_members(struct recording *recording)
 		capture_set_add(&recording->files, members[i]);
 }
 
+static bool has_iwarp_peer(const struct recording *recording)
+{
+	const struct qp_state *peer = recording->peer.qp;
+
+	return peer && peer->attr.dest_qp_num == recording->qp->state->number &&
+	       peer->peer_port == port_index(recording->port);
+}
+
 static void recording_close(struct recording *recording)
 {
 	free(recording->packet);
 	capture_set_close(&recording->files);
+	/* Only now that every file has our segments may the peer's acknowledge them. */
+	if (protocol_of(recording->qp->state)->is_stream && has_iwarp_peer(recording))
+		recording->peer.qp->iwarp_capture.flow.sent[TCP_THEIRS] =
+			recording->qp->state->iwarp_capture.flow.sent[TCP_OURS];
 	if (recording->peer.qp)
 		space_put(recording->peer.space);
 }
@@ -214,14 +226,6 @@ static void show_answer_packets(const struct recording *recording, const struct 
 
 /* iWARP */
 
-static bool has_iwarp_peer(const struct recording *recording)
-{
-	const struct qp_state *peer = recording->peer.qp;
-
-	return peer && peer->attr.dest_qp_num == recording->qp->state->number &&
-	       peer->peer_port == port_index(recording->port);
-}
-
 /* Shows one FPDU, or with none the flag. The sender's flow counts, and the receiver's follows. */
 static void show_tcp(const struct recording *recording, enum tcp_side from, uint8_t flag)
 {
@@ -229,7 +233,6 @@ static void show_tcp(const struct recording *recording, enum tcp_side from, uint
 	struct tcp_flow *theirs =
 		has_iwarp_peer(recording) ? &recording->peer.qp->iwarp_capture.flow : NULL;
 	struct tcp_flow *sender = from == TCP_OURS ? ours : theirs;
-	struct tcp_flow *receiver = from == TCP_OURS ? theirs : ours;
 
 	if (!sender)
 		return;
@@ -238,8 +241,8 @@ static void show_tcp(const struct recording *recording, enum tcp_side from, uint
 	else
 		capture_tcp_data(&recording->files, sender, TCP_OURS, recording->packet,
 				 mpa_seal(recording->packet));
-	if (receiver)
-		receiver->sent[TCP_THEIRS] = sender->sent[TCP_OURS];
+	if (from == TCP_THEIRS)
+		ours->sent[TCP_THEIRS] = sender->sent[TCP_OURS];
 }
 
 static bool show_segment(const struct recording *recording, enum tcp_side from,
