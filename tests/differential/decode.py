@@ -197,10 +197,15 @@ def add_iwarp(row: Row, seed: Seed, step: Step, sender: int) -> None:
         packet = Packet(sender, f"{describe(row, IWARP, b'')} quote={quote}", is_nak=True)
     elif opcode == RDMAP_READ:
         packet = Packet(sender, describe(row, IWARP, b""), is_request=True)
-        packet.is_marker = row["iwarp_rdma.srcto"] == f"arena+{destination.numbers['marker']}"
+        marker = f"arena+{destination.numbers['marker']}"
+        packet.is_dispensable = row["iwarp_rdma.srcto"] == marker
     else:
         headers = TAGGED_BYTES if opcode in (RDMAP_WRITE, RDMAP_RESPONSE) else UNTAGGED_BYTES
         packet = Packet(sender, describe(row, IWARP, raw[headers:]))
+        # A reader that refuses the first segment of its answer may never get the rest.
+        packet.is_dispensable = opcode == RDMAP_RESPONSE and any(
+            earlier.sender == sender for earlier in step.packets
+        )
     step.packets.append(packet)
 
 
@@ -233,7 +238,7 @@ def lines(step: Step, acks: set[tuple[int, int]]) -> Iterator[str]:
     for packet in sorted(step.packets, key=lambda packet: packet.sender):
         if packet.is_ack and (packet.sender, packet.position) not in acks:
             continue
-        if refused is not None and packet.is_marker:
+        if refused is not None and packet.is_dispensable:
             continue
         if refused is not None and packet.is_request and packet.position > refused:
             continue
@@ -241,11 +246,17 @@ def lines(step: Step, acks: set[tuple[int, int]]) -> Iterator[str]:
 
 
 def comparable(local: Step, wire: Step) -> tuple[list[str], list[str]]:
-    """The acknowledgements that both have must agree, and the wire must have the last."""
+    """The acknowledgements that both have must agree, and a later answer must cover the rest."""
 
     def acks_in(packets: list[Packet]) -> set[tuple[int, int]]:
         return {(packet.sender, packet.position) for packet in packets if packet.is_ack}
 
-    answers = [packet for packet in local.packets if not packet.is_request]
-    acks = acks_in(local.packets) & acks_in(wire.packets) | acks_in(answers[-1:])
+    ours, theirs = acks_in(local.packets), acks_in(wire.packets)
+    answers = [(packet.sender, packet.position) for packet in wire.packets if not packet.is_request]
+    uncovered = {
+        (sender, position)
+        for sender, position in ours
+        if not any(end == sender and later >= position for end, later in answers)
+    }
+    acks = ours & theirs | uncovered
     return list(lines(local, acks)), list(lines(wire, acks))

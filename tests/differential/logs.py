@@ -14,7 +14,7 @@ class Packet:
     is_request: bool = False
     is_ack: bool = False
     is_nak: bool = False  # or a TERMINATE
-    is_marker: bool = False  # the read that ends each step on iWARP
+    is_dispensable: bool = False  # if the step ends the connection, timing decides whether it goes
 
 
 @dataclass

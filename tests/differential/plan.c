@@ -92,6 +92,7 @@ static enum ibv_wr_opcode draw_opcode(struct draw *draw, unsigned int requester)
 		return draw->is_bound[requester] ? IBV_WR_BIND_MW : IBV_WR_LOCAL_INV;
 	}
 	if (plan->has_windows && one_in(draw, draw->is_bound[!requester] ? 3 : 20)) {
+		draw->plan->may_time_out |= !draw->is_bound[!requester];
 		draw->is_bound[!requester] = false;
 		return IBV_WR_SEND_WITH_INV;
 	}

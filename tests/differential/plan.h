@@ -87,6 +87,7 @@ struct plan {
 	enum ibv_qp_type type; /* of end 0 */
 	enum oddity oddity;
 	bool has_srq, has_windows, signals_all;
+	bool may_time_out; /* a send invalidates an unbound window, which gets no NAK */
 	enum ibv_mtu mtu[2];
 	uint32_t psn[2];
 	uint8_t rd_atomic, rnr_retries, traffic_class, hop_limit;

@@ -20,8 +20,9 @@ enum {
 	DEPTH = 2 * MAX_RECEIVES,
 	WINDOW_BYTES = MAX_CHAIN * SLOT_BYTES,
 	PSN_MASK = 0xffffff,
-	/* Codes of a QP's timeout: a second, and a millisecond. */
+	/* Codes of a QP's timeout: a second, 34 ms and 1 ms. */
 	PATIENT = 18,
+	BRISK = 13,
 	IMPATIENT = 8,
 };
 
@@ -466,6 +467,13 @@ static void raise_qp(struct run *run)
 		link->ah = MUST(ibv_create_ah(run->end->pd, &attr.ah_attr));
 }
 
+static uint8_t timeout_of(const struct plan *plan)
+{
+	if (plan_is_unanswered(plan))
+		return IMPATIENT;
+	return plan->may_time_out ? BRISK : PATIENT;
+}
+
 static void connect_seed(struct run *run)
 {
 	const struct plan *plan = &run->plan;
@@ -483,8 +491,7 @@ static void connect_seed(struct run *run)
 		.recv_cq = run->recv_cq, .srq = run->srq, .send_depth = DEPTH, .recv_depth = DEPTH,
 		.send_sges = MAX_SGES, .recv_sges = MAX_SGES, .inline_size = MAX_INLINE,
 		.signal_all = plan->signals_all, .rd_atomic = plan->rd_atomic,
-		.mtu = plan->mtu[e->index], .psn = plan->psn[e->index],
-		.timeout = plan_is_unanswered(plan) ? IMPATIENT : PATIENT,
+		.mtu = plan->mtu[e->index], .psn = plan->psn[e->index], .timeout = timeout_of(plan),
 		.retries = plan_is_unanswered(plan) ? 1 : 7, .rnr_retries = plan->rnr_retries,
 		.rnr_timer = 1);
 	if (run->is_iwarp)
