@@ -92,7 +92,6 @@ static enum ibv_wr_opcode draw_opcode(struct draw *draw, unsigned int requester)
 		return draw->is_bound[requester] ? IBV_WR_BIND_MW : IBV_WR_LOCAL_INV;
 	}
 	if (plan->has_windows && one_in(draw, draw->is_bound[!requester] ? 3 : 20)) {
-		draw->plan->may_time_out |= !draw->is_bound[!requester];
 		draw->is_bound[!requester] = false;
 		return IBV_WR_SEND_WITH_INV;
 	}
@@ -323,8 +322,16 @@ static void draw_step(struct draw *draw, struct step *step, bool is_first)
 	step->drains = !draw->is_iwarp && one_in(draw, 12);
 	step->count = is_alone ? 1 : 1 + below(draw, MAX_CHAIN);
 	wrong = is_wrong ? below(draw, step->count) : MAX_CHAIN;
-	for (unsigned int i = 0; i < step->count; i++)
+	for (unsigned int i = 0; i < step->count; i++) {
+		const bool was_bound = draw->is_bound[!step->requester];
+
 		draw_request(draw, step, i, i == wrong);
+		/* No NAK will tell which of the packets were merely under way behind it. */
+		if (step->requests[i].opcode == IBV_WR_SEND_WITH_INV && !was_bound) {
+			draw->plan->may_time_out = true;
+			step->count = i + 1;
+		}
+	}
 	/* Its completion ends the step. On iWARP that of a read does, which follows. */
 	if (!draw->is_iwarp)
 		step->requests[step->count - 1].flags |= IBV_SEND_SIGNALED;
