@@ -38,6 +38,7 @@ if(SANITIZE)
   add_compile_options($<$<C_COMPILER_ID:GNU>:-Wno-tsan>)
 endif()
 
+include(layers.cmake)
 add_subdirectory(doorbell)
 add_subdirectory(providers)
 if(WITH_SIMULATOR)

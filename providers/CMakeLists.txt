@@ -24,6 +24,7 @@ add_library(provider_common STATIC
   common/report.c
   common/request.c
   common/srq.c)
+forbid_includes(provider_common ${LAYERS})
 target_include_directories(provider_common SYSTEM PUBLIC ${IBVERBS_HEADERS_INCLUDE_DIRS})
 # mmap offsets are 64-bit keys, on 32-bit CPUs too.
 target_compile_definitions(provider_common PUBLIC _FILE_OFFSET_BITS=64)
@@ -35,6 +36,7 @@ function(add_provider name)
   list(TRANSFORM ARGN PREPEND ${name}/ OUTPUT_VARIABLE sources)
   add_library(provider_${name} OBJECT ${sources})
   target_link_libraries(provider_${name} PUBLIC provider_common)
+  forbid_includes(provider_${name} ${LAYERS})
 
   add_library(${plugin} MODULE)
   target_link_libraries(${plugin} PRIVATE provider_${name})
