@@ -16,7 +16,7 @@
 #include "simulator/fabric/process.h"
 #include "simulator/kernel/cm/faults.h"
 #include "simulator/kernel/cm/multicast.h"
-#include "simulator/kernel/cm/shared.h"
+#include "simulator/kernel/cm/registry/shared.h"
 #include "simulator/kernel/kernel.h"
 #include "simulator/memory/user.h"
 #include "simulator/runtime/thread.h"

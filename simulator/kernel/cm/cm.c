@@ -2,10 +2,10 @@
 /* The CM's part in a process's start-up, its forks and its exit. */
 #include "simulator/kernel/cm/cm.h"
 
-#include "simulator/kernel/cm/connection.h"
 #include "simulator/kernel/cm/link/mad_link.h"
 #include "simulator/kernel/cm/link/tcp_link.h"
 #include "simulator/kernel/cm/multicast.h"
+#include "simulator/kernel/cm/protocol/connection.h"
 #include "simulator/runtime/thread.h"
 
 void cm_start_up(void)

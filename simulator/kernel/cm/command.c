@@ -5,13 +5,13 @@
 #include <stddef.h>
 #include <string.h>
 
-#include "simulator/kernel/cm/connection.h"
+#include "simulator/kernel/cm/address/route.h"
 #include "simulator/kernel/cm/faults.h"
 #include "simulator/kernel/cm/multicast.h"
 #include "simulator/kernel/cm/option.h"
+#include "simulator/kernel/cm/protocol/connection.h"
 #include "simulator/kernel/cm/query.h"
-#include "simulator/kernel/cm/registry.h"
-#include "simulator/kernel/cm/route.h"
+#include "simulator/kernel/cm/registry/registry.h"
 #include "simulator/memory/user.h"
 #include "simulator/runtime/thread.h"
 

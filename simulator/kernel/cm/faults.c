@@ -8,7 +8,7 @@
 #include <stdlib.h>
 
 #include "simulator/fabric/process.h"
-#include "simulator/kernel/cm/connection.h"
+#include "simulator/kernel/cm/protocol/connection.h"
 #include "simulator/kernel/kernel.h"
 #include "simulator/transport/faults.h"
 

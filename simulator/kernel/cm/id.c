@@ -8,9 +8,9 @@
 #include <sys/random.h>
 
 #include "simulator/kernel/cm/channel.h"
-#include "simulator/kernel/cm/connection.h"
 #include "simulator/kernel/cm/multicast.h"
-#include "simulator/kernel/cm/registry.h"
+#include "simulator/kernel/cm/protocol/connection.h"
+#include "simulator/kernel/cm/registry/registry.h"
 #include "simulator/observe/report/memcheck.h"
 #include "simulator/runtime/service.h"
 #include "simulator/runtime/thread.h"

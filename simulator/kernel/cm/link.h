@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "simulator/kernel/cm/endpoint.h"
+#include "simulator/kernel/cm/address/endpoint.h"
 
 /* After <netinet/in.h>, whose structures Linux's headers would declare again. */
 #include <rdma/rdma_user_cm.h>

@@ -7,8 +7,8 @@
 #include <string.h>
 
 #include "simulator/fabric/address.h"
-#include "simulator/kernel/cm/connection.h"
-#include "simulator/kernel/cm/route.h"
+#include "simulator/kernel/cm/address/route.h"
+#include "simulator/kernel/cm/protocol/connection.h"
 #include "simulator/observe/report/memcheck.h"
 
 enum {

@@ -4,8 +4,8 @@
 
 #include <errno.h>
 
-#include "simulator/kernel/cm/registry.h"
-#include "simulator/kernel/cm/route.h"
+#include "simulator/kernel/cm/address/route.h"
+#include "simulator/kernel/cm/registry/registry.h"
 #include "simulator/memory/user.h"
 
 static int read_value(const struct rdma_ucm_set_option *command, size_t offset, void *value,

@@ -6,8 +6,8 @@
 #include <errno.h>
 #include <string.h>
 
-#include "simulator/kernel/cm/connection.h"
-#include "simulator/kernel/cm/route.h"
+#include "simulator/kernel/cm/address/route.h"
+#include "simulator/kernel/cm/protocol/connection.h"
 
 /* libibverbs learns indices only from netlink, so librdmacm goes by the GUID. */
 #define NO_DEVICE_INDEX UINT32_MAX

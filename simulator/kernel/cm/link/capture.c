@@ -2,8 +2,8 @@
 /* Shows the local link's messages in captures, as the MADs or MPA frames that they stand for. */
 #include <string.h>
 
-#include "simulator/kernel/cm/connection.h"
 #include "simulator/kernel/cm/link/mad.h"
+#include "simulator/kernel/cm/protocol/connection.h"
 #include "simulator/wire/capture.h"
 #include "simulator/wire/mpa.h"
 #include "simulator/wire/roce_packet.h"

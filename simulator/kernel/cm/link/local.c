@@ -4,8 +4,8 @@
 
 #include "simulator/fabric/process.h"
 #include "simulator/kernel/cm/faults.h"
-#include "simulator/kernel/cm/registry.h"
-#include "simulator/kernel/cm/shared.h"
+#include "simulator/kernel/cm/registry/registry.h"
+#include "simulator/kernel/cm/registry/shared.h"
 #include "simulator/observe/report/memcheck.h"
 #include "simulator/runtime/grace.h"
 #include "simulator/runtime/service.h"
@@ -67,7 +67,8 @@ static bool try_to_post(process_id sender, process_id addressee, const struct cm
 	index = has_room(addressee) ? message_claim() : -ENOSPC;
 	if (index < 0)
 		return false;
-	*message_at(index) = (struct posted_message){ ++cm_shared->last_sequence, sender, *message };
+	*message_at(index) =
+		(struct posted_message){ ++cm_shared->last_sequence, sender, *message };
 	*message_key(index) = make_key(addressee, KEY_POSTED);
 	process_wake(addressee);
 	return true;
@@ -165,7 +166,8 @@ static void local_probe(const struct cm_peer *peer, uint32_t name)
 {
 	/* If there is no room, the next probe tries again. */
 	if (!process_is_alive(peer->process))
-		try_to_post(peer->process, process_self, &(struct cm_message){ .type = MESSAGE_GONE, .to = name });
+		try_to_post(peer->process, process_self,
+			    &(struct cm_message){ .type = MESSAGE_GONE, .to = name });
 }
 
 const struct cm_link local_link = {

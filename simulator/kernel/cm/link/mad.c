@@ -9,7 +9,7 @@
 #include <limits.h>
 #include <string.h>
 
-#include "simulator/kernel/cm/route.h"
+#include "simulator/kernel/cm/address/route.h"
 
 enum {
 	HEADER_BYTES = 24,

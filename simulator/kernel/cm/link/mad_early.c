@@ -5,7 +5,7 @@
  */
 #include "simulator/kernel/cm/link/mad_early.h"
 
-#include "simulator/kernel/cm/registry.h"
+#include "simulator/kernel/cm/registry/registry.h"
 #include "simulator/runtime/grace.h"
 #include "simulator/runtime/service.h"
 

@@ -15,7 +15,7 @@
 #include <unistd.h>
 
 #include "simulator/fabric/address.h"
-#include "simulator/kernel/cm/connection.h"
+#include "simulator/kernel/cm/protocol/connection.h"
 #include "simulator/kernel/kernel.h"
 #include "simulator/observe/report/memcheck.h"
 #include "simulator/runtime/grace.h"

@@ -5,7 +5,7 @@
 
 #include "simulator/fabric/address.h"
 #include "simulator/hca/hca.h"
-#include "simulator/kernel/cm/route.h"
+#include "simulator/kernel/cm/address/route.h"
 
 enum {
 	PACKET_LIFE = 16, /* 4.096 microseconds times 2 to this power */

@@ -2,8 +2,8 @@
 /* Service id resolution: one request and one reply tell a UD client its server's QP and Q_Key. */
 #include <errno.h>
 
-#include "simulator/kernel/cm/connection.h"
-#include "simulator/kernel/cm/route.h"
+#include "simulator/kernel/cm/address/route.h"
+#include "simulator/kernel/cm/protocol/connection.h"
 
 enum {
 	UDP_QKEY = 0x01234567,

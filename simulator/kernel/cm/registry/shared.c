@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* Claims, reads and writes the entries of the CM's shared pools, without a lock. */
-#include "simulator/kernel/cm/shared.h"
+#include "simulator/kernel/cm/registry/shared.h"
 
 #include <errno.h>
 
@@ -8,7 +8,8 @@
 
 static_assert(offsetof(struct record_block, keys) == 0 && offsetof(struct message_block, keys) == 0,
 	      "claim() takes either kind of block for its keys");
-static_assert(sizeof(struct record_block) <= HEAP_CHUNK && sizeof(struct message_block) <= HEAP_CHUNK,
+static_assert(sizeof(struct record_block) <= HEAP_CHUNK &&
+		      sizeof(struct message_block) <= HEAP_CHUNK,
 	      "the heap can hold a block");
 
 struct cm_shared *cm_shared;
@@ -23,7 +24,8 @@ int shared_map(bool create)
 	if (!create && !fabric->cm)
 		return -ENOENT;
 	shared = fabric_find_or_allocate(&fabric->cm, sizeof(*shared));
-	if (!shared || !fabric_find_or_allocate(&shared->message_blocks[0], sizeof(struct message_block)))
+	if (!shared ||
+	    !fabric_find_or_allocate(&shared->message_blocks[0], sizeof(struct message_block)))
 		return -ENOMEM;
 	cm_shared = shared;
 	return 0;
@@ -34,10 +36,12 @@ bool key_is_taken(uint64_t key)
 	return key && process_is_alive(key_owner(key));
 }
 
-static int claim(_Atomic fabric_ref *blocks, size_t block_size, uint32_t limit, const char *contents)
+static int claim(_Atomic fabric_ref *blocks, size_t block_size, uint32_t limit,
+		 const char *contents)
 {
 	for (uint32_t first = 0; first < limit; first += BLOCK_ENTRIES) {
-		_Atomic uint64_t *keys = fabric_find_or_allocate(&blocks[first / BLOCK_ENTRIES], block_size);
+		_Atomic uint64_t *keys =
+			fabric_find_or_allocate(&blocks[first / BLOCK_ENTRIES], block_size);
 
 		if (!keys)
 			return -ENOMEM;
@@ -45,7 +49,8 @@ static int claim(_Atomic fabric_ref *blocks, size_t block_size, uint32_t limit, 
 			uint64_t key = keys[i];
 
 			if (!key_is_taken(key) &&
-			    atomic_compare_exchange_strong(&keys[i], &key, make_key(process_self, 0)))
+			    atomic_compare_exchange_strong(&keys[i], &key,
+							   make_key(process_self, 0)))
 				return first + i;
 		}
 	}
@@ -66,12 +71,14 @@ int message_claim(void)
 
 static struct record_block *record_block_of(uint32_t index)
 {
-	return index < MAX_RECORDS ? fabric_at(cm_shared->record_blocks[index / BLOCK_ENTRIES]) : NULL;
+	return index < MAX_RECORDS ? fabric_at(cm_shared->record_blocks[index / BLOCK_ENTRIES])
+				   : NULL;
 }
 
 static struct message_block *message_block_of(uint32_t index)
 {
-	return index < MAX_MESSAGES ? fabric_at(cm_shared->message_blocks[index / BLOCK_ENTRIES]) : NULL;
+	return index < MAX_MESSAGES ? fabric_at(cm_shared->message_blocks[index / BLOCK_ENTRIES])
+				    : NULL;
 }
 
 _Atomic uint64_t *record_key(uint32_t index)
@@ -97,7 +104,8 @@ void record_write(uint32_t index, const struct cm_record *record)
 {
 	struct record_versions *versions = &record_block_of(index)->records[index % BLOCK_ENTRIES];
 	/* The acquire keeps the copy's stores after the last version, which released that copy. */
-	const uint32_t next = atomic_fetch_add_explicit(&versions->version, 0, memory_order_acq_rel) + 1;
+	const uint32_t next =
+		atomic_fetch_add_explicit(&versions->version, 0, memory_order_acq_rel) + 1;
 
 	versions->copies[next % 2] = *record;
 	versions->version = next;

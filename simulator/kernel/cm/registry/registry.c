@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* The records of bound and connected ids: port bindings, listeners, and the listing of both. */
-#include "simulator/kernel/cm/registry.h"
+#include "simulator/kernel/cm/registry/registry.h"
 
 #include <errno.h>
 #include <limits.h>
@@ -9,7 +9,7 @@
 
 #include "simulator/fabric/process.h"
 #include "simulator/kernel/cm/link/tcp_link.h"
-#include "simulator/kernel/cm/shared.h"
+#include "simulator/kernel/cm/registry/shared.h"
 #include "simulator/kernel/kernel.h"
 #include "simulator/runtime/grace.h"
 
@@ -140,25 +140,26 @@ static bool find_holder(uint32_t wanted, struct holder *holder)
 static void publish(const struct cm_id *id)
 {
 	record_write(id->record, &(struct cm_record){
-		.local = id->source,
-		.peer = id->destination,
-		.name = id->name,
-		.request_name = id->active ? 0 : id->peer_name,
-		.qpn = id->ours.qpn,
-		.peer_qpn = id->theirs.qpn,
-		.port = id->port ? port_index(id->port) : 0,
-		.peer_port = id->peer_port ? port_index(id->peer_port) : 0,
-		.port_space = id->port_space,
-		.state = id->state,
-		.reusable = id->reusable,
-		.one_family = id->one_family,
-	});
+					 .local = id->source,
+					 .peer = id->destination,
+					 .name = id->name,
+					 .request_name = id->active ? 0 : id->peer_name,
+					 .qpn = id->ours.qpn,
+					 .peer_qpn = id->theirs.qpn,
+					 .port = id->port ? port_index(id->port) : 0,
+					 .peer_port = id->peer_port ? port_index(id->peer_port) : 0,
+					 .port_space = id->port_space,
+					 .state = id->state,
+					 .reusable = id->reusable,
+					 .one_family = id->one_family,
+				 });
 }
 
 /* Another thread may be exiting, after which the record is anybody's. */
 static bool is_listed(const struct cm_id *id)
 {
-	return id->record >= 0 && process_self && key_owner(*record_key(id->record)) == process_self;
+	return id->record >= 0 && process_self &&
+	       key_owner(*record_key(id->record)) == process_self;
 }
 
 static bool either_is_any(const struct cm_id *id, const struct cm_record *other)
@@ -378,8 +379,7 @@ static union endpoint search(const struct cm_request *request, struct listener_a
 		    !(record->state == CM_BOUND && grace_period(GRACE_LISTEN)))
 			continue;
 		if (takes(record, request))
-			*listener = (struct listener_address){ key_owner(holder.key),
-							       record->name,
+			*listener = (struct listener_address){ key_owner(holder.key), record->name,
 							       record->state == CM_BOUND };
 		else if (record->state == CM_LISTENING)
 			near_miss = record->local;
@@ -414,7 +414,8 @@ enum reject_reason registry_find_listener(const struct cm_request *request,
 	diag_warn(RULE_CONNECTION,
 		  "nobody on host %u listens on %s in port space %s; start the server first, and "
 		  "see `softhca status`%s",
-		  host, ENDPOINT_TEXT(&request->destination), port_space_name(request->port_space), fabric_other_user_hint());
+		  host, ENDPOINT_TEXT(&request->destination), port_space_name(request->port_space),
+		  fabric_other_user_hint());
 	return REJECT_NO_LISTENER;
 }
 

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* Reading, classifying and printing socket addresses. */
-#include "simulator/kernel/cm/endpoint.h"
+#include "simulator/kernel/cm/address/endpoint.h"
 
 #include <endian.h>
 #include <stdio.h>

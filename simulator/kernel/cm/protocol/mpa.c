@@ -6,8 +6,8 @@
 #include <errno.h>
 
 #include "simulator/hca/hca.h"
-#include "simulator/kernel/cm/connection.h"
 #include "simulator/kernel/cm/link/tcp_link.h"
+#include "simulator/kernel/cm/protocol/connection.h"
 #include "simulator/runtime/grace.h"
 #include "simulator/wire/mpa.h"
 

@@ -1,13 +1,13 @@
 // SPDX-License-Identifier: MIT
 /* What making a connection involves in every protocol, and finding the id that a message is for. */
-#include "simulator/kernel/cm/connection.h"
+#include "simulator/kernel/cm/protocol/connection.h"
 
 #include <errno.h>
 #include <string.h>
 
+#include "simulator/kernel/cm/address/route.h"
 #include "simulator/kernel/cm/faults.h"
-#include "simulator/kernel/cm/registry.h"
-#include "simulator/kernel/cm/route.h"
+#include "simulator/kernel/cm/registry/registry.h"
 
 enum {
 	MAX_BACKLOG = 1024,

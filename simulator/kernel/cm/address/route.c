@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* Binding and resolving: which port has an address, and which of this host's ports reaches it. */
-#include "simulator/kernel/cm/route.h"
+#include "simulator/kernel/cm/address/route.h"
 
 #include <endian.h>
 #include <errno.h>
@@ -11,7 +11,7 @@
 #include "simulator/kernel/cm/channel.h"
 #include "simulator/kernel/cm/link/mad_link.h"
 #include "simulator/kernel/cm/link/tcp_link.h"
-#include "simulator/kernel/cm/registry.h"
+#include "simulator/kernel/cm/registry/registry.h"
 #include "simulator/kernel/kernel.h"
 #include "simulator/kernel/netdev/interface.h"
 #include "simulator/runtime/system.h"

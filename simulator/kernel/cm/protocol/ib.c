@@ -5,8 +5,8 @@
  */
 #include <errno.h>
 
-#include "simulator/kernel/cm/connection.h"
-#include "simulator/kernel/cm/route.h"
+#include "simulator/kernel/cm/address/route.h"
+#include "simulator/kernel/cm/protocol/connection.h"
 
 /* A message that waits this long for the program is acknowledged, and its sender then waits on. */
 #define ACKNOWLEDGE_DELAY SECOND
