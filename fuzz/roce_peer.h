@@ -3,7 +3,7 @@
 #pragma once
 
 #include "fuzz/wire.h"
-#include "simulator/wire/roce_packet.h"
+#include "simulator/wire/roce/roce_packet.h"
 
 void roce_peer_setup(void);
 

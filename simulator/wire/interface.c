@@ -11,7 +11,7 @@
 #include <unistd.h>
 
 #include "simulator/runtime/descriptor.h"
-#include "simulator/wire/roce_packet.h"
+#include "simulator/wire/roce/roce_packet.h"
 
 enum {
 	/* No packet with a payload has more than a BTH, an XRCETH, a RETH and immediate data. */

@@ -6,7 +6,7 @@
 #pragma once
 
 #include "simulator/fabric/fabric.h"
-#include "simulator/wire/roce_packet.h"
+#include "simulator/wire/roce/roce_packet.h"
 
 enum network_kind {
 	NETWORK_IB_LOCAL,  /* LRH */

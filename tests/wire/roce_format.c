@@ -11,7 +11,7 @@
 #include <string.h>
 
 #include "simulator/wire/crc.h"
-#include "simulator/wire/roce_packet.h"
+#include "simulator/wire/roce/roce_packet.h"
 
 #define FETCH_ADD                                                          \
 	"450000482f7540004011872cc0000202c0000201c44012b700340000"         \

@@ -10,7 +10,7 @@
 #include <unistd.h>
 
 #include "simulator/wire/crc.h"
-#include "simulator/wire/roce_packet.h"
+#include "simulator/wire/roce/roce_packet.h"
 #include "tests/support/harness.h"
 
 enum {

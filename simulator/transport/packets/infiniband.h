@@ -6,7 +6,7 @@
 #pragma once
 
 #include "simulator/transport/objects/private.h"
-#include "simulator/wire/roce_packet.h"
+#include "simulator/wire/roce/roce_packet.h"
 
 /* What a QP puts in each of its packets. */
 struct packet_sender {

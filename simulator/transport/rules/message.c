@@ -5,7 +5,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-#include "simulator/wire/roce_packet.h"
+#include "simulator/wire/roce/roce_packet.h"
 
 const struct verdict_meaning verdicts[VERDICTS] = {
 	[ACCEPTED] = { .name = "delivered", .recovery = RECOVERY_NONE_NEEDED, .status = IBV_WC_SUCCESS, },

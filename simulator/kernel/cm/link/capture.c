@@ -6,7 +6,7 @@
 #include "simulator/kernel/cm/protocol/connection.h"
 #include "simulator/wire/capture.h"
 #include "simulator/wire/mpa.h"
-#include "simulator/wire/roce_packet.h"
+#include "simulator/wire/roce/roce_packet.h"
 
 enum {
 	HOP_LIMIT = 64,

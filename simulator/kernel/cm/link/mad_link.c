@@ -23,8 +23,8 @@
 #include "simulator/kernel/kernel.h"
 #include "simulator/observe/report/memcheck.h"
 #include "simulator/runtime/grace.h"
-#include "simulator/wire/roce_socket.h"
-#include "simulator/wire/roce_steering.h"
+#include "simulator/wire/roce/roce_socket.h"
+#include "simulator/wire/roce/roce_steering.h"
 
 #define SWEEP_PERIOD (50 * MILLISECOND)
 #define EARLY_PERIOD (10 * MILLISECOND)

@@ -10,7 +10,7 @@
 #include "simulator/transport/rules/error.h"
 #include "simulator/transport/rules/requester.h"
 #include "simulator/transport/rules/responder.h"
-#include "simulator/wire/roce_batch.h"
+#include "simulator/wire/roce/roce_batch.h"
 
 /*
  * A connected QP's link state. Positions count packets from the first one of the oldest request,

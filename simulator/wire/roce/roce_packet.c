@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* Encodes and parses the transport headers of InfiniBand, as RoCEv2 carries them. */
-#include "simulator/wire/roce_packet.h"
+#include "simulator/wire/roce/roce_packet.h"
 
 #include <stdatomic.h>
 #include <string.h>

@@ -2,7 +2,7 @@
 /* Gathers packets for one destination, and sends them with as few calls and buffers as can be. */
 #pragma once
 
-#include "simulator/wire/roce_socket.h"
+#include "simulator/wire/roce/roce_socket.h"
 
 enum {
 	BATCH_RUNS = 32,

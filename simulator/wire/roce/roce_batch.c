@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* Runs go out by UDP segmentation offload, and all runs of a batch in one sendmmsg(). */
-#include "simulator/wire/roce_batch.h"
+#include "simulator/wire/roce/roce_batch.h"
 
 #include <errno.h>
 #include <netinet/ip.h>

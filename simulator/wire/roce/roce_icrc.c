@@ -7,7 +7,7 @@
 #include <string.h>
 
 #include "simulator/wire/crc.h"
-#include "simulator/wire/roce_packet.h"
+#include "simulator/wire/roce/roce_packet.h"
 
 /* Polynomials modulo that of CRC-32, in its order of bits: x^0 is the highest. */
 #define MODULUS UINT32_C(0xedb88320)

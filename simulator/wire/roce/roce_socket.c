@@ -3,7 +3,7 @@
  * Calls go straight to Linux: libc's would be cancellation points under a QP's lock, and some are
  * wrapped by the library that this is part of.
  */
-#include "simulator/wire/roce_socket.h"
+#include "simulator/wire/roce/roce_socket.h"
 
 #include <arpa/inet.h>
 #include <errno.h>
@@ -19,7 +19,7 @@
 #include "simulator/runtime/polling.h"
 #include "simulator/runtime/service.h"
 #include "simulator/wire/crc.h"
-#include "simulator/wire/roce_steering.h"
+#include "simulator/wire/roce/roce_steering.h"
 
 #define ROLL_CALL_INTERVAL (100 * MILLISECOND)
 

@@ -4,7 +4,7 @@
  * its owner's socket, and does the same for a CM message's addressee. A process passes on what
  * should not have come to it, but that takes time, and a stopped one would keep it.
  */
-#include "simulator/wire/roce_steering.h"
+#include "simulator/wire/roce/roce_steering.h"
 
 #include <linux/filter.h>
 #include <stddef.h>

@@ -9,7 +9,7 @@
 
 #include "simulator/fabric/fabric.h"
 #include "simulator/runtime/service.h"
-#include "simulator/wire/roce_packet.h"
+#include "simulator/wire/roce/roce_packet.h"
 
 /* The bytes of one packet, not yet checked in any way. */
 struct roce_arrival {
