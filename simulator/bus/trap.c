@@ -16,8 +16,8 @@
 #include "simulator/bus/lock.h"
 #include "simulator/bus/machine.h"
 #include "simulator/fabric/process.h"
+#include "simulator/memory/mappings/vma.h"
 #include "simulator/memory/user.h"
-#include "simulator/memory/vma.h"
 
 struct trapped_page {
 	uintptr_t address;

@@ -6,9 +6,9 @@
 #include "simulator/kernel/mman.h"
 
 #include "simulator/kernel/mutex.h"
-#include "simulator/memory/remap.h"
+#include "simulator/memory/mappings/remap.h"
+#include "simulator/memory/mappings/staleness.h"
 #include "simulator/memory/share/sharing.h"
-#include "simulator/memory/staleness.h"
 
 /* An allocator may make these calls under the kernel's mutex, but not for registered memory. */
 static void remove_marks(uintptr_t address, size_t length)

@@ -8,9 +8,9 @@
 #include <sys/param.h>
 
 #include "simulator/memory/bounce.h"
+#include "simulator/memory/mappings/staleness.h"
+#include "simulator/memory/mappings/vma.h"
 #include "simulator/memory/share/sharing.h"
-#include "simulator/memory/staleness.h"
-#include "simulator/memory/vma.h"
 #include "simulator/runtime/ids.h"
 #include "simulator/runtime/service.h"
 #include "simulator/runtime/system.h"

@@ -16,9 +16,9 @@
 #include <sys/stat.h>
 
 #include "simulator/memory/extent.h"
+#include "simulator/memory/mappings/vma.h"
 #include "simulator/memory/region.h"
 #include "simulator/memory/user.h"
-#include "simulator/memory/vma.h"
 #include "simulator/observe/report/memcheck.h"
 #include "simulator/runtime/system.h"
 

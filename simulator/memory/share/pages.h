@@ -5,8 +5,8 @@
  */
 #pragma once
 
+#include "simulator/memory/mappings/vma.h"
 #include "simulator/memory/space.h"
-#include "simulator/memory/vma.h"
 
 static inline uint64_t segment_offset(uint32_t serial)
 {

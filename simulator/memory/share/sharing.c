@@ -13,8 +13,8 @@
 #include <string.h>
 #include <sys/param.h>
 
+#include "simulator/memory/mappings/remap.h"
 #include "simulator/memory/region.h"
-#include "simulator/memory/remap.h"
 #include "simulator/memory/share/pages.h"
 #include "simulator/memory/share/snapshot.h"
 #include "simulator/memory/share/survey.h"

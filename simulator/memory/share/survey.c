@@ -11,7 +11,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "simulator/memory/lines.h"
+#include "simulator/memory/mappings/lines.h"
 #include "simulator/runtime/descriptor.h"
 #include "simulator/runtime/system.h"
 

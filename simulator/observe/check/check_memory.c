@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <sys/param.h>
 
-#include "simulator/memory/staleness.h"
+#include "simulator/memory/mappings/staleness.h"
 #include "simulator/observe/check/check.h"
 #include "simulator/transport/rules/error.h"
 

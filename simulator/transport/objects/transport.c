@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* Starts and stops the transport in a process, and carries it across fork(). */
+#include "simulator/memory/mappings/vma.h"
 #include "simulator/memory/share/sharing.h"
-#include "simulator/memory/vma.h"
 #include "simulator/transport/faults.h"
 #include "simulator/transport/link/link.h"
 #include "simulator/transport/rules/error.h"

@@ -5,7 +5,7 @@
  * is none or another thread is reading it, in batches on a thread with a descriptor table of its
  * own.
  */
-#include "simulator/memory/vma.h"
+#include "simulator/memory/mappings/vma.h"
 
 #include <assert.h>
 #include <fcntl.h>

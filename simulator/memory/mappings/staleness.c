@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: MIT
 /* Marks private memory, and compares a process's mappings with what its regions expect. */
-#include "simulator/memory/staleness.h"
+#include "simulator/memory/mappings/staleness.h"
 
 #include <sys/param.h>
 
-#include "simulator/memory/remap.h"
+#include "simulator/memory/mappings/remap.h"
 #include "simulator/memory/share/pages.h"
 #include "simulator/runtime/system.h"
 

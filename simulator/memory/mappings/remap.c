@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* mremap() of a mapping that the simulator has cut in pieces. */
-#include "simulator/memory/remap.h"
+#include "simulator/memory/mappings/remap.h"
 
 #include <sys/param.h>
 

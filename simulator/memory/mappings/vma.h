@@ -9,7 +9,7 @@
 #include <stdint.h>
 #include <sys/types.h>
 
-#include "simulator/memory/lines.h"
+#include "simulator/memory/mappings/lines.h"
 
 /* What sets a mapping apart from one that mmap() has just made with no special flag. */
 enum vma_flag {

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* Splits a file into lines. */
-#include "simulator/memory/lines.h"
+#include "simulator/memory/mappings/lines.h"
 
 #include <string.h>
 #include <sys/param.h>
