@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "simulator/runtime/thread.h"
+#include "simulator/runtime/threads/thread.h"
 
 static inline void bus_lock(pthread_mutex_t *mutex)
 {

@@ -8,7 +8,7 @@
 #include "simulator/memory/share/sharing.h"
 #include "simulator/observe/check/check.h"
 #include "simulator/observe/report/memcheck.h"
-#include "simulator/runtime/thread.h"
+#include "simulator/runtime/threads/thread.h"
 
 static struct kernel_options options;
 

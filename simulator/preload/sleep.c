@@ -15,7 +15,7 @@
 #include "simulator/kernel/uverbs/waits.h"
 #include "simulator/observe/report/diag.h"
 #include "simulator/preload/next.h"
-#include "simulator/runtime/polling.h"
+#include "simulator/runtime/threads/polling.h"
 
 /* Channels beyond these go unwatched. */
 enum {

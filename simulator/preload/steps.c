@@ -9,8 +9,8 @@
 #include "simulator/kernel/session.h"
 #include "simulator/preload/next.h"
 #include "simulator/runtime/descriptor.h"
-#include "simulator/runtime/last_thread.h"
 #include "simulator/runtime/segv.h"
+#include "simulator/runtime/threads/last_thread.h"
 #include "simulator/runtime/trace_file.h"
 
 /*

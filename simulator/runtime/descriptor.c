@@ -14,7 +14,7 @@
 #include "simulator/observe/report/diag.h"
 #include "simulator/runtime/service.h"
 #include "simulator/runtime/system.h"
-#include "simulator/runtime/thread.h"
+#include "simulator/runtime/threads/thread.h"
 
 enum {
 	PAGE_ENTRIES = 512,

@@ -19,7 +19,7 @@
 #include "simulator/kernel/cm/registry/shared.h"
 #include "simulator/kernel/kernel.h"
 #include "simulator/memory/user.h"
-#include "simulator/runtime/thread.h"
+#include "simulator/runtime/threads/thread.h"
 
 static unsigned int forks;
 

@@ -6,7 +6,7 @@
 #include "simulator/kernel/cm/link/tcp_link.h"
 #include "simulator/kernel/cm/multicast.h"
 #include "simulator/kernel/cm/protocol/connection.h"
-#include "simulator/runtime/thread.h"
+#include "simulator/runtime/threads/thread.h"
 
 void cm_start_up(void)
 {

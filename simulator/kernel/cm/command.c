@@ -13,7 +13,7 @@
 #include "simulator/kernel/cm/query.h"
 #include "simulator/kernel/cm/registry/registry.h"
 #include "simulator/memory/user.h"
-#include "simulator/runtime/thread.h"
+#include "simulator/runtime/threads/thread.h"
 
 /* Newer than the oldest supported kernel headers. */
 enum {

@@ -13,7 +13,7 @@
 #include "simulator/kernel/cm/registry/registry.h"
 #include "simulator/observe/report/memcheck.h"
 #include "simulator/runtime/service.h"
-#include "simulator/runtime/thread.h"
+#include "simulator/runtime/threads/thread.h"
 
 #define TICK (100 * MILLISECOND)
 

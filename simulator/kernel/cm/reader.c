@@ -13,7 +13,7 @@
 #include "simulator/kernel/cm/channel.h"
 #include "simulator/runtime/grace.h"
 #include "simulator/runtime/service.h"
-#include "simulator/runtime/thread.h"
+#include "simulator/runtime/threads/thread.h"
 
 #define NAP (100 * MICROSECOND)
 

@@ -19,7 +19,7 @@
 #include "simulator/memory/share/snapshot.h"
 #include "simulator/memory/share/survey.h"
 #include "simulator/runtime/system.h"
-#include "simulator/runtime/thread.h"
+#include "simulator/runtime/threads/thread.h"
 
 enum {
 	MAX_SERIAL = 1 << (62 - SEGMENT_SHIFT),

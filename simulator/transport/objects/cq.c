@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "simulator/runtime/ids.h"
-#include "simulator/runtime/polling.h"
+#include "simulator/runtime/threads/polling.h"
 #include "simulator/transport/rules/error.h"
 
 static struct ids numbers;

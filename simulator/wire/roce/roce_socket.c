@@ -16,8 +16,8 @@
 #include <unistd.h>
 
 #include "simulator/fabric/process.h"
-#include "simulator/runtime/polling.h"
 #include "simulator/runtime/service.h"
+#include "simulator/runtime/threads/polling.h"
 #include "simulator/wire/crc.h"
 #include "simulator/wire/roce/roce_steering.h"
 

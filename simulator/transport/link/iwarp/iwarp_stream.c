@@ -13,7 +13,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "simulator/runtime/polling.h"
+#include "simulator/runtime/threads/polling.h"
 #include "simulator/wire/tcp.h"
 
 #define ENDING_POLL (2 * MILLISECOND)

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* Notices that main() has exited, counts threads from then on, and calls exit() after the last. */
-#include "simulator/runtime/last_thread.h"
+#include "simulator/runtime/threads/last_thread.h"
 
 #include <fcntl.h>
 #include <pthread.h>
@@ -8,9 +8,9 @@
 #include <stdlib.h>
 #include <sys/stat.h>
 
-#include "simulator/runtime/service_internal.h"
 #include "simulator/runtime/system.h"
-#include "simulator/runtime/thread.h"
+#include "simulator/runtime/threads/service_internal.h"
+#include "simulator/runtime/threads/thread.h"
 
 #define COUNT_PERIOD (20 * MILLISECOND)
 

@@ -3,9 +3,9 @@
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
 
-#include "simulator/runtime/service_internal.h"
 #include "simulator/runtime/system.h"
-#include "simulator/runtime/thread.h"
+#include "simulator/runtime/threads/service_internal.h"
+#include "simulator/runtime/threads/thread.h"
 
 enum {
 	/* Nothing else would end the wait if the program closed the set past libc. */

@@ -14,9 +14,9 @@
 
 #include "simulator/observe/report/diag.h"
 #include "simulator/observe/report/memcheck.h"
-#include "simulator/runtime/last_thread.h"
-#include "simulator/runtime/service_internal.h"
-#include "simulator/runtime/thread.h"
+#include "simulator/runtime/threads/last_thread.h"
+#include "simulator/runtime/threads/service_internal.h"
+#include "simulator/runtime/threads/thread.h"
 
 /* The bits of the futex. */
 enum {

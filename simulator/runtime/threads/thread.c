@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* Starts threads, masks signals and sleeps, past the wrappers that the program's calls go through.
  */
-#include "simulator/runtime/thread.h"
+#include "simulator/runtime/threads/thread.h"
 
 #include <limits.h>
 #include <link.h>

@@ -4,7 +4,7 @@
  * program has stopped, so a timer looks, and input can wait for about one of its periods. A program
  * that lets this happen often is not trusted again for a while.
  */
-#include "simulator/runtime/polling.h"
+#include "simulator/runtime/threads/polling.h"
 
 #include <assert.h>
 #include <errno.h>
@@ -18,7 +18,7 @@
 #include <unistd.h>
 
 #include "simulator/observe/report/diag.h"
-#include "simulator/runtime/service_internal.h"
+#include "simulator/runtime/threads/service_internal.h"
 
 #define REVIEW_PERIOD (500 * MICROSECOND)
 #define DISTRUST (20 * REVIEW_PERIOD)
