@@ -5,6 +5,10 @@
 #include <errno.h>
 #include <sys/param.h>
 
+enum {
+	PATH_MTU = 256 /* as side_connect() sets it */
+};
+
 static void notify(struct expected_cq *cq, bool solicited)
 {
 	if (cq->arming >= (solicited ? ARMED_SOLICITED : ARMED_ANY))
@@ -105,8 +109,13 @@ static enum ibv_wc_status deliver(struct reference *peer, const struct ibv_send_
 	const struct receive *receive = next_receive(peer);
 	struct ibv_wc wc = { .opcode = IBV_WC_RECV, .byte_len = length };
 
-	if (!receive)
+	if (!receive) {
+		/* Only the last packet of a write needs it. */
+		if (wr->opcode == IBV_WR_RDMA_WRITE_WITH_IMM && length)
+			memcpy(at(peer, wr->wr.rdma.remote_addr), bytes,
+			       (length - 1) / PATH_MTU * (size_t)PATH_MTU);
 		return IBV_WC_RNR_RETRY_EXC_ERR;
+	}
 	wc.wr_id = receive->id;
 	if (wr->opcode != IBV_WR_SEND) {
 		wc.wc_flags = IBV_WC_WITH_IMM;
@@ -129,13 +138,14 @@ static enum ibv_wc_status deliver(struct reference *peer, const struct ibv_send_
 	return wc.status ? IBV_WC_REM_INV_REQ_ERR : IBV_WC_SUCCESS;
 }
 
-static void run_atomic(struct reference *own, const struct ibv_send_wr *wr)
+static void run_atomic(struct reference *own, const struct ibv_send_wr *wr, bool has_bad_lkey)
 {
 	uint8_t *target = at(own->peer, wr->wr.atomic.remote_addr);
 	uint64_t value;
 
 	memcpy(&value, target, sizeof(value));
-	memcpy(at(own, wr->sg_list->addr), &value, sizeof(value));
+	if (!has_bad_lkey)
+		memcpy(at(own, wr->sg_list->addr), &value, sizeof(value));
 	if (wr->opcode == IBV_WR_ATOMIC_FETCH_AND_ADD)
 		value += wr->wr.atomic.compare_add;
 	else if (value == wr->wr.atomic.compare_add)
@@ -161,6 +171,7 @@ static enum ibv_wc_status execute(struct reference *own, const struct ibv_send_w
 	const bool atomic = wr->opcode >= IBV_WR_ATOMIC_CMP_AND_SWP;
 	struct reference *peer = own->peer;
 	uint8_t bytes[REGION_SIZE];
+	bool has_bad_lkey = false;
 
 	if (own->failed || own->sends_failed)
 		return IBV_WC_WR_FLUSH_ERR;
@@ -169,10 +180,13 @@ static enum ibv_wc_status execute(struct reference *own, const struct ibv_send_w
 
 		if (sge->length && sge->lkey != own->side->mr->lkey &&
 		    !(wr->send_flags & IBV_SEND_INLINE))
-			return IBV_WC_LOC_PROT_ERR;
+			has_bad_lkey = true;
 		memcpy(bytes + *length, at(own, sge->addr), sge->length);
 		*length += sge->length;
 	}
+	/* The buffers of a read or atomic are looked at only when its response comes. */
+	if (has_bad_lkey && !atomic && wr->opcode != IBV_WR_RDMA_READ)
+		return IBV_WC_LOC_PROT_ERR;
 	if (peer->failed)
 		return IBV_WC_RETRY_EXC_ERR;
 	if (wr->opcode != IBV_WR_RDMA_WRITE && wr->opcode < IBV_WR_RDMA_READ)
@@ -188,10 +202,12 @@ static enum ibv_wc_status execute(struct reference *own, const struct ibv_send_w
 		return IBV_WC_REM_ACCESS_ERR;
 	}
 	if (atomic)
-		run_atomic(own, wr);
-	else if (wr->opcode == IBV_WR_RDMA_READ)
+		run_atomic(own, wr, has_bad_lkey);
+	if (has_bad_lkey)
+		return IBV_WC_LOC_PROT_ERR;
+	if (wr->opcode == IBV_WR_RDMA_READ)
 		scatter(own, wr->sg_list, wr->num_sge, at(peer, wr->wr.rdma.remote_addr), *length);
-	else
+	else if (!atomic)
 		memcpy(at(peer, wr->wr.rdma.remote_addr), bytes, *length);
 	return IBV_WC_SUCCESS;
 }
