@@ -27,6 +27,7 @@ struct link_ops {
 	size_t state_size;	     /* of qp->link_state, which starts as zeroes */
 	bool closes_in_order;	     /* SQD lets all that has been posted go, begun or not */
 	bool counts_retransmissions; /* by the packet, so a timeout need not */
+	unsigned int refused_faults; /* a bit for each enum fault_kind that cannot act on it */
 
 	enum carry_result (*carry)(struct qp *qp, const struct outgoing *out, struct reply *reply);
 	/* A cache of the rules' answers: completes the oldest request, or does nothing at all. */

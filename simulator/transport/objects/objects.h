@@ -117,6 +117,7 @@ struct qp {
 	bool blocks_own_multicast;
 	bool was_initialised; /* until then the send ring may hold anything */
 	bool flush_reported;
+	bool fault_refusal_reported;
 	bool last_send_failed;
 	bool has_migrated; /* and the peer may not have followed yet */
 	bool flowing;	   /* the last message found a receive */

@@ -42,6 +42,28 @@ static void fail_responder(struct qp *qp, const struct send_request *request,
 	target_unlock(&target);
 }
 
+static void refuse_fault(struct qp *qp, const struct fault *fault)
+{
+	if (!fault || qp->fault_refusal_reported ||
+	    !(qp->link->refused_faults & 1U << fault->spec.kind))
+		return;
+	qp->fault_refusal_reported = true;
+	diag_report(RULE_FAULT,
+		    "%s cannot act on %s QP %#x, as Linux carries its packets to a peer on the "
+		    "wire; use `tc netem` on the interface",
+		    fault->spec.text, qp->context->adapter->name, qp->state->number);
+}
+
+static void refuse_path_faults(struct qp *qp)
+{
+	struct path_faults path;
+
+	path_faults_find(&path, qp_port(qp), NULL);
+	refuse_fault(qp, path.partition);
+	for (unsigned int i = 0; i < path.count; i++)
+		refuse_fault(qp, path.faults[i]);
+}
+
 bool fault_fails_send(struct qp *qp, const struct send_request *request)
 {
 	const struct fabric_port *source = qp_port(qp);
@@ -49,6 +71,8 @@ bool fault_fails_send(struct qp *qp, const struct send_request *request)
 		qp_destination(qp->state, source, request_path(qp->state, request));
 	const struct fault *fault;
 
+	if (qp->link->refused_faults)
+		refuse_path_faults(qp);
 	path_count_message(source, destination);
 	if (context_has_failed(qp->context)) {
 		qp_fail(qp, NO_EVENT);

@@ -13,6 +13,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "simulator/faults/faults.h"
 #include "simulator/runtime/threads/polling.h"
 #include "simulator/wire/tcp.h"
 
@@ -342,6 +343,8 @@ static void terminate(struct qp *qp)
 const struct link_ops iwarp_link_ops = {
 	.state_size = sizeof(struct iwarp_link_state),
 	.closes_in_order = true,
+	.refused_faults =
+		1U << FAULT_DELAY | 1U << FAULT_RATE | 1U << FAULT_DROP | 1U << FAULT_PARTITION,
 	.carry = stream_carry,
 	.run = stream_transmit,
 	.detach = detach,

@@ -277,6 +277,7 @@ static void run(struct qp *qp)
 const struct link_ops roce_link_ops = {
 	.state_size = sizeof(struct roce_flow),
 	.counts_retransmissions = true,
+	.refused_faults = 1U << FAULT_DELAY | 1U << FAULT_RATE,
 	.carry = carry,
 	.run = run,
 	.timer_expired = timer_expired,
