@@ -4,7 +4,7 @@
 #include <sys/queue.h>
 
 #include "simulator/bus/bus.h"
-#include "simulator/bus/lock.h"
+#include "simulator/runtime/threads/thread.h"
 
 struct kick_target {
 	struct kick_hook hook;
@@ -51,13 +51,13 @@ static struct kick_hook *attach(struct hca_context *context, uint64_t mmap_offse
 	(void)page;
 	if (kind == PAGE_MEMORY)
 		return NULL;
-	bus_lock(&mutex);
+	lock_masked(&mutex);
 	target = find_or_add(&(struct kick_target){
 		.hook.kick = kick,
 		.context = context,
 		.deliver = kind == PAGE_BLUEFLAME ? registers->blueflame : registers->doorbell,
 	});
-	bus_unlock(&mutex);
+	unlock_masked(&mutex);
 	if (target)
 		return &target->hook;
 	diag_report(RULE_SETUP, "no memory to attach a register page, so its doorbells are lost");
@@ -72,7 +72,7 @@ static void before_command(struct hca_context *context, ino_t inode)
 
 static void context_closed(struct hca_context *context)
 {
-	bus_lock(&mutex);
+	lock_masked(&mutex);
 	for (struct kick_target *target = LIST_FIRST(&targets), *next; target; target = next) {
 		next = LIST_NEXT(target, link);
 		if (target->context == context) {
@@ -80,17 +80,17 @@ static void context_closed(struct hca_context *context)
 			free(target);
 		}
 	}
-	bus_unlock(&mutex);
+	unlock_masked(&mutex);
 }
 
 static void lock_targets(void)
 {
-	bus_lock(&mutex);
+	lock_masked(&mutex);
 }
 
 static void unlock_targets(void)
 {
-	bus_unlock(&mutex);
+	unlock_masked(&mutex);
 }
 
 const struct bus kick_bus = {

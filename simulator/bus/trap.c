@@ -13,11 +13,11 @@
 #include "simulator/bus/assembly.h"
 #include "simulator/bus/bus.h"
 #include "simulator/bus/fault.h"
-#include "simulator/bus/lock.h"
 #include "simulator/bus/machine.h"
 #include "simulator/fabric/process.h"
 #include "simulator/memory/mappings/vma.h"
 #include "simulator/memory/user.h"
+#include "simulator/runtime/threads/thread.h"
 
 struct trapped_page {
 	uintptr_t address;
@@ -156,10 +156,10 @@ static void trap_page(struct hca_context *context, uint64_t mmap_offset, uintptr
 		return;
 	/* A page of 32-bit doorbells belongs to one QP. */
 	page.is_transient = page.kind == PAGE_DOORBELL32 || context->expected_pages;
-	bus_lock(&mutex);
+	lock_masked(&mutex);
 	page.owner = find_or_add_context(context);
 	error = add_page(&page);
-	bus_unlock(&mutex);
+	unlock_masked(&mutex);
 	/* Only now, or another thread could stop looking and ring a page that is not trapped. */
 	hca_page_settled(context);
 	if (error)
@@ -313,7 +313,7 @@ static void before_command(struct hca_context *context, ino_t inode)
 	bool lacks_first_pages = false;
 
 	fault_install(&client);
-	bus_lock(&mutex);
+	lock_masked(&mutex);
 	trapped = find_context(context);
 	if (trapped) {
 		abandon_writes(trapped, gettid());
@@ -322,12 +322,12 @@ static void before_command(struct hca_context *context, ino_t inode)
 		/* Nothing can be mapped before a context's first command. */
 		find_or_add_context(context);
 	}
-	bus_unlock(&mutex);
+	unlock_masked(&mutex);
 	if (context->model->identity.has_stock_provider &&
 	    (lacks_first_pages || context->expected_pages)) {
-		bus_lock(&search_mutex);
+		lock_masked(&search_mutex);
 		search_mappings(context, inode);
-		bus_unlock(&search_mutex);
+		unlock_masked(&search_mutex);
 	}
 }
 
@@ -342,7 +342,7 @@ static void context_closed(struct hca_context *context)
 {
 	struct trapped_context *trapped;
 
-	bus_lock(&mutex);
+	lock_masked(&mutex);
 	trapped = find_context(context);
 	if (trapped) {
 		abandon_writes(trapped, 0);
@@ -354,17 +354,17 @@ static void context_closed(struct hca_context *context)
 		LIST_REMOVE(trapped, link);
 		free(trapped);
 	}
-	bus_unlock(&mutex);
+	unlock_masked(&mutex);
 }
 
 static void before_fork(void)
 {
-	bus_lock(&mutex);
+	lock_masked(&mutex);
 }
 
 static void after_fork_in_parent(void)
 {
-	bus_unlock(&mutex);
+	unlock_masked(&mutex);
 }
 
 /* A write in progress belongs to a thread that the child does not have. */
@@ -375,7 +375,7 @@ static void after_fork_in_child(void)
 	LIST_FOREACH(trapped, &contexts, link)
 		trapped->doorbell.write.length = trapped->blueflame.write.length = 0;
 	pthread_mutex_init(&search_mutex, NULL);
-	bus_unlock(&mutex);
+	unlock_masked(&mutex);
 }
 
 const struct bus trap_bus = {

@@ -2,6 +2,7 @@
 /* Waiting for another process, which may have been preempted, stopped or killed. */
 #include "simulator/fabric/lock.h"
 
+#include <errno.h>
 #include <sched.h>
 #include <sys/syscall.h>
 #include <time.h>
@@ -30,7 +31,10 @@ void (*fabric_while_waiting)(void);
 /* Not nanosleep(), which is a cancellation point. */
 static void nap(long nanoseconds)
 {
+	const int saved_errno = errno;
+
 	syscall(SYS_nanosleep, &(struct timespec){ .tv_nsec = nanoseconds }, NULL);
+	errno = saved_errno;
 }
 
 bool fabric_backoff(unsigned int *round)

@@ -23,7 +23,8 @@ set(default "^mlx4/kick$")
 add_cases(descriptors ${default} -
   close-each close-at-once replace exhaust in-vfork-child from-another-thread)
 add_cases(descriptors ${default} "setup: .* closed or replaced descriptor" past-libc)
-add_cases(forking "^mlx4/(kick|trap)$" - in-a-post in-a-command in-a-post-that-a-command-awaits)
+add_cases(forking "^mlx4/(kick|trap)$" - in-a-post in-a-command in-a-post-that-a-command-awaits
+  in-a-post-that-raises-an-event)
 add_cases(peers ${default} - undumpable another-user)
 add_cases(peers ${default} "stopped-peer: .*process [0-9]+" asked-while-stopped)
 

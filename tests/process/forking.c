@@ -97,7 +97,8 @@ static void *keep_modifying(void *unused)
 	return unused;
 }
 
-static void in_a_post_that_a_command_awaits(void)
+/* The commands run on a second thread, which does not take the signal. */
+static void interrupt_beside(void (*step)(void), void *(*commands)(void *))
 {
 	sigset_t alarm;
 	pthread_t thread;
@@ -106,10 +107,42 @@ static void in_a_post_that_a_command_awaits(void)
 	sigemptyset(&alarm);
 	sigaddset(&alarm, SIGALRM);
 	pthread_sigmask(SIG_BLOCK, &alarm, NULL);
-	REQUIRE(!pthread_create(&thread, NULL, keep_modifying, NULL));
+	REQUIRE(!pthread_create(&thread, NULL, commands, NULL));
 	pthread_sigmask(SIG_UNBLOCK, &alarm, NULL);
-	interrupt(write_and_poll);
+	interrupt(step);
 	REQUIRE(!pthread_join(thread, NULL));
+}
+
+static void in_a_post_that_a_command_awaits(void)
+{
+	interrupt_beside(write_and_poll, keep_modifying);
+}
+
+static void write_and_take_event(void)
+{
+	struct ibv_cq *cq;
+	void *context;
+
+	REQUIRE(!ibv_req_notify_cq(side.endpoint.cq, 0));
+	write_and_poll();
+	REQUIRE(!ibv_get_cq_event(side.endpoint.channel, &cq, &context));
+	ibv_ack_cq_events(cq, 1);
+}
+
+/* Destroying a CQ withdraws its events, and so meets whoever is writing one. */
+static void *keep_making_cqs(void *unused)
+{
+	while (forks < FORKS) {
+		struct ibv_cq *cq = ibv_create_cq(side.endpoint.context, 1, NULL, NULL, 0);
+
+		REQUIRE(cq && !ibv_destroy_cq(cq));
+	}
+	return unused;
+}
+
+static void in_a_post_that_raises_an_event(void)
+{
+	interrupt_beside(write_and_take_event, keep_making_cqs);
 }
 
 int main(int argc, char **argv)
@@ -118,6 +151,7 @@ int main(int argc, char **argv)
 		{ "in-a-post", in_a_post },
 		{ "in-a-command", in_a_command },
 		{ "in-a-post-that-a-command-awaits", in_a_post_that_a_command_awaits },
+		{ "in-a-post-that-raises-an-event", in_a_post_that_raises_an_event },
 		{ 0 },
 	};
 

@@ -19,6 +19,7 @@
 
 #include "simulator/observe/report/diag.h"
 #include "simulator/runtime/threads/service_internal.h"
+#include "simulator/runtime/threads/thread.h"
 
 #define REVIEW_PERIOD (500 * MICROSECOND)
 #define DISTRUST (20 * REVIEW_PERIOD)
@@ -73,7 +74,7 @@ static int apply_events(struct watch *watch)
 	return control(EPOLL_CTL_MOD, watch);
 }
 
-/* The mutex may be held by the code that the caller's signal handler has interrupted. */
+/* The caller has the table of descriptors, for which the mutex's holder may wait in a finding. */
 static bool follow_move(struct descriptor *descriptor, int from, int to)
 {
 	const uint64_t deadline = clock_now() + SECOND;
@@ -99,7 +100,7 @@ int watch_descriptor(struct watch *watch, struct descriptor *descriptor, uint32_
 	if (error)
 		return error;
 	descriptor_follow(descriptor, follow_move);
-	pthread_mutex_lock(&mutex);
+	lock_masked(&mutex);
 	if (watch->descriptor != descriptor)
 		watch->descriptor = descriptor;
 	descriptor->watch = watch;
@@ -107,13 +108,13 @@ int watch_descriptor(struct watch *watch, struct descriptor *descriptor, uint32_
 	error = apply_events(watch);
 	if (error == -ENOENT)
 		error = control(EPOLL_CTL_ADD, watch);
-	pthread_mutex_unlock(&mutex);
+	unlock_masked(&mutex);
 	return error;
 }
 
 void watch_cancel(struct watch *watch)
 {
-	pthread_mutex_lock(&mutex);
+	lock_masked(&mutex);
 	if (watch->descriptor && watch->descriptor->watch == watch) {
 		control(EPOLL_CTL_DEL, watch);
 		watch->descriptor->watch = NULL;
@@ -122,17 +123,17 @@ void watch_cancel(struct watch *watch)
 		offered = NULL;
 		lent = false;
 	}
-	pthread_mutex_unlock(&mutex);
+	unlock_masked(&mutex);
 }
 
 static void set_lent(bool value)
 {
-	pthread_mutex_lock(&mutex);
+	lock_masked(&mutex);
 	if (offered && lent != value) {
 		lent = value;
 		apply_events(offered);
 	}
-	pthread_mutex_unlock(&mutex);
+	unlock_masked(&mutex);
 }
 
 void polling_end(void)
@@ -143,11 +144,11 @@ void polling_end(void)
 
 static void replace_offer(struct watch *watch)
 {
-	pthread_mutex_lock(&mutex);
+	lock_masked(&mutex);
 	/* This fails for a watch that has been stopped meanwhile, and may soon be freed. */
 	if (!lent && (!watch || !apply_events(watch)))
 		offered = watch;
-	pthread_mutex_unlock(&mutex);
+	unlock_masked(&mutex);
 }
 
 void polling_offer(struct watch *watch)
@@ -219,7 +220,6 @@ bool polling_poll(void)
 {
 	const int saved_errno = errno;
 	struct watch *watch;
-	int cancel_state;
 
 	if (!atomic_load_explicit(&offered, memory_order_relaxed) || !service_stand_in())
 		return false;
@@ -232,10 +232,8 @@ bool polling_poll(void)
 		const uint32_t events =
 			wanted & EPOLLOUT ? events_of_watch(watch, wanted) : EPOLLIN;
 
-		pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
 		if (events)
 			watch->ready(watch, events);
-		pthread_setcancelstate(cancel_state, NULL);
 		last_poll = clock_now();
 	}
 	service_stand_down();

@@ -128,10 +128,7 @@ static bool heap_make_room(void)
 
 	if (service.timer_count + 1 < service.heap_size)
 		return true;
-	/* A handler that forks would wait for the lock of malloc(). */
-	signals_hold();
 	heap = reallocarray(service.heap, size, sizeof(struct timer *));
-	signals_release();
 	if (!heap) {
 		diag_report(RULE_SETUP, "no memory for a timer, so a request may never complete; "
 					"raise the process's memory limit");
@@ -162,7 +159,7 @@ void timer_start(struct timer *timer, uint64_t delay)
 {
 	bool sooner;
 
-	pthread_mutex_lock(&service.mutex);
+	lock_masked(&service.mutex);
 	timer->deadline = clock_now() + delay;
 	if (is_started(timer)) {
 		heap_settle(timer, timer->position);
@@ -171,49 +168,54 @@ void timer_start(struct timer *timer, uint64_t delay)
 		heap_settle(timer, ++service.timer_count);
 	}
 	sooner = advance_alarm();
-	pthread_mutex_unlock(&service.mutex);
+	unlock_masked(&service.mutex);
 	if (sooner)
 		service_look_again();
 }
 
 void timer_stop(struct timer *timer)
 {
-	pthread_mutex_lock(&service.mutex);
+	lock_masked(&service.mutex);
 	if (is_started(timer))
 		heap_remove(timer);
-	pthread_mutex_unlock(&service.mutex);
+	unlock_masked(&service.mutex);
 }
 
 static void run_timers(uint64_t now)
 {
-	pthread_mutex_lock(&service.mutex);
+	lock_masked(&service.mutex);
 	while (service.timer_count && service.heap[1]->deadline <= now) {
 		struct timer *timer = service.heap[1];
 
 		heap_remove(timer);
-		pthread_mutex_unlock(&service.mutex);
+		unlock_masked(&service.mutex);
 		timer->expired(timer);
-		pthread_mutex_lock(&service.mutex);
+		lock_masked(&service.mutex);
 	}
 	service.alarm = 0;
 	advance_alarm();
-	pthread_mutex_unlock(&service.mutex);
+	unlock_masked(&service.mutex);
 }
 
 static uint64_t next_alarm(void)
 {
 	uint64_t alarm;
 
-	pthread_mutex_lock(&service.mutex);
+	lock_masked(&service.mutex);
 	alarm = service.alarm;
-	pthread_mutex_unlock(&service.mutex);
+	unlock_masked(&service.mutex);
 	return alarm;
 }
 
 bool service_stand_in(void)
 {
-	if (service.waiting || pthread_mutex_trylock(&service.running))
+	if (service.waiting)
 		return false;
+	signals_hold();
+	if (pthread_mutex_trylock(&service.running)) {
+		signals_release();
+		return false;
+	}
 	runs_callbacks = true;
 	return true;
 }
@@ -222,6 +224,7 @@ void service_stand_down(void)
 {
 	runs_callbacks = false;
 	service_resume();
+	signals_release();
 }
 
 void service_pause(void)
@@ -278,6 +281,8 @@ static void shorten_time_slice(void)
 void service_enrol_thread(const char *name)
 {
 	runs_callbacks = true;
+	/* For good, so that the holds of callbacks cost no system call. */
+	signals_hold();
 	prctl(PR_SET_NAME, name);
 	/* Otherwise Linux ends each sleep up to 50 us late. */
 	prctl(PR_SET_TIMERSLACK, 1UL);

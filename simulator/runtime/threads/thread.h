@@ -19,6 +19,22 @@ void thread_join(pthread_t thread);
 void signals_hold(void);
 void signals_release(void);
 
+/*
+ * A mutex that is held only with signals held off. fork() waits for the command that is running, so
+ * a handler that forks must not have interrupted the holder of a mutex that commands wait for.
+ */
+static inline void lock_masked(pthread_mutex_t *mutex)
+{
+	signals_hold();
+	pthread_mutex_lock(mutex);
+}
+
+static inline void unlock_masked(pthread_mutex_t *mutex)
+{
+	pthread_mutex_unlock(mutex);
+	signals_release();
+}
+
 /* Sleeps while *word is expected, until a time of clock_now(), or for ever if that is 0. */
 void futex_wait(_Atomic uint32_t *word, uint32_t expected, uint64_t deadline);
 

@@ -11,6 +11,7 @@
 #include <sys/param.h>
 
 #include "simulator/runtime/system.h"
+#include "simulator/runtime/threads/thread.h"
 #include "simulator/transport/trace.h"
 
 /* Guards the table, and keeps the events of a pipe in order. No other lock is taken under it. */
@@ -59,9 +60,9 @@ int event_pipe_open(struct event_pipe *pipe, bool has_types)
 	}
 	if (!error) {
 		pipe->has_types = has_types;
-		pthread_mutex_lock(&mutex);
+		lock_masked(&mutex);
 		error = list_pipe(pipe);
-		pthread_mutex_unlock(&mutex);
+		unlock_masked(&mutex);
 	}
 	if (!error)
 		return ends[0];
@@ -76,7 +77,7 @@ void event_pipe_close(struct event_pipe *pipe)
 {
 	if (!pipe->id)
 		return;
-	pthread_mutex_lock(&mutex);
+	lock_masked(&mutex);
 	pipes[pipe->id - 1] = NULL;
 	pipe->id = 0;
 	if (!--open_pipes) {
@@ -84,7 +85,7 @@ void event_pipe_close(struct event_pipe *pipe)
 		pipes = NULL;
 		pipe_room = 0;
 	}
-	pthread_mutex_unlock(&mutex);
+	unlock_masked(&mutex);
 	descriptor_close(&pipe->descriptor);
 }
 
@@ -168,10 +169,10 @@ static void raise_event(const struct space *space, struct event_sink *sink,
 	if (!sink->pipe)
 		return;
 	if (space == own_space) {
-		pthread_mutex_lock(&mutex);
+		lock_masked(&mutex);
 		write_pending(sink);
 		write_event(sink, type);
-		pthread_mutex_unlock(&mutex);
+		unlock_masked(&mutex);
 	} else {
 		leave_for_owner(space, sink, type);
 	}
@@ -196,9 +197,9 @@ void event_sink_flush(struct event_sink *sink)
 
 	if (likely(!sink->pending))
 		return;
-	pthread_mutex_lock(&mutex);
+	lock_masked(&mutex);
 	write_pending(sink);
-	pthread_mutex_unlock(&mutex);
+	unlock_masked(&mutex);
 	errno = saved_errno;
 }
 
@@ -270,7 +271,7 @@ uint32_t event_sink_close(struct event_sink *sink)
 	uint32_t delivered;
 	int fd;
 
-	pthread_mutex_lock(&mutex);
+	lock_masked(&mutex);
 	pipe = pipe_of(sink);
 	delivered = sink->sent;
 	sink->pipe = sink->sent = 0;
@@ -280,7 +281,7 @@ uint32_t event_sink_close(struct event_sink *sink)
 		delivered -= withdraw(fd, event_size(pipe), sink->handle);
 		descriptor_put(&pipe->descriptor);
 	}
-	pthread_mutex_unlock(&mutex);
+	unlock_masked(&mutex);
 	return delivered;
 }
 
