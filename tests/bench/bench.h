@@ -7,7 +7,9 @@
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/mman.h>
+#include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -46,4 +48,46 @@ static inline void *map_memory(size_t length, int flags)
 
 	MUST(memory != MAP_FAILED);
 	return memory;
+}
+
+#define GIB ((size_t)1 << 30)
+
+static inline char *touched_memory(size_t length)
+{
+	void *memory =
+		mmap(NULL, length, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+	MUST(memory != MAP_FAILED);
+	return memset(memory, 1, length);
+}
+
+static inline int by_value(const void *left, const void *right)
+{
+	const double a = *(const double *)left, b = *(const double *)right;
+
+	return (a > b) - (a < b);
+}
+
+static inline double median(double *values, size_t count)
+{
+	qsort(values, count, sizeof(values[0]), by_value);
+	return values[count / 2];
+}
+
+/* From fork() until a child that exits at once has been reaped. */
+static inline double fork_milliseconds(void)
+{
+	double times[9];
+	const size_t count = sizeof(times) / sizeof(times[0]);
+
+	for (size_t i = 0; i < count; i++) {
+		const double start = seconds();
+		const pid_t child = fork();
+
+		if (!child)
+			_exit(0);
+		MUST(child > 0 && waitpid(child, NULL, 0) == child);
+		times[i] = (seconds() - start) * 1e3;
+	}
+	return median(times, count);
 }

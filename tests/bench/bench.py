@@ -4,21 +4,27 @@
 
 Where two cores lie relative to each other moves single figures severalfold on a shared machine. So
 each round measures softhca and its peer back to back, and the result is the median of the ratios.
+Programs run with default options and an idle second thread, unless a row says otherwise.
 """
 import argparse
 import json
 import os
+import re
 import socket
 import statistics
 import subprocess
+import tempfile
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
+KIB = 1 << 10
 MIB = 1 << 20
 TIME_LIMIT = 120
+
+Measure = Callable[[], float]
 
 
 def free_port() -> int:
@@ -51,7 +57,9 @@ def listens(port: int) -> bool:
 
 
 def iterations(size: int, latency: bool) -> int:
-    return max(2000, min(100_000 if latency else 2_000_000, (4 << 30) // max(size, 2048)))
+    if latency:
+        return max(1000, min(50_000, (256 << 20) // size))
+    return max(2000, min(2_000_000, (4 << 30) // size))
 
 
 def ucx(test: str, size: int) -> float:
@@ -64,23 +72,61 @@ def ucx(test: str, size: int) -> float:
     return float(fields[1]) if test == "tag_lat" else float(fields[-1]) / 1e6
 
 
+@dataclass(frozen=True)
+class Aim:
+    """Bounds on a ratio."""
+
+    least: float = 0
+    most: float = 0
+
+    def judge(self, ratio: float) -> str:
+        if not self.least and not self.most:
+            return ""
+        met = ratio >= self.least if self.least else ratio <= self.most
+        bound = f"at least {self.least:g}" if self.least else f"at most {self.most:g}"
+        return bound if met else f"{bound}: **missed**"
+
+
 @dataclass
 class Bench:
     build: Path
+    command: Path
     rounds: int
+    rows: re.Pattern[str]
+
+    def wants(self, name: str) -> bool:
+        return bool(self.rows.search(name.replace("`", "")))
 
     def softhca(self, *words: str) -> list[str]:
-        return [str(self.build / "bin/softhca"), *words]
+        return [str(self.command), *words]
 
-    def perftest(self, tool: str, size: int, *options: str, cm: bool = False) -> float:
-        """In the same units as ucx()."""
+    def with_idle_thread(self, *words: str) -> list[str]:
+        library = (self.build / "tests/bench/libbench-idle-thread.so").resolve(strict=True)
+        return ["sh", "-c", 'LD_PRELOAD="$LD_PRELOAD:$0" exec "$@"', str(library), *words]
+
+    def perftest(
+        self,
+        tool: str,
+        size: int,
+        *options: str,
+        cm: bool = False,
+        threaded: bool = True,
+        denied: bool = False,
+        buffers: Sequence[str] = (),
+    ) -> float:
+        """In the same units as ucx(). The buffers are files for the two ends to map."""
         port, fabric = free_port(), f"bench-{os.getpid()}"
         latency = tool.endswith("lat")
         words = [tool, "-F", "-p", str(port), "-s", str(size), "-n", str(iterations(size, latency))]
         words += ["-R"] * cm
+        if threaded:
+            words = self.with_idle_thread(*words)
+        prefix = [str(self.build / "tests/memory/deny-copy-calls")] * denied
 
-        def run(host: str) -> list[str]:
-            return self.softhca("run", "--fabric", fabric, "--host", host, *options, "--", *words)
+        def run(end: int) -> list[str]:
+            place = "--fabric", fabric, "--host", str(end + 1)
+            memory = [f"--mmap={buffers[end]}"] if buffers else []
+            return prefix + self.softhca("run", *place, *options, "--", *words, *memory)
 
         def cm_listens() -> bool:
             status = subprocess.run(
@@ -88,7 +134,7 @@ class Bench:
             )
             return f":{port}" in status.stdout
 
-        text = pair(run("1"), run("2") + ["127.77.0.1"], cm_listens if cm else partial(listens, port))
+        text = pair(run(0), run(1) + ["127.77.0.1"], cm_listens if cm else partial(listens, port))
         rows = [line.split() for line in text.splitlines()]
         return float(next(row for row in rows if row[:1] == [str(size)])[4])
 
@@ -96,41 +142,96 @@ class Bench:
         return float(output([str(self.build / "tests/bench/bench-limits"), kind]))
 
     def verbs(self, *words: str) -> dict[str, float]:
-        program = str(self.build / "tests/bench/bench-verbs")
-        return dict(json.loads(output(self.softhca("run", "--private", "--", program, *words))))
+        program = self.with_idle_thread(str(self.build / "tests/bench/bench-verbs"), *words)
+        return dict(json.loads(output(self.softhca("run", "--private", "--", *program))))
 
     def compare(
-        self, name: str, unit: str, ours: Callable[[], float], peer: str, theirs: Callable[[], float]
+        self, name: str, unit: str, ours: Measure, peer: str, theirs: Measure, aim: Aim = Aim()
     ) -> None:
-        row(name, unit, peer, [(ours(), theirs()) for _ in range(self.rounds)])
+        if self.wants(name):
+            row(name, unit, peer, [(ours(), theirs()) for _ in range(self.rounds)], aim)
 
 
-def row(name: str, unit: str, peer: str, results: Sequence[tuple[float, float]]) -> None:
+def row(
+    name: str, unit: str, peer: str, results: Sequence[tuple[float, float]], aim: Aim = Aim()
+) -> None:
     ours, theirs = (statistics.median(column) for column in zip(*results))
     ratios = [a / b for a, b in results]
+    ratio = statistics.median(ratios)
     print(
         f"| {name} | {ours:.3g} {unit} | {peer}, {theirs:.3g} {unit} | "
-        f"{statistics.median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f}) |",
+        f"{ratio:.2f} ({min(ratios):.2f} to {max(ratios):.2f}) | {aim.judge(ratio)} |",
         flush=True,
     )
 
 
-def gigabytes(rate: Callable[[], float]) -> Callable[[], float]:
+def gigabytes(rate: Measure) -> Measure:
     return lambda: rate() * MIB / 1e3
 
 
+def label(tool: str, size: int) -> str:
+    unit, name = (MIB, "MiB") if size >= MIB else (KIB, "KiB") if size >= KIB else (1, "B")
+    return f"`{tool}`, {size // unit} {name}"
+
+
+def against_ucx(bench: Bench, tool: str, size: int, aim: Aim) -> None:
+    test, unit = ("tag_lat", "µs") if tool.endswith("lat") else ("tag_bw", "M/s")
+    ours: Measure = partial(bench.perftest, tool, size)
+    theirs: Measure = partial(ucx, test, size)
+    if size == MIB:
+        unit, ours, theirs = "GB/s", gigabytes(ours), gigabytes(theirs)
+    bench.compare(label(tool, size), unit, ours, f"UCX {test}", theirs, aim)
+
+
 def peers(bench: Bench) -> None:
-    test, compare = bench.perftest, bench.compare
-    line, copy = partial(bench.limit, "line"), partial(bench.limit, "copy")
-    compare("`ib_write_lat`, 8 B", "µs", partial(test, "ib_write_lat", 8), "cache line", line)
-    for tool, unit, peer in ("ib_send_lat", "µs", "tag_lat"), ("ib_send_bw", "M/s", "tag_bw"):
-        compare(f"`{tool}`, 8 B", unit, partial(test, tool, 8), f"UCX {peer}", partial(ucx, peer, 8))
-    for tool, peer, theirs in (
-        ("ib_send_bw", "UCX tag_bw", gigabytes(partial(ucx, "tag_bw", MIB))),
-        ("ib_write_bw", "`memcpy`", copy),
-        ("ib_read_bw", "`memcpy`", copy),
-    ):
-        compare(f"`{tool}`, 1 MiB", "GB/s", gigabytes(partial(test, tool, MIB)), peer, theirs)
+    against_ucx(bench, "ib_send_lat", 8, Aim(most=1.1))
+    against_ucx(bench, "ib_send_bw", 8, Aim(least=0.75))
+    against_ucx(bench, "ib_send_bw", MIB, Aim(least=1.5))
+    for power in range(6, 17):
+        against_ucx(bench, "ib_send_lat", 1 << power, Aim(most=1.5))
+    latency, bare = partial(bench.perftest, "ib_write_lat", 8), partial(bench.limit, "call")
+    bench.compare(label("ib_write_lat", 8), "µs", latency, "`process_vm_writev`", bare, Aim(most=1.25))
+    for tool, call in ("ib_write_bw", "writev"), ("ib_read_bw", "readv"):
+        rate, bare = gigabytes(partial(bench.perftest, tool, MIB)), partial(bench.limit, call)
+        bench.compare(label(tool, MIB), "GB/s", rate, f"`process_vm_{call}`", bare, Aim(least=0.9))
+    for size in 8, 4 * KIB, 64 * KIB:
+        allowed = partial(bench.perftest, "ib_send_lat", size)
+        name = f"`process_vm_writev` denied, {label('ib_send_lat', size)}"
+        bench.compare(name, "µs", partial(allowed, denied=True), "allowed", allowed, Aim(most=1.2))
+
+
+def memory(bench: Bench) -> None:
+    region, fork = (lambda k=key: bench.verbs("touched")[k] for key in ("region_ms", "fork_ms"))
+    name = "registering and deregistering 1 GiB, touched"
+    bench.compare(name, "ms", region, "the aim", lambda: 20, Aim(most=1))
+    bare = partial(bench.limit, "fork")
+    bench.compare("`fork` with 1 GiB registered", "ms", fork, "no softhca", bare, Aim(most=1.2))
+
+    def in_shared_memory() -> float:
+        with tempfile.TemporaryDirectory(dir="/dev/shm") as directory:
+            files = [Path(directory, name) for name in ("server", "client")]
+            for file in files:
+                file.write_bytes(bytes(MIB))
+            return bench.perftest("ib_write_lat", 8, buffers=[str(file) for file in files])
+
+    name = f"POSIX shared memory, {label('ib_write_lat', 8)}"
+    bench.compare(name, "µs", in_shared_memory, "cache line", partial(bench.limit, "line"))
+
+
+def sharing(bench: Bench) -> None:
+    """With one thread, or no page would be shared."""
+
+    def compare(tool: str, size: int, unit: str, peer: str, theirs: Measure) -> None:
+        ours = partial(bench.perftest, tool, size, "--dma", "share", threaded=False)
+        name = f"`--dma share`, {label(tool, size)}"
+        bench.compare(name, unit, gigabytes(ours) if size == MIB else ours, peer, theirs)
+
+    compare("ib_send_lat", 8, "µs", "UCX tag_lat", partial(ucx, "tag_lat", 8))
+    compare("ib_send_bw", 8, "M/s", "UCX tag_bw", partial(ucx, "tag_bw", 8))
+    compare("ib_send_bw", MIB, "GB/s", "UCX tag_bw", gigabytes(partial(ucx, "tag_bw", MIB)))
+    compare("ib_write_lat", 8, "µs", "cache line", partial(bench.limit, "line"))
+    for tool in "ib_write_bw", "ib_read_bw":
+        compare(tool, MIB, "GB/s", "`memcpy`", partial(bench.limit, "copy"))
 
 
 def variants(bench: Bench) -> None:
@@ -141,28 +242,34 @@ def variants(bench: Bench) -> None:
         bench.compare(f"{model}, `ib_send_lat`", "µs", partial(latency, *options, cm=cm), "mlx4", latency)
         ours = gigabytes(partial(bandwidth, *options, cm=cm))
         bench.compare(f"{model}, `ib_write_bw`", "GB/s", ours, "mlx4", gigabytes(bandwidth))
-    for words in "--check", "--dma copy":
-        ours = partial(latency, *words.split())
-        bench.compare(f"`{words}`, `ib_send_lat`", "µs", ours, "default", latency)
+    bench.compare("`--check`, `ib_send_lat`", "µs", partial(latency, "--check"), "default", latency)
     small, pages = (lambda k=kind: bench.verbs(k)["latency"] for kind in ("malloc", "pages"))
     bench.compare("send into 200 B from `malloc`", "µs", small, "whole pages", pages)
 
 
 def scale(bench: Bench) -> None:
-    crowds = {n: [bench.verbs("crowd", str(n)) for _ in range(bench.rounds)] for n in (2500, 10000)}
-    results = [(run["crowded"], run["alone"]) for run in crowds[10000]]
-    row("beside 10,000 QPs and 100,000 regions", "µs", "alone", results)
+    @cache
+    def runs(*words: str) -> list[dict[str, float]]:
+        return [bench.verbs(*words) for _ in range(bench.rounds)]
 
-    def median(runs: Sequence[dict[str, float]], key: str) -> str:
-        return f"{statistics.median(run[key] for run in runs):.3g}"
+    name = "beside 10,000 QPs and 100,000 regions"
+    if bench.wants(name):
+        row(name, "µs", "alone", [(run["crowded"], run["alone"]) for run in runs("crowd", "10000")])
 
-    opens = [bench.verbs("open") for _ in range(bench.rounds)]
-    print("\n| Cost | Time | Memory |\n|---|---|---|")
-    for name, key in ("opening the device", "open"), ("registering 8 GiB, untouched", "huge"):
-        print(f"| {name} | {median(opens, key + '_ms')} ms | {median(opens, key + '_mib')} MiB |")
-    print(f"| a second of idling | {median(opens, 'idle_us')} µs of CPU | |")
-    for n, runs in crowds.items():
-        print(f"| {n:,} QPs, {10 * n:,} regions | {median(runs, 'seconds')} s | {median(runs, 'mib')} MiB |")
+    costs = [
+        ("opening the device", ["open"], "{open_ms:.3g} ms | {open_mib:.3g} MiB"),
+        ("registering 8 GiB, untouched", ["open"], "{huge_ms:.3g} ms | {huge_mib:.3g} MiB"),
+        ("a second of idling", ["open"], "{idle_us:.3g} µs of CPU |"),
+    ]
+    for n in 2500, 10000:
+        costs += [(f"{n:,} QPs, {10 * n:,} regions", ["crowd", str(n)], "{seconds:.3g} s | {mib:.3g} MiB")]
+    costs = [cost for cost in costs if bench.wants(cost[0])]
+    if costs:
+        print("\n| Cost | Time | Memory |\n|---|---|---|")
+    for name, words, cells in costs:
+        results = runs(*words)
+        medians = {key: statistics.median(run[key] for run in results) for key in results[0]}
+        print(f"| {name} | {cells.format(**medians)} |", flush=True)
 
 
 def plot(bench: Bench, path: Path) -> None:
@@ -177,16 +284,21 @@ def plot(bench: Bench, path: Path) -> None:
 
 
 def main() -> None:
-    parts = {"peers": peers, "variants": variants, "scale": scale}
+    parts = {part.__name__: part for part in (peers, memory, sharing, variants, scale)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("build", type=Path, help="the build directory")
-    parser.add_argument("--rounds", type=int, default=7)
+    parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--only", choices=[*parts, "plot"], action="append")
+    parser.add_argument(
+        "--rows", metavar="REGEX", default="", help="only rows whose names, without backticks, match"
+    )
+    parser.add_argument("--softhca", type=Path, help="another command to measure, such as a release's")
     arguments = parser.parse_args()
-    bench = Bench(arguments.build, arguments.rounds)
-    wanted = arguments.only or [*parts, "plot"]
+    command = arguments.softhca or arguments.build / "bin/softhca"
+    bench = Bench(arguments.build, command, arguments.rounds, re.compile(arguments.rows))
+    wanted = arguments.only or ([*parts] if arguments.rows else [*parts, "plot"])
 
-    print("| Measure | softhca | Peer | Ratio (range) |\n|---|---|---|---|")
+    print("| Measure | softhca | Peer | Ratio (range) | Aim |\n|---|---|---|---|---|")
     for name, part in parts.items():
         if name in wanted:
             part(bench)

@@ -6,6 +6,8 @@
  *	bench-verbs malloc	the same from a small buffer that malloc() gave
  *	bench-verbs crowd N	the same alone, and again beside N idle QPs and 10 N regions
  *	bench-verbs open	the cost of opening the device, of idling, and of a huge region
+ *	bench-verbs touched	the cost of a region of 1 GiB of touched memory, and of fork() with
+ *it
  */
 #include <infiniband/verbs.h>
 #include <string.h>
@@ -87,13 +89,6 @@ static void await(struct ibv_cq *cq)
 	MUST(wc.status == IBV_WC_SUCCESS);
 }
 
-static int by_value(const void *left, const void *right)
-{
-	const double a = *(const double *)left, b = *(const double *)right;
-
-	return (a > b) - (a < b);
-}
-
 /* The median over batches of the microseconds that one send takes, on a new QP and region. */
 static double latency(char *buffer, size_t length)
 {
@@ -126,8 +121,7 @@ static double latency(char *buffer, size_t length)
 		}
 		times[batch] = (seconds() - start) / BATCH / 2 * 1e6;
 	}
-	qsort(times, BATCHES, sizeof(times[0]), by_value);
-	return times[BATCHES / 2];
+	return median(times, BATCHES);
 }
 
 static double resident_mib(void)
@@ -176,6 +170,24 @@ static void opening(void)
 	       resident_mib() - memory);
 }
 
+static void touched(void)
+{
+	char *memory = touched_memory(GIB);
+	double start, registering, forking;
+	struct ibv_mr *mr;
+
+	pin_to(1);
+	open_device();
+	start = seconds();
+	MUST(mr = ibv_reg_mr(pd, memory, GIB, IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE));
+	registering = seconds() - start;
+	forking = fork_milliseconds();
+	start = seconds();
+	MUST(!ibv_dereg_mr(mr));
+	printf("{\"region_ms\": %g, \"fork_ms\": %g}\n", (registering + seconds() - start) * 1e3,
+	       forking);
+}
+
 int main(int argc, char **argv)
 {
 	const char *what = argc > 1 ? argv[1] : "";
@@ -184,6 +196,10 @@ int main(int argc, char **argv)
 
 	if (!strcmp(what, "open")) {
 		opening();
+		return 0;
+	}
+	if (!strcmp(what, "touched")) {
+		touched();
 		return 0;
 	}
 	MUST(!socketpair(AF_UNIX, SOCK_STREAM, 0, sockets));
