@@ -22,6 +22,7 @@
 #include <sys/un.h>
 
 #include "simulator/fabric/process.h"
+#include "simulator/runtime/procfs.h"
 #include "simulator/runtime/service.h"
 #include "simulator/runtime/system.h"
 
@@ -70,6 +71,7 @@ static int open_requests(void)
 /* A failure matters only if it comes to a request, and is reported then. */
 void process_files_open(void)
 {
+	procfs_keep();
 	if (!descriptor_is_open(&requests))
 		descriptor_adopt(&requests, open_requests_by_path());
 }
@@ -77,6 +79,7 @@ void process_files_open(void)
 void process_files_close(void)
 {
 	descriptor_close(&requests);
+	procfs_release();
 }
 
 struct remote_file process_offer_file(struct descriptor *descriptor)
@@ -96,8 +99,8 @@ static struct sockaddr_un address_in(int directory, const char *name)
 {
 	struct sockaddr_un address = { .sun_family = AF_UNIX };
 
-	snprintf(address.sun_path, sizeof(address.sun_path), "/proc/thread-self/fd/%d/%.70s",
-		 directory, name);
+	snprintf(address.sun_path, sizeof(address.sun_path), "%.6sthread-self/fd/%d/%.70s",
+		 procfs_prefix(), directory, name);
 	return address;
 }
 
@@ -283,14 +286,13 @@ static int open_through_proc(const struct use *use)
 	char path[48];
 	int handle, fd = -1;
 
-	snprintf(path, sizeof(path), "/proc/%d/fd/%d", task, use->file.fd);
-	handle = task ? syscall(SYS_openat, AT_FDCWD, path, O_PATH | O_CLOEXEC) : -1;
+	snprintf(path, sizeof(path), "%d/fd/%d", task, use->file.fd);
+	handle = task ? procfs_open(path, O_PATH) : -1;
 	if (handle < 0)
 		return -1;
-	snprintf(path, sizeof(path), "/proc/thread-self/fd/%d", handle);
 	if (!syscall(SYS_fstat, handle, &status) && status.st_ino == use->file.inode &&
 	    status.st_dev == use->file.device)
-		fd = syscall(SYS_openat, AT_FDCWD, path, O_RDWR | O_CLOEXEC | O_NOCTTY);
+		fd = procfs_reopen(handle, O_RDWR);
 	sys_close(handle);
 	return fd;
 }

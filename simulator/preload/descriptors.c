@@ -12,6 +12,7 @@
 #include "simulator/kernel/file.h"
 #include "simulator/kernel/netdev/interface.h"
 #include "simulator/kernel/session.h"
+#include "simulator/observe/report/standard_error.h"
 #include "simulator/preload/next.h"
 #include "simulator/preload/sleep.h"
 #include "simulator/runtime/descriptor.h"
@@ -85,6 +86,8 @@ static void closing(unsigned int first, unsigned int last)
 
 	if (descriptors_are_apart())
 		return;
+	if (first <= STDERR_FILENO && last >= STDERR_FILENO)
+		standard_error_set_open(false);
 	file_closing(first, last);
 	sleep_forget_descriptors(first, last);
 	errno = saved_errno;
@@ -157,6 +160,8 @@ static int duplicated(int fd, int copy)
 
 	if (copy >= 0 && copy != fd)
 		file_duplicated(fd, copy);
+	if (copy == STDERR_FILENO)
+		standard_error_set_open(true);
 	errno = saved_errno;
 	return copy;
 }

@@ -7,6 +7,7 @@
 #include "simulator/kernel/kernel.h"
 #include "simulator/kernel/mutex.h"
 #include "simulator/kernel/session.h"
+#include "simulator/observe/report/standard_error.h"
 #include "simulator/preload/next.h"
 #include "simulator/runtime/descriptor.h"
 #include "simulator/runtime/segv.h"
@@ -39,6 +40,7 @@ static const struct steps table[] = {
 	{ .in_child = segv_after_fork },
 	{ .in_child = descriptors_after_fork },
 	{ .in_child = diag_after_fork },
+	{ .start_up = standard_error_start, .in_child = standard_error_after_fork },
 	/* The child's first step: its memory may lie in pages that the parent shares. */
 	{ .in_child = kernel_unshare_pages },
 };

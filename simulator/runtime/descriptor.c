@@ -12,6 +12,7 @@
 #include <sys/stat.h>
 
 #include "simulator/observe/report/diag.h"
+#include "simulator/runtime/procfs.h"
 #include "simulator/runtime/service.h"
 #include "simulator/runtime/system.h"
 #include "simulator/runtime/threads/thread.h"
@@ -57,6 +58,7 @@ struct job {
 	int (*run)(void *argument);
 	void *argument;
 	int result;
+	bool in_place; /* on the caller's thread */
 	struct task_name caller;
 	_Atomic uint32_t state; /* enum job_state: a futex, which says whose turn it is */
 	struct {
@@ -446,7 +448,7 @@ static struct task_name own_task_name(void)
 {
 	struct task_name name = { "" };
 
-	syscall(SYS_readlinkat, AT_FDCWD, "/proc/thread-self", name.text, sizeof(name.text) - 1);
+	procfs_readlink("thread-self", name.text, sizeof(name.text) - 1);
 	return name;
 }
 
@@ -455,8 +457,8 @@ static int open_in_task(const char *task, int fd, int flags)
 {
 	char path[64];
 
-	snprintf(path, sizeof(path), "/proc/%s/fd/%d", task, fd);
-	return syscall(SYS_openat, AT_FDCWD, path, flags | O_CLOEXEC | O_NOCTTY);
+	snprintf(path, sizeof(path), "%s/fd/%d", task, fd);
+	return procfs_open(path, flags);
 }
 
 static void set_state(struct job *job, enum job_state state)
@@ -469,6 +471,7 @@ static void *run_job(void *argument)
 {
 	struct job *job = argument;
 
+	procfs_enter();
 	current_job = job;
 	syscall(SYS_close_range, FIRST_FREE_NUMBER, ~0U, CLOSE_RANGE_UNSHARE);
 	job->result = job->run(job->argument);
@@ -494,6 +497,8 @@ int descriptor_adopt_apart(struct descriptor *descriptor, int fd, int flags)
 {
 	struct job *job = current_job;
 
+	if (job->in_place)
+		return descriptor_adopt(descriptor, procfs_reopen(fd, flags));
 	job->handover.task = own_task_name();
 	job->handover.descriptor = descriptor;
 	job->handover.fd = fd;
@@ -509,21 +514,25 @@ int descriptors_run_apart(int (*run)(void *argument), void *argument)
 	const int saved_errno = errno;
 	struct job job = { .run = run, .argument = argument };
 	pthread_t thread;
-	int error;
 
 	if (current_job)
 		return run(argument);
 	/* The child of a handler's fork() would wait for a thread that it does not have. */
 	signals_hold();
 	job.caller = own_task_name();
-	error = thread_start(&thread, JOB_STACK_SIZE, run_job, &job);
-	if (!error) {
+	if (!thread_start(&thread, JOB_STACK_SIZE, run_job, &job)) {
 		attend_job(&job);
 		thread_join(thread);
+	} else {
+		/* A limit on tasks, or unshare(CLONE_NEWPID), does not stop an adapter. */
+		job.in_place = true;
+		current_job = &job;
+		job.result = run(argument);
+		current_job = NULL;
 	}
 	signals_release();
 	errno = saved_errno;
-	return error ?: job.result;
+	return job.result;
 }
 
 int descriptors_open_callers(int fd, int flags)
@@ -557,7 +566,7 @@ int descriptor_open_apart(struct descriptor *descriptor, int flags)
 		return handle == -ENOENT ? -EBADF : handle;
 	if (!has_file(descriptor, handle))
 		fd = -EBADF;
-	else if ((fd = open_in_task("thread-self", handle, flags)) < 0)
+	else if ((fd = procfs_reopen(handle, flags)) < 0)
 		fd = -errno;
 	sys_close(handle);
 	return fd;

@@ -69,8 +69,9 @@ int descriptor_find(int likely_fd, uint64_t inode, struct descriptor **found);
 
 /*
  * Runs a job on a thread whose descriptor table holds only the standard streams, and returns its
- * result, or -errno if there is no thread. So it works when the program's table is full, and cannot
- * race with the program's close(). Memory is shared as usual; errno is kept.
+ * result. So it works when the program's table is full, and cannot
+ * race with the program's close(). Memory is shared as usual; errno is kept. If Linux gives no
+ * more threads, the job runs on the caller's, in the program's table.
  *
  * A job closes what it opens, and neither gets nor adopts a struct descriptor. It uses syscall(),
  * since ThreadSanitizer knows only one table, and leaves findings to its caller.

@@ -23,6 +23,7 @@ set(default "^mlx4/kick$")
 add_cases(descriptors ${default} -
   close-each close-at-once replace exhaust in-vfork-child from-another-thread)
 add_cases(descriptors ${default} "setup: .* closed or replaced descriptor" past-libc)
+add_cases(descriptors ${default} "limit: " standard-error)
 add_cases(forking "^mlx4/(kick|trap)$" - in-a-post in-a-command in-a-post-that-a-command-awaits
   in-a-post-that-raises-an-event)
 add_cases(peers ${default} - undumpable another-user)
@@ -34,8 +35,9 @@ if(NOT SANITIZE MATCHES "thread")
   add_cases(peers ${default} - main-has-exited)
 endif()
 
-# Stock programs cannot load a sanitized simulator.
+# Stock programs cannot load a sanitized simulator, and the sanitizers need /proc and threads.
 if(NOT SANITIZE)
+  add_cases(peers ${default} - changed-root no-more-threads)
   set(namespaces ${CMAKE_CURRENT_SOURCE_DIR}/namespaces.sh)
   add_process_test(namespaces/user ${default} ${namespaces} -Ur)
   add_process_test(namespaces/pid ${default} ${namespaces} -Urpf --mount-proc)

@@ -1,7 +1,9 @@
 // SPDX-License-Identifier: MIT
 /* A program does what it likes with the numbers that it has not opened, and traffic goes on. */
 #include <errno.h>
+#include <limits.h>
 #include <pthread.h>
+#include <signal.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -221,6 +223,32 @@ static void past_libc(void)
 	side_finish(&side);
 }
 
+static void provoke_finding(void)
+{
+	static int excess;
+
+	REQUIRE(!ibv_create_cq(side.endpoint.context, INT_MAX - excess++, NULL, NULL, 0));
+}
+
+/* Only the last finding has a standard error to go to. */
+static void standard_error(void)
+{
+	const int saved = dup(STDERR_FILENO);
+	int ends[2];
+
+	side_open(&side);
+	REQUIRE(signal(SIGPIPE, SIG_DFL) != SIG_ERR);
+	REQUIRE(!pipe(ends) && !close(ends[0]) && dup2(ends[1], STDERR_FILENO) >= 0);
+	provoke_finding();
+	REQUIRE(!close(STDERR_FILENO));
+	own_file = memfd_create("own", 0);
+	REQUIRE(own_file == STDERR_FILENO);
+	provoke_finding();
+	expect_own_file_untouched();
+	REQUIRE(dup2(saved, STDERR_FILENO) >= 0);
+	provoke_finding();
+}
+
 int main(int argc, char **argv)
 {
 	static const struct named_case cases[] = {
@@ -231,6 +259,7 @@ int main(int argc, char **argv)
 		{ "in-vfork-child", in_vfork_child },
 		{ "from-another-thread", from_another_thread },
 		{ "past-libc", past_libc },
+		{ "standard-error", standard_error },
 		{ 0 },
 	};
 

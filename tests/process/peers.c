@@ -2,6 +2,7 @@
 /* Processes reach each other although /proc shows one of them nothing of the other. */
 #include <linux/capability.h>
 #include <pthread.h>
+#include <sched.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -61,6 +62,79 @@ static void another_user(void)
 	if (!side.child)
 		REQUIRE(!setgid(NOBODY) && !setuid(NOBODY));
 	meet_and_trade();
+}
+
+static void write_setting(const char *path, const char *text)
+{
+	FILE *file = fopen(path, "we");
+
+	REQUIRE(file && fputs(text, file) >= 0 && !fclose(file));
+}
+
+static void map_to_root(const char *path, unsigned int id)
+{
+	char line[32];
+
+	snprintf(line, sizeof(line), "0 %u 1", id);
+	write_setting(path, line);
+}
+
+/* The new root is an empty directory that has been removed. */
+static void enter_jail(void)
+{
+	char path[] = "/tmp/softhca-jail-XXXXXX";
+
+	REQUIRE(mkdtemp(path) && !chdir(path) && !rmdir(path) && !chroot("."));
+}
+
+/* Only the child is confined, so that the parent can remove the fabric. */
+static void confine_child(void (*confine)(void))
+{
+	const uid_t user = geteuid();
+	const gid_t group = getegid();
+
+	if (unshare(CLONE_NEWUSER)) {
+		fputs("skipped: this needs a user namespace\n", stderr);
+		exit(EXIT_SKIPPED);
+	}
+	write_setting("/proc/self/setgroups", "deny");
+	map_to_root("/proc/self/uid_map", user);
+	map_to_root("/proc/self/gid_map", group);
+	side_fork(&side);
+	side_open(&side);
+	if (side.child) {
+		meet_and_trade();
+		return;
+	}
+	confine();
+	drop_capabilities();
+	REQUIRE(!prctl(PR_SET_DUMPABLE, 0));
+	REQUIRE(ibv_create_comp_channel(side.endpoint.context));
+	meet_and_trade();
+}
+
+static void changed_root(void)
+{
+	confine_child(enter_jail);
+}
+
+static void *do_nothing(void *unused)
+{
+	return unused;
+}
+
+/* Unlike RLIMIT_NPROC, this binds root too. */
+static void forbid_threads(void)
+{
+	pthread_t thread;
+
+	REQUIRE(!unshare(CLONE_NEWPID));
+	REQUIRE(pthread_create(&thread, NULL, do_nothing, NULL));
+}
+
+static void no_more_threads(void)
+{
+	confine_child(forbid_threads);
 }
 
 static void *carry_on(void *main_thread)
@@ -134,6 +208,8 @@ int main(int argc, char **argv)
 	static const struct named_case cases[] = {
 		{ "undumpable", undumpable },
 		{ "another-user", another_user },
+		{ "changed-root", changed_root },
+		{ "no-more-threads", no_more_threads },
 		{ "main-has-exited", main_has_exited },
 		{ "asked-while-stopped", asked_while_stopped },
 		{ 0 },

@@ -19,6 +19,7 @@
 #include "simulator/kernel/cm/registry/shared.h"
 #include "simulator/kernel/kernel.h"
 #include "simulator/memory/user.h"
+#include "simulator/runtime/procfs.h"
 #include "simulator/runtime/threads/thread.h"
 
 static unsigned int forks;
@@ -253,14 +254,12 @@ void cm_channels_after_fork(void)
  */
 static int open_pipe(struct cm_channel *channel, int flags)
 {
-	char path[sizeof("/proc/thread-self/fd/2147483647")];
 	int ends[2], error;
 
 	if (pipe2(ends, flags & (O_CLOEXEC | O_NONBLOCK)))
 		return -errno;
 	close(ends[1]);
-	snprintf(path, sizeof(path), "/proc/thread-self/fd/%d", ends[0]);
-	error = descriptor_adopt(&channel->pipe, open(path, O_RDWR | O_NONBLOCK | O_CLOEXEC));
+	error = descriptor_adopt(&channel->pipe, procfs_reopen(ends[0], O_RDWR | O_NONBLOCK));
 	if (!error)
 		return ends[0];
 	close(ends[0]);

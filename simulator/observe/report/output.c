@@ -15,6 +15,7 @@
 
 #include "simulator/observe/report/json.h"
 #include "simulator/observe/report/stack.h"
+#include "simulator/observe/report/standard_error.h"
 
 static const char *const level_names[LEVEL_COUNT] = { "note", "warning", "error" };
 
@@ -32,8 +33,11 @@ const struct diag_services *_Atomic output_services = &plain_services;
 
 static void complain(const char *path, int error)
 {
-	dprintf(STDERR_FILENO, "softhca: cannot write a finding to %s: %s\n", path,
-		strerror(-error));
+	char line[DIAG_MESSAGE_MAX];
+
+	snprintf(line, sizeof(line), "softhca: cannot write a finding to %.300s: %s\n", path,
+		 strerror(-error));
+	standard_error_write(line);
 }
 
 struct addition {
@@ -138,7 +142,7 @@ static void print(const struct finding *finding)
 
 	if (!text)
 		snprintf(line, sizeof(line), LINE_FORMAT, LINE_VALUES(finding));
-	(void)!write(STDERR_FILENO, text ?: line, strlen(text ?: line));
+	standard_error_write(text ?: line);
 	free(text);
 }
 
@@ -208,5 +212,5 @@ void output_summary(unsigned long counts[LEVEL_COUNT][RULE_COUNT])
 		fputc(level == LEVEL_NOTE ? '\n' : ',', stream);
 	}
 	fclose(stream);
-	(void)!write(STDERR_FILENO, line, strlen(line));
+	standard_error_write(line);
 }

@@ -2,12 +2,12 @@
 /* Notices that main() has exited, counts threads from then on, and calls exit() after the last. */
 #include "simulator/runtime/threads/last_thread.h"
 
-#include <fcntl.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 
+#include "simulator/runtime/procfs.h"
 #include "simulator/runtime/system.h"
 #include "simulator/runtime/threads/service_internal.h"
 #include "simulator/runtime/threads/thread.h"
@@ -44,11 +44,10 @@ static bool only_ours_are_left(void)
 	char byte;
 
 	/* The main thread stays listed as a zombie, which has no working directory. */
-	if (syscall(SYS_readlinkat, AT_FDCWD, "/proc/self/cwd", &byte, 1) >= 0 || errno != ENOENT)
+	if (procfs_readlink("self/cwd", &byte, 1) >= 0 || errno != ENOENT)
 		return false;
 	/* The directory has a link for each thread, beside the usual two. */
-	return !syscall(SYS_newfstatat, AT_FDCWD, "/proc/self/task", &tasks, 0) &&
-	       tasks.st_nlink == 2 + 1 + ours;
+	return !procfs_stat("self/task", &tasks) && tasks.st_nlink == 2 + 1 + ours;
 }
 
 static void *run_exit_handlers(void *unused)

@@ -10,6 +10,7 @@
 #include <sys/ioctl.h>
 #include <sys/param.h>
 
+#include "simulator/runtime/procfs.h"
 #include "simulator/runtime/system.h"
 #include "simulator/runtime/threads/thread.h"
 #include "simulator/transport/trace.h"
@@ -45,7 +46,6 @@ int event_pipe_open(struct event_pipe *pipe, bool has_types)
 {
 	int ends[2] = { -1, -1 };
 	int error = pipe2(ends, O_CLOEXEC) ? -errno : 0;
-	char path[40];
 
 	if (!error) {
 		/*
@@ -53,10 +53,8 @@ int event_pipe_open(struct event_pipe *pipe, bool has_types)
 		 * program's affair, and its closing that end raises no SIGPIPE.
 		 */
 		sys_close(ends[1]);
-		snprintf(path, sizeof(path), "/proc/thread-self/fd/%d", ends[0]);
-		error = descriptor_adopt(
-			&pipe->descriptor,
-			syscall(SYS_openat, AT_FDCWD, path, O_RDWR | O_NONBLOCK | O_CLOEXEC));
+		error = descriptor_adopt(&pipe->descriptor,
+					 procfs_reopen(ends[0], O_RDWR | O_NONBLOCK));
 	}
 	if (!error) {
 		pipe->has_types = has_types;
