@@ -6,6 +6,7 @@
 #include <sys/param.h>
 #include <sys/uio.h>
 
+#include "simulator/memory/shareable/slices.h"
 #include "simulator/observe/report/memcheck.h"
 #include "simulator/runtime/guarded_copy.h"
 #include "simulator/runtime/system.h"
@@ -19,9 +20,23 @@ struct cursor {
 struct run {
 	const struct dma_list *list;
 	uint8_t *mapped;
+	uint8_t *guarded; /* a peer's shareable memory, which may fault */
 	uint64_t address;
 	uint32_t length;
 };
+
+static bool must_be_seen(const struct dma_list *list)
+{
+	return list->unannounced && list->space->process->under_valgrind;
+}
+
+/* Under --check, a copy by address finds memory that its owner has unmapped or protected. */
+static bool may_use_offers(const struct dma_list *list, const struct region *region)
+{
+	return list->space != own_space && region->has_shared_memory && region->offers.count &&
+	       !must_be_seen(list) && !diag_checks(RULE_STALE_REGISTRATION) &&
+	       guarded_copy_is_possible();
+}
 
 /* Some byte must remain. */
 static struct run next_run(struct cursor *cursor)
@@ -48,6 +63,8 @@ static struct run next_run(struct cursor *cursor)
 		run.length = MIN(run.length, span->end - run.address);
 		run.mapped = span_at(space, span, run.address);
 	}
+	if (!run.mapped && may_use_offers(run.list, piece->region))
+		run.guarded = slice_at(space, piece->region->offers, run.address, &run.length);
 	return run;
 }
 
@@ -138,14 +155,15 @@ static bool copy_by_call(const struct run *far, const struct run *near, bool to_
 
 static uint8_t *address_here(const struct run *run)
 {
-	return run->mapped ?: run->list->space == own_space ? as_pointer(run->address) : NULL;
+	if (run->mapped)
+		return run->mapped;
+	return run->list->space == own_space ? as_pointer(run->address) : run->guarded;
 }
 
 static enum dma_result copy_run(const struct run *to, const struct run *from, uint32_t length)
 {
 	const bool to_far = !to->mapped && (from->mapped || from->list->space == own_space);
 	const struct run *far = to_far ? to : from, *near = to_far ? from : to;
-	const bool must_be_seen = to->list->unannounced && to->list->space->process->under_valgrind;
 
 	if (to->mapped && from->mapped) {
 		copy_in_order(to->mapped, from->mapped, length);
@@ -155,7 +173,8 @@ static enum dma_result copy_run(const struct run *to, const struct run *from, ui
 	    guarded_copy(address_here(to), address_here(from), length,
 			 last_store_size((uintptr_t)address_here(to), length)))
 		return DMA_DONE;
-	if (far->list->space->task && !must_be_seen && copy_by_call(far, near, to_far, length))
+	if (far->list->space->task && !must_be_seen(to->list) &&
+	    copy_by_call(far, near, to_far, length))
 		return DMA_DONE;
 	/* After a failed call too, since this way tells which side is at fault. */
 	return copy_by_owners(to, from, length);

@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: MIT
 /*
- * Moves bytes between lists of buffers that have passed the protection checks. Shared pages are
- * reached through a mapping, and all others by system call. The last bytes of a copy land last.
+ * Moves bytes between lists of buffers that have passed the protection checks. Shared pages and
+ * shareable memory are reached through a mapping, and all others by system call. The last bytes of
+ * a copy land last.
  */
 #pragma once
 

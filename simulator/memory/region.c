@@ -11,6 +11,7 @@
 #include "simulator/memory/mappings/staleness.h"
 #include "simulator/memory/mappings/vma.h"
 #include "simulator/memory/share/sharing.h"
+#include "simulator/memory/shareable/offers.h"
 #include "simulator/runtime/ids.h"
 #include "simulator/runtime/service.h"
 #include "simulator/runtime/system.h"
@@ -98,12 +99,14 @@ static int check_pinned(const struct registration *wanted, bool *has_shared_memo
 static void begin_pinned(struct region *region)
 {
 	sharing_begin(region);
+	offers_begin(region);
 	region_mark(region);
 }
 
 static void end_pinned(struct region *region)
 {
 	region_unmark(region);
+	offers_end(region);
 	sharing_end(region);
 }
 
@@ -156,6 +159,7 @@ static void describe(struct region *region, uint32_t key, enum region_kind kind,
 	region->address = wanted->address;
 	region->access = wanted->access;
 	region->span = (struct shared_span){ 0 };
+	region->offers = (struct offer_range){ 0 };
 	region->qpn = 0;
 	region->ended = 0;
 	region->looks.paid_off = 0;
@@ -333,6 +337,7 @@ void regions_finish(void)
 {
 	ids_clear(&indexes);
 	marks_finish();
+	offers_finish();
 	sharing_finish();
 }
 

@@ -59,6 +59,7 @@ struct region {
 	struct budget looks;	  /* at its mappings, under --check */
 	uint8_t backing;	  /* enum region_backing */
 	bool marked;		  /* see staleness.h */
+	struct offer_range offers;
 };
 static_assert(SPACE_REGIONS / (CHUNK_BYTES / sizeof(struct region)) < TABLE_CHUNKS, "they fit");
 

@@ -7,6 +7,7 @@
 #include <sys/param.h>
 
 #include "simulator/memory/bounce.h"
+#include "simulator/memory/shareable/slices.h"
 #include "simulator/observe/report/memcheck.h"
 #include "simulator/runtime/guarded_copy.h"
 #include "simulator/runtime/service.h"
@@ -64,6 +65,7 @@ static void detach(struct space *space)
 {
 	struct space_views *views = space->views;
 
+	slices_drop(space, true);
 	for (unsigned int i = 0; i < views->segments_used; i++) {
 		peer_views -= space != own_space && views->segments[i].start;
 		view_drop(&views->segments[i]);
@@ -137,6 +139,8 @@ static void reap(struct timer *timer)
 {
 	pthread_mutex_lock(&mapping_mutex);
 	drop_unused_peers(peer_views >= VIEW_BUDGET);
+	for (struct space *space = mapped_peers; space; space = space->next)
+		slices_drop(space, false);
 	reaper_runs = mapped_peers;
 	if (reaper_runs)
 		timer_start(timer, SECOND);
@@ -359,6 +363,9 @@ int space_start(unsigned int host, void (*woken_hook)(void))
 			"`ulimit -f`, `ulimit -n` and `ulimit -v`",
 			strerror(-error));
 	}
+	/* Memcheck would take a copy by the CPU for the program's own. */
+	if (!under_valgrind())
+		guarded_copy_start();
 	woken_above = woken_hook;
 	error = process_start(host, &own_space_file, woken);
 	if (error) {
@@ -372,9 +379,6 @@ int space_start(unsigned int host, void (*woken_hook)(void))
 	own_space->file->first_key_index =
 		2 + process_self * 2654435761U % ((1U << 24) - SPACE_REGIONS - 2);
 	fabric_while_waiting = serve_peers;
-	/* Memcheck would take a copy by the CPU for the program's own. */
-	if (!under_valgrind())
-		guarded_copy_start();
 	return 0;
 }
 

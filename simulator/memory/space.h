@@ -11,6 +11,7 @@
 #include <sys/types.h>
 
 #include "simulator/fabric/process.h"
+#include "simulator/memory/shareable/layout.h"
 #include "simulator/observe/report/budget.h"
 #include "simulator/runtime/descriptor.h"
 
@@ -77,6 +78,7 @@ struct space_file {
 	struct fabric_lock atomic_locks[ATOMIC_LOCKS]; /* by a hash of the word's address */
 	struct extent extents[SPACE_EXTENTS];
 	struct segment segments[SPACE_SEGMENTS];
+	struct offer offers[SPACE_OFFERS];
 	alignas(4096) uint8_t buffers[PEER_BOUNCES + OWN_BOUNCES][BOUNCE_BYTES];
 	uint8_t command_buffer[BOUNCE_BYTES];
 	uint8_t objects[SPACE_OBJECT_BYTES]; /* laid out by the transport */
@@ -95,6 +97,7 @@ struct space_views {
 	uint32_t extents_used, segments_used; /* no view lies at or past these */
 	struct view extents[SPACE_EXTENTS];
 	struct view segments[SPACE_SEGMENTS];
+	struct slices slices;
 };
 
 /* This process's mappings of a space. That of a peer is reused, but never freed. */

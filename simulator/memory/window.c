@@ -82,6 +82,7 @@ static const char *bind_locked(struct region *window, struct region *region,
 	window->length = binding->length;
 	window->address = region->address + (binding->iova - region->iova);
 	window->span = region->span;
+	window->offers = region->offers;
 	window->backing = region->backing;
 	window->has_shared_memory = region->has_shared_memory;
 	window->access = binding->access;

@@ -18,6 +18,8 @@ typedef uint64_t word64 __attribute__((aligned(1), may_alias));
 typedef uint32_t word32 __attribute__((aligned(1), may_alias));
 typedef uint16_t word16 __attribute__((aligned(1), may_alias));
 
+#define FAULT_SIGNALS (UINT64_C(1) << (SIGSEGV - 1) | UINT64_C(1) << (SIGBUS - 1))
+
 enum {
 	/* From here on the CPU's own string copy beats a loop. */
 	LEAST_FOR_STRING_COPY = 1024
@@ -32,6 +34,19 @@ struct guard {
 
 _Thread_local enum guard_state guard_state;
 static _Thread_local struct guard *innermost __attribute__((tls_model("initial-exec")));
+static _Thread_local bool is_enrolled __attribute__((tls_model("initial-exec")));
+
+/*
+ * The program's handler must not run on a thread of the simulator's, so that blocks the signal from
+ * now on. A fault then comes again and is fatal. A signal that was sent goes back to the process.
+ */
+static void decline(const siginfo_t *info, ucontext_t *context)
+{
+	sigaddset(&context->uc_sigmask, info->si_signo);
+	/* Linux lets a thread keep the sender's identity only if it names itself. */
+	if (info->si_code <= 0)
+		syscall(SYS_rt_sigqueueinfo, gettid(), info->si_signo, info);
+}
 
 static bool escape(const siginfo_t *info, ucontext_t *context)
 {
@@ -39,8 +54,13 @@ static bool escape(const siginfo_t *info, ucontext_t *context)
 	struct guard *guard = innermost;
 
 	if (!guard || info->si_code <= 0 ||
-	    (address - guard->to >= guard->length && address - guard->from >= guard->length))
-		return false;
+	    (address - guard->to >= guard->length && address - guard->from >= guard->length)) {
+		/* The program's handler may jump out, and leave the signal blocked. */
+		guarded_copy_forget_mask();
+		if (is_enrolled)
+			decline(info, context);
+		return is_enrolled;
+	}
 	syscall(SYS_rt_sigprocmask, SIG_SETMASK, &context->uc_sigmask, NULL, NSIG / 8);
 	_longjmp(guard->escape, 1);
 }
@@ -50,15 +70,24 @@ void guarded_copy_start(void)
 	segv_install(SEGV_GUARDED_COPY, escape);
 }
 
+void guarded_copy_enrol_thread(void)
+{
+	const uint64_t faults = FAULT_SIGNALS;
+
+	if (!segv_is_installed(SEGV_GUARDED_COPY))
+		return;
+	is_enrolled = true;
+	syscall(SYS_rt_sigprocmask, SIG_UNBLOCK, &faults, NULL, sizeof(faults));
+}
+
 bool guarded_copy_find_out(void)
 {
-	const uint64_t faults = UINT64_C(1) << (SIGSEGV - 1) | UINT64_C(1) << (SIGBUS - 1);
-	uint64_t blocked = faults;
+	uint64_t blocked = FAULT_SIGNALS;
 
 	if (!segv_is_installed(SEGV_GUARDED_COPY))
 		return false;
 	syscall(SYS_rt_sigprocmask, SIG_BLOCK, NULL, &blocked, sizeof(blocked));
-	guard_state = blocked & faults ? GUARD_FAILS : GUARD_WORKS;
+	guard_state = blocked & FAULT_SIGNALS ? GUARD_FAILS : GUARD_WORKS;
 	return guard_state == GUARD_WORKS;
 }
 

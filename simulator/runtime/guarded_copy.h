@@ -11,6 +11,9 @@
 /* Until this has been called, no thread can make such copies. */
 void guarded_copy_start(void);
 
+/* Lets one of the simulator's threads, which block all signals, make them too. */
+void guarded_copy_enrol_thread(void);
+
 enum guard_state {
 	GUARD_UNKNOWN,
 	GUARD_WORKS,

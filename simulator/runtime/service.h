@@ -2,7 +2,7 @@
 /*
  * The service thread sleeps until a timer is due or another process wakes it. The first watch adds
  * a thread that waits for sockets. Callbacks run on these two, one at a time, with no lock held and
- * all signals blocked. polling.h has the one exception.
+ * no signal of the program's. polling.h has the one exception.
  */
 #pragma once
 

@@ -27,6 +27,15 @@ foreach(suite memory-kinds memory-races memory-remapping verbs-atomics verbs-opc
     LABELS memory ENVIRONMENT SOFTHCA_DMA=copy HARNESS_LAYOUTS=hosts)
 endforeach()
 
+foreach(topic guarded shareable)
+  add_executable(memory-${topic} ${topic}.c)
+  target_link_libraries(memory-${topic} PRIVATE memory-owner)
+endforeach()
+add_memory_test(guarded COMMAND memory-guarded
+  LABELS memory ENVIRONMENT SOFTHCA_DMA=copy HARNESS_LAYOUTS=hosts)
+add_memory_test(shareable COMMAND deny-copy-calls $<TARGET_FILE:memory-shareable>
+  LABELS memory ENVIRONMENT SOFTHCA_DMA=copy HARNESS_LAYOUTS=hosts)
+
 # Linux before 6.11.
 add_executable(deny-maps-query deny_maps_query.c)
 foreach(topic kinds resizing)

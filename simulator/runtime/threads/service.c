@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* The service thread's loop: a heap of timers, and a futex that others wake it by. */
 #include "simulator/runtime/service.h"
+#include "simulator/runtime/guarded_copy.h"
 
 #include <assert.h>
 #include <errno.h>
@@ -287,6 +288,7 @@ void service_enrol_thread(const char *name)
 	/* Otherwise Linux ends each sleep up to 50 us late. */
 	prctl(PR_SET_TIMERSLACK, 1UL);
 	shorten_time_slice();
+	guarded_copy_enrol_thread();
 }
 
 static void serve_once(_Atomic uint32_t *word)
