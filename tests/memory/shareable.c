@@ -77,6 +77,8 @@ static void transfer(struct link *link, enum ibv_wr_opcode opcode, struct remote
 	struct ibv_send_wr wr = link_request(link, opcode, 0, &sge, 1);
 
 	aim_request(&wr, at.addr, at.rkey);
+	if (opcode_is_atomic(opcode))
+		wr.wr.atomic.compare_add = 1;
 	post_request(link, &wr);
 	expect_wc(link->send_cq, 0, IBV_WC_SUCCESS);
 }
@@ -101,6 +103,10 @@ static void use_stopped_owner(struct end *e, struct link *link)
 	memset(e->buffer, POISON, LENGTH);
 	transfer(link, IBV_WR_RDMA_READ, middle, LENGTH);
 	check_pattern(e->buffer, LENGTH, 1);
+	for (uint64_t count = 0; count < 3; count++) {
+		transfer(link, IBV_WR_ATOMIC_FETCH_AND_ADD, region, sizeof(count));
+		assert_memory_equal(e->buffer, &count, sizeof(count));
+	}
 	OK(kill(owner, SIGCONT));
 	assert_true(file_has("/proc/self/maps", name));
 	end_sync(e);

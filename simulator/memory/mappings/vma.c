@@ -19,6 +19,7 @@
 #include "simulator/observe/report/diag.h"
 #include "simulator/observe/report/memcheck.h"
 #include "simulator/runtime/descriptor.h"
+#include "simulator/runtime/procfs.h"
 #include "simulator/runtime/system.h"
 
 /* Linux's struct procmap_query, which the headers of current distributions lack. */
@@ -55,7 +56,7 @@ static atomic_bool queries_fail;
 
 static int open_file(const char *path)
 {
-	return (int)syscall(SYS_openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC);
+	return procfs_open(path, O_RDONLY | O_CLOEXEC);
 }
 
 /* The text lasts as long as the thread that it names. The first one's entry outlasts all others. */
@@ -65,12 +66,12 @@ static void keep_open(struct kept_file *file, const char *name)
 	char path[32], byte;
 	int fd;
 
-	snprintf(path, sizeof(path), "/proc/self/%s", name);
+	snprintf(path, sizeof(path), "self/%s", name);
 	fd = open_file(path);
 	if (fd >= 0 && syscall(SYS_pread64, fd, &byte, 1L, 0L) != 1) {
 		/* The first thread had exited already. */
 		sys_close(fd);
-		snprintf(path, sizeof(path), "/proc/thread-self/%s", name);
+		snprintf(path, sizeof(path), "thread-self/%s", name);
 		fd = open_file(path);
 	}
 	file->being_read = false;
@@ -262,9 +263,9 @@ static int read_batch(void *argument)
 	int fd;
 
 	if (reader->task)
-		snprintf(path, sizeof(path), "/proc/%d/%s", reader->task, name);
+		snprintf(path, sizeof(path), "%d/%s", reader->task, name);
 	else
-		snprintf(path, sizeof(path), "/proc/thread-self/%s", name);
+		snprintf(path, sizeof(path), "thread-self/%s", name);
 	fd = open_file(path);
 	if (fd < 0)
 		return -errno;

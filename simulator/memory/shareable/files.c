@@ -13,6 +13,7 @@
 #include <sys/sysmacros.h>
 #include <sys/vfs.h>
 
+#include "simulator/runtime/procfs.h"
 #include "simulator/runtime/system.h"
 
 struct map_job {
@@ -30,9 +31,9 @@ static bool look_at(int directory, const char *path, struct statx *status)
 
 uint64_t own_ipc_namespace(void)
 {
-	struct statx status;
+	struct stat status;
 
-	return look_at(AT_FDCWD, "/proc/thread-self/ns/ipc", &status) ? status.stx_ino : 0;
+	return procfs_stat("thread-self/ns/ipc", &status) ? 0 : status.st_ino;
 }
 
 static bool is_file_of(const struct shared_mapping *mapping, int directory, const char *path)
@@ -87,8 +88,8 @@ static int find_among_descriptors(const struct map_job *job)
 	char path[32];
 	int directory, handle;
 
-	snprintf(path, sizeof(path), "/proc/%d/fd", task);
-	directory = task ? (int)syscall(SYS_openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC) : -1;
+	snprintf(path, sizeof(path), "%d/fd", task);
+	directory = task ? procfs_open(path, O_RDONLY | O_CLOEXEC) : -1;
 	if (directory < 0)
 		return -1;
 	lseek(directory, (off_t)likely_fd + 2, SEEK_SET);
@@ -154,14 +155,12 @@ static int open_and_map(const struct map_job *job, int handle)
 {
 	const int mode = job->offer->mapping.writable ? O_RDWR : O_RDONLY;
 	struct statfs system;
-	char path[48];
 	int fd, error;
 
 	if (fstatfs(handle, &system) ||
 	    (system.f_type != TMPFS_MAGIC && (uint32_t)system.f_type != HUGETLBFS_MAGIC))
 		return -ENOENT;
-	snprintf(path, sizeof(path), "/proc/thread-self/fd/%d", handle);
-	fd = (int)syscall(SYS_openat, AT_FDCWD, path, mode | O_NONBLOCK | O_CLOEXEC);
+	fd = procfs_reopen(handle, mode | O_NONBLOCK | O_CLOEXEC);
 	if (fd < 0)
 		return -ENOENT;
 	error = map_file(job, fd, system.f_bsize);

@@ -5,7 +5,6 @@
  */
 #include "simulator/memory/shareable/offers.h"
 
-#include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
@@ -14,6 +13,7 @@
 
 #include "simulator/memory/mappings/vma.h"
 #include "simulator/memory/shareable/files.h"
+#include "simulator/runtime/procfs.h"
 #include "simulator/runtime/system.h"
 
 static uint32_t offers_used; /* all others are free */
@@ -92,9 +92,9 @@ static void publish(struct offer *offer, const struct shared_mapping *mapping)
 	char link[64];
 	long length;
 
-	snprintf(link, sizeof(link), "/proc/self/map_files/%" PRIx64 "-%" PRIx64, mapping->start,
+	snprintf(link, sizeof(link), "self/map_files/%" PRIx64 "-%" PRIx64, mapping->start,
 		 mapping->end);
-	length = syscall(SYS_readlinkat, AT_FDCWD, link, offer->path, sizeof(offer->path));
+	length = procfs_readlink(link, offer->path, sizeof(offer->path));
 	offer->path[length < 0 || (size_t)length == sizeof(offer->path) ? 0 : length] = '\0';
 	offer->ipc_namespace = names_segment(offer->path) ? own_ipc_namespace() : 0;
 	offer->mapping = *mapping;
