@@ -73,12 +73,20 @@ static void try_opcode(enum ibv_qp_type type, enum ibv_wr_opcode opcode)
 	report("%s %s", type_name(type), opcode_name(opcode));
 }
 
+/* rxe finishes a change of state in the background, where it would race with the next call. */
+static void settle(void)
+{
+	WAIT_FOR(UNLIKELY, false);
+	discard_events();
+}
+
 static void try_state(enum ibv_qp_type type, enum ibv_qp_state state)
 {
 	const bool failed = state == IBV_QPS_ERR;
 	struct sender sender;
 
 	open_sender(&sender, create_qp(type), state);
+	settle();
 	if (note_errno("post", post_receive(sender.qp, buffer_sge(PAGE, PAGE))))
 		note_completion("receive", sender.qp->recv_cq, failed ? LIKELY : UNLIKELY, NULL);
 	report("%s receive in %s", type_name(type), state_name(state));
@@ -156,6 +164,7 @@ static void try_flush(enum ibv_qp_type type, enum ibv_qp_state state)
 	struct sender sender;
 
 	open_sender(&sender, create_qp(type), probe.is_iwarp ? IBV_QPS_INIT : IBV_QPS_SQD);
+	settle();
 	for (int i = 0; i < 2; i++) {
 		sender.wr.send_flags = i ? IBV_SEND_SIGNALED : 0;
 		NEED(!post_receive(sender.qp, buffer_sge(PAGE, PAGE)));

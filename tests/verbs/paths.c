@@ -128,7 +128,7 @@ static void route_sets_the_hop_limit(struct end *e)
 	PAIR(unresolved, ROCE, .arg = (index)),                      \
 		PAIR(unresolved, .arg = (index), .type = IBV_QPT_UD, \
 		     .needs = TRAIT_ROCE | TRAIT_PROVIDER_FINDINGS)
-#define ON_FABRIC .needs = TRAIT_ROCE | TRAIT_SHARED_FABRIC
+#define ON_FABRIC .needs = (TRAIT_ROCE | TRAIT_SHARED_FABRIC)
 
 static const struct scenario scenarios[] = {
 	UNRESOLVED(0),
