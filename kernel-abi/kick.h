@@ -21,11 +21,11 @@ struct kick_hook *softhca_kick_attach(int cmd_fd, uint64_t mmap_offset, void *pa
 void softhca_report(const char *rule, const char *message);
 
 /*
- * NULL unless the simulator is checking, and so holds requests back, or has a wire to look at. Then
- * the provider calls the result, with no lock held, when it finds a CQ empty, and polls again if
- * that returns true.
+ * The provider calls the result, with no lock held, when it finds a CQ empty, and polls again if
+ * that returns true. The simulator then does some of the adapter's work in that thread.
  */
-typedef bool (*softhca_idle_function)(void);
+struct ibv_cq;
+typedef bool (*softhca_idle_function)(const struct ibv_cq *cq);
 softhca_idle_function softhca_idle_hook(bool *checking);
 
 /*

@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: MIT
-// Stands in for the provider's poll while the simulator is checking or has a wire, and costs
-// nothing otherwise.
+// Stands in for the provider's poll where there is a simulator.
 #include "providers/common/checked.h"
 
 #include <dlfcn.h>
@@ -10,7 +9,7 @@
 
 #define SPOILT 0xa5a5a5a5U
 
-bool (*checked_idle)(void);
+softhca_idle_function checked_idle;
 static bool checking;
 
 /* Each plugin has its own copy of this file, and one poll for all its contexts. */
@@ -40,9 +39,9 @@ static int checked_poll(struct ibv_cq *cq, int count, struct ibv_wc *wc)
 {
 	int polled = plain_poll(cq, count, wc);
 
-	if (!polled && checked_idle())
+	if (!polled && checked_idle(cq))
 		polled = plain_poll(cq, count, wc);
-	for (int i = 0; i < polled; i++)
+	for (int i = 0; checking && i < polled; i++)
 		if (wc[i].status != IBV_WC_SUCCESS)
 			checked_spoil(&wc[i]);
 	return polled;

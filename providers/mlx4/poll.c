@@ -181,7 +181,7 @@ static int start_poll(struct ibv_cq_ex *ex, struct ibv_poll_cq_attr *attr)
 
 	if (unlikely(attr && attr->comp_mask))
 		return EINVAL;
-	if (mlx_cq_is_empty(&cq->common) && !(unlikely(checked_idle) && checked_idle()))
+	if (mlx_cq_is_empty(&cq->common) && !(checked_idle && checked_idle(&cq->common.ibv)))
 		return ENOENT;
 	spin_lock(&cq->common.lock);
 	err = next_poll(ex);

@@ -161,7 +161,11 @@ struct kick_hook *session_attach_page(int cmd_fd, uint64_t mmap_offset, void *pa
 {
 	struct hca_context *context = host ? uverbs_hca_context(cmd_fd) : NULL;
 
-	return context ? bus->attach(context, mmap_offset, page) : NULL;
+	if (!context)
+		return NULL;
+	/* Only our providers attach pages. */
+	context->device.has_poll_hook = true;
+	return bus->attach(context, mmap_offset, page);
 }
 
 int session_resolve_path(int cmd_fd, const struct ibv_ah_attr *path, uint8_t mac[6])
@@ -176,8 +180,20 @@ int session_resolve_path(int cmd_fd, const struct ibv_ah_attr *path, uint8_t mac
 	return path_resolve(&adapter->ports[path->port_num - 1], path, subject, mac);
 }
 
-static bool idle_while_checking(void)
+static bool idle(const struct ibv_cq *cq)
 {
+	return transport_poll((uintptr_t)cq);
+}
+
+static bool idle_on_wire(const struct ibv_cq *cq)
+{
+	return idle(cq) || polling_poll();
+}
+
+/* Nothing is staged under --check. */
+static bool idle_while_checking(const struct ibv_cq *cq)
+{
+	(void)cq;
 	return check_release_sends() || polling_poll();
 }
 
@@ -185,5 +201,5 @@ softhca_idle_function session_idle_function(void)
 {
 	if (diag_options.check)
 		return idle_while_checking;
-	return host && host->wire.name[0] ? polling_poll : NULL;
+	return host && host->wire.name[0] ? idle_on_wire : idle;
 }

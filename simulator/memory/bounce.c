@@ -5,6 +5,7 @@
 #include <string.h>
 #include <time.h>
 
+#include "simulator/memory/assist.h"
 #include "simulator/memory/user.h"
 #include "simulator/runtime/service.h"
 #include "simulator/runtime/system.h"
@@ -92,6 +93,7 @@ static int await_owner(struct space *space, struct bounce *bounce, uint64_t dead
 
 void bounces_settle(struct space *space)
 {
+	assist_settle(space);
 	for (unsigned int i = 0; i < PEER_BOUNCES; i++) {
 		struct bounce *bounce = &space->file->bounces[i];
 		const process_id holder = bounce->lock.holder;

@@ -6,10 +6,16 @@
 #include <sys/param.h>
 #include <sys/uio.h>
 
+#include "simulator/memory/assist.h"
 #include "simulator/memory/shareable/slices.h"
 #include "simulator/observe/report/memcheck.h"
 #include "simulator/runtime/guarded_copy.h"
 #include "simulator/runtime/system.h"
+
+/* Below this, the two more system calls cost what the peer's help saves. */
+enum {
+	LEAST_ASSISTED = 64 << 10
+};
 
 struct cursor {
 	const struct dma_list *list;
@@ -132,16 +138,17 @@ static enum dma_result copy_by_owners(const struct run *to, const struct run *fr
 }
 
 /* One system call, between a run of any process and one that has an address in ours. */
-static bool copy_by_call(const struct run *far, const struct run *near, bool to_far,
-			 uint32_t length)
+static bool copy_by_call(const struct run *far, const struct run *near, bool to_far, uint32_t start,
+			 uint32_t end)
 {
 	struct space *space = far->list->space;
-	uint8_t *here = near->mapped ? near->mapped : as_pointer(near->address);
-	const uint32_t body =
-		length - last_store_size(to_far ? far->address : (uintptr_t)here, length);
+	uint8_t *here = (near->mapped ?: as_pointer(near->address)) + start;
+	const uint64_t there = far->address + start;
+	const uint32_t length = end - start;
+	const uint32_t body = length - last_store_size(to_far ? there : (uintptr_t)here, length);
 	const struct iovec local[] = { { here, body }, { here + body, length - body } };
 	/* Linux copies one local vector after the other, which puts the last store last. */
-	const struct iovec remote = { as_pointer(far->address), length };
+	const struct iovec remote = { as_pointer(there), length };
 	long copied;
 
 	VALGRIND_DISABLE_ERROR_REPORTING;
@@ -151,6 +158,24 @@ static bool copy_by_call(const struct run *far, const struct run *near, bool to_
 	if (copied < 0 && (errno == EPERM || errno == ENOSYS || errno == EACCES))
 		space->task = 0;
 	return copied == length;
+}
+
+/* The far side takes the first half if it is polling. The last store must wait for both. */
+static bool copy_in_halves(const struct run *far, const struct run *near, bool to_far,
+			   uint32_t length)
+{
+	struct space *space = far->list->space;
+	const uint32_t half = page_down(far->address + length / 2) - far->address;
+	const uint32_t end = length - sizeof(uint64_t);
+	bool copied;
+
+	if (length < LEAST_ASSISTED || space == own_space ||
+	    !assist_begin(space, to_far, far->address, near->mapped ?: as_pointer(near->address),
+			  half))
+		return copy_by_call(far, near, to_far, 0, length);
+	copied = copy_by_call(far, near, to_far, half, end);
+	return (assist_end(space) || (copied && copy_by_call(far, near, to_far, 0, half))) &&
+	       copied && copy_by_call(far, near, to_far, end, length);
 }
 
 static uint8_t *address_here(const struct run *run)
@@ -174,7 +199,7 @@ static enum dma_result copy_run(const struct run *to, const struct run *from, ui
 			 last_store_size((uintptr_t)address_here(to), length)))
 		return DMA_DONE;
 	if (far->list->space->task && !must_be_seen(to->list) &&
-	    copy_by_call(far, near, to_far, length))
+	    copy_in_halves(far, near, to_far, length))
 		return DMA_DONE;
 	/* After a failed call too, since this way tells which side is at fault. */
 	return copy_by_owners(to, from, length);
@@ -202,10 +227,25 @@ enum dma_result dma_copy_slowly(const struct dma_list *to, uint64_t to_offset,
 	return result;
 }
 
+/* Our address for the bytes, if they lie in a list's first piece and the CPU may touch that. */
+static inline uint8_t *first_piece_here(const struct dma_list *list, uint64_t offset,
+					uint32_t length)
+{
+	const struct dma_piece *piece = list->pieces;
+
+	return likely(length && list->space == own_space && offset + length <= piece->length &&
+		      !piece->mapped && !piece->region->span.segment && guarded_copy_is_possible())
+		       ? as_pointer(piece->address + offset)
+		       : NULL;
+}
+
 enum dma_result dma_read(void *to, const struct dma_list *from, uint64_t offset, uint32_t length)
 {
+	const uint8_t *source = first_piece_here(from, offset, length);
 	struct dma_list bytes;
 
+	if (source && likely(guarded_copy(to, source, length, 0)))
+		return DMA_DONE;
 	dma_begin(&bytes, own_space);
 	dma_add_bytes(&bytes, to, length);
 	return dma_copy(&bytes, 0, from, offset, length);
@@ -214,8 +254,12 @@ enum dma_result dma_read(void *to, const struct dma_list *from, uint64_t offset,
 enum dma_result dma_write(const struct dma_list *to, uint64_t offset, const void *from,
 			  uint32_t length)
 {
+	uint8_t *target = first_piece_here(to, offset, length);
 	struct dma_list bytes;
 
+	if (target &&
+	    likely(guarded_copy(target, from, length, last_store_size((uintptr_t)target, length))))
+		return DMA_DONE;
 	dma_begin(&bytes, own_space);
 	dma_add_bytes(&bytes, from, length);
 	return dma_copy(to, offset, &bytes, 0, length);

@@ -9,6 +9,7 @@
 #pragma once
 
 #include <sys/types.h>
+#include <sys/uio.h>
 
 #include "simulator/fabric/process.h"
 #include "simulator/memory/shareable/layout.h"
@@ -19,6 +20,7 @@ enum {
 	SPACE_REGIONS = 1 << 19,
 	SPACE_SEGMENTS = 8192,
 	SPACE_EXTENTS = 16384,
+	SPACE_STAGES = 32,
 	SPACE_OBJECT_BYTES = 128 << 10,
 	CHUNK_BYTES = 256 << 10,
 	TABLE_CHUNKS = 512,
@@ -35,6 +37,7 @@ enum space_table {
 	TABLE_QPS,
 	TABLE_CQS,
 	TABLE_SRQS,
+	TABLE_STAGES,
 	SPACE_TABLES
 };
 
@@ -69,9 +72,23 @@ struct bounce {
 	uint64_t address;
 };
 
+/* A copy that the owner makes while it polls; see assist.h. Linux reads the vectors from here. */
+struct assist {
+	alignas(CACHE_LINE) struct fabric_lock lock; /* held by whoever asks for it */
+	_Atomic uint32_t state;
+	_Atomic pid_t thread; /* the owner's, while it is at the call */
+	pid_t requester;
+	bool to_owner;
+	struct iovec owners, requesters;
+};
+
 struct space_file {
 	uint32_t first_key_index;
 	_Atomic uint32_t region_count;
+	/* A thread is spinning on an empty CQ. A peer that finds otherwise clears it. */
+	alignas(CACHE_LINE) atomic_bool is_polling;
+	atomic_bool cannot_assist;
+	struct assist assist;
 	alignas(CACHE_LINE) _Atomic uint32_t bounce_rounds; /* shows that the owner is running */
 	struct bounce bounces[PEER_BOUNCES + OWN_BOUNCES];
 	struct fabric_lock command_lock; /* guards command_buffer, which only the owner uses */

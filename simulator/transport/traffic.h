@@ -29,17 +29,17 @@ static inline struct traffic *own_traffic(const struct qp *qp, bool of_responder
 	return traffic_row(&target, of_responder, port);
 }
 
-/* Counts one side of a transfer. A reliable one has a packet that goes the other way. */
+/* Counts one side of a transfer. The answers are packets that go the other way. */
 static inline void traffic_count(struct traffic *traffic, bool sends_payload, uint32_t length,
-				 uint32_t packets, bool reliable)
+				 uint32_t packets, uint32_t answers)
 {
 	if (sends_payload) {
 		counter_add(&traffic->xmit_bytes, length);
 		counter_add(&traffic->xmit_packets, packets);
-		counter_add(&traffic->rcv_packets, reliable);
+		counter_add(&traffic->rcv_packets, answers);
 	} else {
 		counter_add(&traffic->rcv_bytes, length);
 		counter_add(&traffic->rcv_packets, packets);
-		counter_add(&traffic->xmit_packets, reliable);
+		counter_add(&traffic->xmit_packets, answers);
 	}
 }

@@ -40,6 +40,14 @@ void link_follow_path(struct qp *qp)
 		link_attach(qp, link);
 }
 
+void links_before_wait(void)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(links); i++) {
+		if (links[i]->before_wait)
+			links[i]->before_wait();
+	}
+}
+
 void links_at_exit(void)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(links); i++) {

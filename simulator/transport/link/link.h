@@ -30,8 +30,15 @@ struct link_ops {
 	unsigned int refused_faults; /* a bit for each enum fault_kind that cannot act on it */
 
 	enum carry_result (*carry)(struct qp *qp, const struct outgoing *out, struct reply *reply);
-	/* A cache of the rules' answers: completes the oldest request, or does nothing at all. */
+	/*
+	 * A cache of the rules' answers, which gets the first request that is not in flight.
+	 * Returns true if the queue has moved. Otherwise nothing is in flight, and nothing has been
+	 * done.
+	 */
 	bool (*shortcut)(struct qp *qp, const struct send_request *request);
+	/* Ends what that has left in flight. Returns false while a stopped process is in the way.
+	 */
+	bool (*settle)(struct qp *qp);
 	/* For a link that sets its own pace: calls send_next() while it has room. */
 	void (*run)(struct qp *qp);
 	/* At a doorbell of a stalled QP: whether the new requests would show the loss by a NAK. */
@@ -48,6 +55,9 @@ struct link_ops {
 	void (*close)(struct qp *qp);
 	void (*terminate)(struct qp *qp);
 
+	/* With no lock: the program has armed a CQ, and may now sleep. */
+	void (*before_wait)(void);
+
 	/* For the whole process, with no lock: see transport_at_exit() and transport_finish(). */
 	void (*at_exit)(void);
 	void (*finish)(void);
@@ -61,6 +71,11 @@ size_t link_state_size(void);
 /* Moves the QP to a link, or back to the start of the same one. Nothing stays in flight. */
 void link_attach(struct qp *qp, const struct link_ops *link);
 
+static inline bool link_settle(struct qp *qp)
+{
+	return !qp->link->settle || qp->link->settle(qp);
+}
+
 static inline void link_stop(struct qp *qp)
 {
 	if (qp->link->stop)
@@ -70,6 +85,7 @@ static inline void link_stop(struct qp *qp)
 /* The QP's path has changed, and may now call for another link. */
 void link_follow_path(struct qp *qp);
 
+void links_before_wait(void);
 void links_at_exit(void);
 void links_finish(void);
 

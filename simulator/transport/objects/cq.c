@@ -6,6 +6,7 @@
 
 #include "simulator/runtime/ids.h"
 #include "simulator/runtime/threads/polling.h"
+#include "simulator/transport/link/link.h"
 #include "simulator/transport/rules/error.h"
 
 static struct ids numbers;
@@ -32,6 +33,7 @@ int cq_new(struct device_context *context, uint64_t handle, const struct event_p
 	       &(struct cq_state){
 		       .number = number,
 		       .model = context->adapter->spec.model,
+		       .adapter = context->adapter->index,
 		       .channel = { .pipe = channel ? channel->id : 0,
 				    .number = FIRST_CHANNEL_SINK + number,
 				    .handle = handle },
@@ -162,8 +164,13 @@ struct cq *cq_try_lock_of_channel(uint32_t number, uint32_t pipe)
 
 void cq_unlock(struct cq *cq)
 {
+	const bool was_armed = cq->is_newly_armed;
+
+	cq->is_newly_armed = false;
 	fabric_unlock(&cq->state->lock);
 	cq_let_go(cq);
+	if (was_armed)
+		links_before_wait();
 }
 
 struct cq *cq_hold_by_number(const struct device_context *context, uint32_t number)
@@ -214,6 +221,7 @@ void cq_arm(struct cq *cq, enum arming arming, uint32_t unseen)
 	struct cq_state *state = cq->state;
 
 	polling_end();
+	cq->is_newly_armed = true;
 	event_sink_flush(&state->channel);
 	/* A CQE that was there at the last event raises no second one. */
 	if (unseen > state->producer - state->announced)
@@ -232,6 +240,8 @@ static void overrun(struct space *space, struct cq_state *cq)
 	const struct target owner = { .space = space };
 
 	cq->overrun = true;
+	port_count(fabric_host(space->process->host)->adapters[cq->adapter].ports,
+		   PORT_CQ_OVERRUNS);
 	target_leave_note(
 		&owner, RULE_CQ_OVERRUN,
 		"CQ %#x overran: it holds %u completions, none of them polled, and the queues "

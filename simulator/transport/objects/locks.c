@@ -4,6 +4,7 @@
 
 #include <errno.h>
 
+#include "simulator/transport/link/link.h"
 #include "simulator/transport/objects/private.h"
 
 void receive_recover(struct space *space, struct qp_entry *entry)
@@ -27,9 +28,12 @@ void qp_changed(struct qp_entry *entry)
 
 int qp_begin_change(struct qp_entry *entry)
 {
+	struct qp *qp;
+
 	if (!send_try_lock(entry))
 		return -ERESTART;
-	if (qp_try_change(entry))
+	qp = own_qps[entry->state.index];
+	if ((!qp || qp->entry != entry || link_settle(qp)) && qp_try_change(entry))
 		return 0;
 	send_unlock(entry);
 	return -ERESTART;

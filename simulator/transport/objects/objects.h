@@ -29,6 +29,7 @@ struct device_context {
 	struct fabric_adapter *adapter;
 	const struct adapter_type *type;
 	struct event_pipe async_pipe;
+	bool has_poll_hook;    /* its provider calls transport_poll() */
 	struct ring_pool pool; /* the command file, for rings that the provider maps from it */
 	struct context_view seen;
 };
@@ -45,6 +46,7 @@ struct cq {
 	struct device_context *context;
 	struct queue_memory memory;
 	uint64_t user_counter; /* the model's: an address from the create command */
+	bool is_newly_armed;   /* guarded by its lock */
 	_Atomic bool has_ring; /* releases what the model has set up to doorbells */
 };
 
@@ -160,6 +162,8 @@ int transport_start(unsigned int host, const struct transport_hooks *hooks);
  */
 void transport_at_exit(void);
 void transport_finish(void);
+/* The program has found that CQ empty, with no lock held. Returns true if it may be so no more. */
+bool transport_poll(uint64_t cq_handle);
 /* In a forked child. */
 void transport_after_fork(void);
 

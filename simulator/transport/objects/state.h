@@ -56,6 +56,7 @@ struct cq_state {
 	uint32_t solicited_until; /* just past the last solicited CQE */
 	uint8_t arming;		  /* enum arming */
 	uint8_t model;
+	uint8_t adapter;
 	bool overrun;
 	bool timestamps;
 	/* Lets the next holder finish a completion if this one dies; see cq_complete(). */
@@ -220,6 +221,8 @@ struct qp_state {
 struct qp_entry {
 	alignas(CACHE_LINE) struct fabric_lock receive_lock;
 	uint32_t changes; /* grows under both locks, so that a cached answer can be told stale */
+	/* For the QP's next staged message, and from its peer's last; see link/local/stage.h. */
+	_Atomic uint32_t ack_owed, ack_heard;
 	struct qp_state state;
 	alignas(CACHE_LINE) struct fabric_lock send_lock;
 };
@@ -240,7 +243,9 @@ struct object_tables {
 	_Atomic uint64_t deferred_qps[MAX_QPS / 64]; /* those that the service thread is to run */
 	_Atomic uint64_t raised[EVENT_SINKS / 64];   /* sinks with pending events */
 	_Atomic uint64_t raised_words[EVENT_SINKS / 64 / 64];
-	_Atomic uint32_t cq_count, srq_count; /* like qp_count */
+	_Atomic uint32_t cq_count, srq_count;		  /* like qp_count */
+	alignas(CACHE_LINE) _Atomic uint32_t stages_open; /* a bit for each */
+	_Atomic process_id stage_tenants[SPACE_STAGES];
 	/* Only under --check, requests that write to the process's memory are counted. */
 	bool counts_writes;
 	alignas(CACHE_LINE) _Atomic uint64_t writes_begun;

@@ -4,6 +4,7 @@
 #include "simulator/memory/share/sharing.h"
 #include "simulator/transport/faults.h"
 #include "simulator/transport/link/link.h"
+#include "simulator/transport/link/local/pipeline.h"
 #include "simulator/transport/rules/error.h"
 #include "simulator/transport/rules/iwarp.h"
 #include "simulator/transport/trace.h"
@@ -64,6 +65,12 @@ static void forget_objects(void)
 	links_finish();
 	regions_finish();
 	vma_finish();
+}
+
+bool transport_poll(uint64_t cq_handle)
+{
+	/* A forked child has its parent's CQs, but not the device behind them. */
+	return likely(own_space) && pipelines_poll(cq_handle);
 }
 
 void transport_at_exit(void)

@@ -167,7 +167,10 @@ static void flush_sends(struct qp *qp)
 
 void qp_flush(struct qp *qp)
 {
-	protocol_of(qp->state)->flush(qp);
+	if (link_settle(qp))
+		protocol_of(qp->state)->flush(qp);
+	else
+		qp_run_later(qp);
 }
 
 void qp_flush_with_cqes(struct qp *qp)

@@ -398,7 +398,7 @@ void qp_run(struct qp *qp)
 			return;
 		if (unlikely(link->run))
 			link->run(qp);
-		else if (likely(link->shortcut && !ahead && link->shortcut(qp, &request)) ||
+		else if (likely(link->shortcut && link->shortcut(qp, &request)) ||
 			 execute(qp, &request))
 			continue;
 		if (!state_flushes_sends(state->state))

@@ -1,9 +1,10 @@
 // SPDX-License-Identifier: MIT
 /*
- * A short cut for the commonest request: one buffer, to the peer that took the last one. It refuses
- * nothing and explains nothing. Whenever it is not sure, it leaves the request to the full rules,
- * which then tell it what it may rely on until either QP, or a port, changes.
+ * A short cut for the commonest request: a send, write or read to the peer that took the last one.
+ * It refuses nothing and explains nothing. Whenever it is not sure, it leaves the request to the
+ * full rules, which then tell it what it may rely on until either QP, or a port, changes.
  */
+#include "simulator/memory/vector.h"
 #include "simulator/transport/faults.h"
 #include "simulator/transport/link/local/local.h"
 #include "simulator/transport/traffic.h"
@@ -52,40 +53,32 @@ void express_learn(struct qp *qp, const struct target *target, const struct fabr
 	};
 }
 
-static inline bool add_remote(const struct qp *qp, const struct request_header *header,
-			      const struct receive_request *receive, uint32_t length,
-			      struct dma_list *list)
+bool express_lock_target(const struct qp *qp, const struct express *express)
 {
-	const struct target *target = &local_state_of(qp)->express.target;
-	struct access access = { .key = header->rkey,
-				 .pd = target->qp->pd,
-				 .qpn = target->qp->number,
-				 .rights = header->operation == OP_READ ? IBV_ACCESS_REMOTE_READ
-									: IBV_ACCESS_REMOTE_WRITE,
-				 .iova = header->remote_address,
-				 .length = length };
+	const struct target *target = &express->target;
 
-	list->unannounced = header->operation != OP_SEND;
-	if (header->operation == OP_SEND) {
-		const struct buffer *buffer = &receive->list.buffers[0];
-
-		if (unlikely(!receive->list.count || buffer->length < length))
-			return false;
-		access.key = buffer->key;
-		access.pd = receive_pd(target);
-		access.rights = IBV_ACCESS_LOCAL_WRITE;
-		access.iova = buffer->address;
+	if (unlikely(!space_get_again(target->space, express->peer)))
+		return false;
+	if (unlikely(target->space->mappings != express->peer_mappings ||
+		     !receive_try_lock(target->space, qp_entry_of(target->qp)))) {
+		space_put(target->space);
+		return false;
 	}
-	return dma_add(list, &access) == ACCESS_GRANTED;
+	if (likely(express->peer_changes == qp_entry_of(target->qp)->changes &&
+		   target->qp->state != IBV_QPS_ERR &&
+		   target->qp->responder.expected_psn == qp->psn))
+		return true;
+	target_unlock(target);
+	return false;
 }
 
 /* With the target's receive lock held. A copy that fails is made again by the full rules. */
 static inline bool deliver(struct qp *qp, const struct request_header *header,
 			   const struct dma_list *local)
 {
-	const struct express *express = &local_state_of(qp)->express;
+	struct local_state *state = local_state_of(qp);
+	const struct express *express = &state->express;
 	const struct target *target = &express->target;
-	const bool needs_receive = takes_receive(header);
 	const bool is_read = header->operation == OP_READ;
 	const uint32_t length = local->length;
 	const uint32_t packets = packets_for(length, qp->state->attr.path_mtu);
@@ -93,24 +86,18 @@ static inline bool deliver(struct qp *qp, const struct request_header *header,
 	struct receive_request receive;
 	DMA_LIST(remote, target->space);
 
-	if (unlikely(express->peer_changes != qp_entry_of(target->qp)->changes ||
-		     target->qp->state == IBV_QPS_ERR ||
-		     target->qp->responder.expected_psn != qp->psn) ||
-	    (needs_receive &&
-	     unlikely(!receive_is_ready(target) || !receive_fetch(target, &receive))) ||
-	    unlikely(!add_remote(qp, header, &receive, length, &remote) ||
+	if (unlikely(!express_reach(target, header, length, &receive, &remote) ||
 		     dma_copy(is_read ? local : &remote, 0, is_read ? &remote : local, 0, length) !=
 			     DMA_DONE))
 		return false;
+	if (header->operation == OP_WRITE && length)
+		state->writes_by_call = dma_needs_call(&remote, remote.pieces);
 	dma_end(&remote);
-	if (needs_receive)
-		receive_complete(target, &receive,
-				 &(struct completion){ .header = header,
-						       .byte_count = length,
-						       .source_qpn = qp->state->number,
-						       .slid = express->slid,
-						       .sl = qp->state->attr.ah_attr.sl });
-	responder_advance(&target->qp->responder, qp->psn, packets, true);
+	express_complete(target, header, &receive,
+			 &(struct completion){ .byte_count = length,
+					       .source_qpn = qp->state->number,
+					       .slid = express->slid,
+					       .sl = qp->state->attr.ah_attr.sl });
 	traffic_count(express->received, is_read, length, packets, reliable);
 	traffic_count(express->sent, !is_read, length, packets, reliable);
 	return true;
@@ -118,42 +105,20 @@ static inline bool deliver(struct qp *qp, const struct request_header *header,
 
 bool express_send(struct qp *qp, const struct send_request *request)
 {
-	const struct request_header *header = &request->header;
-	const struct buffer *buffer = &request->list.buffers[0];
-	const bool is_read = header->operation == OP_READ;
 	const struct express *express = &local_state_of(qp)->express;
-	const struct target *target = &express->target;
-	bool done = false;
+	const bool is_read = request->header.operation == OP_READ;
+	bool done;
 	DMA_LIST(local, own_space);
 
-	if (unlikely(express->own_changes != qp->entry->changes ||
-		     express->port_changes !=
-			     atomic_load_explicit(&fabric->port_changes, memory_order_relaxed) ||
-		     !(express->operations & 1U << header->operation) || request->malformed ||
-		     request->list.count != 1 || header->has_invalidate ||
-		     buffer->length - 1 >= qp->type->port.max_msg_sz))
+	if (unlikely(!express_gather(qp, request, is_read ? express->sink_rights : 0, &local) ||
+		     local.length > qp->type->port.max_msg_sz || !express_lock_target(qp, express)))
 		return false;
-	if (buffer->inline_data && !is_read)
-		dma_add_bytes(&local, buffer->inline_data, buffer->length);
-	else if (buffer->inline_data ||
-		 dma_add(&local, &(struct access){ .key = buffer->key,
-						   .pd = qp->state->pd,
-						   .rights = is_read ? express->sink_rights : 0,
-						   .iova = buffer->address,
-						   .length = buffer->length }) != ACCESS_GRANTED)
-		return false;
-	if (unlikely(!space_get_again(target->space, express->peer)))
-		return false;
-	if (likely(target->space->mappings == express->peer_mappings) &&
-	    receive_try_lock(target->space, qp_entry_of(target->qp))) {
-		done = deliver(qp, header, &local);
-		receive_unlock(qp_entry_of(target->qp));
-	}
-	space_put(target->space);
+	done = deliver(qp, &request->header, &local);
+	target_unlock(&express->target);
 	if (unlikely(!done))
 		return false;
 	dma_end(&local);
 	qp->flowing = true;
-	send_succeed(qp, request, buffer->length);
+	send_succeed(qp, request, local.length);
 	return true;
 }

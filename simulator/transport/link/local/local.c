@@ -4,6 +4,7 @@
 
 #include "simulator/transport/faults.h"
 #include "simulator/transport/link/local/capture.h"
+#include "simulator/transport/link/local/pipeline.h"
 #include "simulator/transport/rules/error.h"
 
 /* The payload of each packet or segment that a wire would cut a send or write into. */
@@ -61,11 +62,21 @@ static void terminate(struct qp *qp)
 	target_unlock(&peer);
 }
 
+static void detach(struct qp *qp)
+{
+	pipeline_close(qp);
+	fault_forget_qp(qp);
+}
+
 const struct link_ops local_link_ops = {
 	.state_size = sizeof(struct local_state),
 	.carry = carry,
-	.shortcut = express_send,
+	.shortcut = pipeline_send,
+	.settle = pipeline_settle,
 	.ends_timeout = fault_note_posts,
-	.detach = fault_forget_qp,
+	.detach = detach,
 	.terminate = terminate,
+	.before_wait = pipelines_before_wait,
+	.at_exit = pipelines_at_exit,
+	.finish = pipelines_finish,
 };

@@ -5,24 +5,14 @@
  */
 #pragma once
 
-#include "simulator/transport/rules/requester.h"
-#include "simulator/transport/rules/responder.h"
-
-/* What express.c remembers of the last delivery. */
-struct express {
-	uint32_t own_changes, peer_changes;
-	process_id peer;
-	uint32_t peer_mappings;
-	uint32_t port_changes;
-	uint8_t operations; /* a bit for each enum operation that both QPs allow */
-	uint8_t sink_rights;
-	uint16_t slid;
-	struct target target;
-	struct traffic *sent, *received;
-};
+#include "simulator/transport/link/local/express.h"
 
 struct local_state {
 	struct express express;
+	bool writes_by_call; /* the last write has cost a system call */
+	/* See pipeline.h. The counts are of requests since it last had none, or one. */
+	struct pipeline *pipeline;
+	uint32_t sent_directly, sent_ahead, delay;
 	struct faulty_path *faulty_path; /* NULL unless faults are on the fabric's paths */
 };
 
@@ -30,13 +20,6 @@ static inline struct local_state *local_state_of(const struct qp *qp)
 {
 	return qp->link_state;
 }
-
-/* express.c */
-/* Returns true if the request has been carried out and completed, and else has done nothing. */
-bool express_send(struct qp *qp, const struct send_request *request);
-/* The full rules have just delivered a message to the target, whose receive lock is still held. */
-void express_learn(struct qp *qp, const struct target *target, const struct fabric_port *source,
-		   const struct fabric_port *port);
 
 /* route.c */
 
