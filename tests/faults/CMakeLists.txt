@@ -11,6 +11,7 @@ endfunction()
 
 add_fault_suite(loss "mlx4/kick|mthca/stock|cxgb3/kick" hosts)
 add_fault_suite(timing "mlx4/kick|cxgb3/kick" threads)
+add_fault_suite(grace "mlx4/kick" hosts)
 add_fault_suite(links "mlx4/kick|mlx4-roce/trap|cxgb3/kick" processes)
 add_fault_suite(adapter "mlx4/kick|mlx4/stock|mthca-tavor/kick|cxgb3/kick" processes)
 add_fault_suite(completions "mlx4/kick|cxgb3/kick" hosts)

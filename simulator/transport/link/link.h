@@ -27,6 +27,8 @@ struct link_ops {
 	size_t state_size;	     /* of qp->link_state, which starts as zeroes */
 	bool closes_in_order;	     /* SQD lets all that has been posted go, begun or not */
 	bool counts_retransmissions; /* by the packet, so a timeout need not */
+	bool sits_out_rnr_timer;     /* each try would be a packet, and get a NAK */
+	bool overflows;		     /* it loses what an adapter would not: a gap costs no retry */
 	unsigned int refused_faults; /* a bit for each enum fault_kind that cannot act on it */
 
 	enum carry_result (*carry)(struct qp *qp, const struct outgoing *out, struct reply *reply);
@@ -41,6 +43,8 @@ struct link_ops {
 	bool (*settle)(struct qp *qp);
 	/* For a link that sets its own pace: calls send_next() while it has room. */
 	void (*run)(struct qp *qp);
+	/* Go-back-N: the next packet is to be the first that has not been acknowledged. */
+	void (*rewind)(struct qp *qp);
 	/* At a doorbell of a stalled QP: whether the new requests would show the loss by a NAK. */
 	bool (*ends_timeout)(struct qp *qp);
 	/* The QP's timer has expired. Returns true if the link had started it. */

@@ -80,7 +80,7 @@ struct stall {
 		STALL_UNDER_WAY /* on a link that a fault has made slow, or to a busy responder */
 	} kind;
 	bool warned;
-	unsigned int timeouts;
+	unsigned int retries; /* used up by timeouts and sequence NAKs */
 	unsigned int rnr_naks;
 	uint64_t since;
 	uint64_t deadline; /* of the next try that counts */

@@ -12,9 +12,9 @@ static bool recover(struct qp *qp, const struct send_request *request, const str
 	if (!qp_type_of(qp->state)->reliable)
 		send_lose(qp, request, reply);
 	else if (meaning->recovery == RECOVERY_AFTER_RNR)
-		return retry_no_receive(qp, request, reply);
+		retry_no_receive(qp, request, reply);
 	else if (meaning->recovery == RECOVERY_AFTER_TIMEOUT)
-		return retry_no_answer(qp, request, reply);
+		retry_no_answer(qp, request, reply);
 	else
 		send_fail(qp, request, meaning->status, reply->rule, "%s", reply->cause);
 	return false;

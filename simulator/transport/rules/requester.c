@@ -24,8 +24,7 @@ void send_complete(struct qp *qp, const struct send_request *request, enum ibv_w
 		qp->progress.started--;
 		qp->progress.in_flight -= qp->progress.in_flight > 0;
 	}
-	if (unlikely(qp->stall.since || qp->stall.kind))
-		retry_end(qp);
+	retry_end(qp);
 	if (unlikely(status != IBV_WC_SUCCESS))
 		port_count_failure(qp_port(qp), status, true);
 	if (request->signaled || qp->signal_all || status != IBV_WC_SUCCESS) {

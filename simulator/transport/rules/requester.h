@@ -26,6 +26,8 @@ bool send_next(struct qp *qp);
 static inline void send_rewind(struct qp *qp)
 {
 	qp->progress.in_flight = qp->progress.fetches = 0;
+	if (qp->link->rewind)
+		qp->link->rewind(qp);
 }
 
 /* Whether another read or atomic request may leave. The link counts them in progress.fetches. */
@@ -55,17 +57,55 @@ void send_fail_on_memory(struct qp *qp, const struct send_request *request) __at
 /* The oldest request has been refused, or not answered. Returns true to send it again at once. */
 bool send_recover(struct qp *qp, const struct send_request *request, const struct reply *reply);
 
-/* retry.c. Each of the first three returns true to try again at once. */
+/* retry.c: loss recovery. A link reports what has happened, and the rules rewind, wait or fail. */
+
+/* For send_recover(). Returns true, after a moment, to try again at once. */
 bool retry_awaits_credit(struct qp *qp);
-bool retry_no_receive(struct qp *qp, const struct send_request *request, const struct reply *reply);
-bool retry_no_answer(struct qp *qp, const struct send_request *request, const struct reply *reply);
+void retry_no_receive(struct qp *qp, const struct send_request *request, const struct reply *reply);
+void retry_no_answer(struct qp *qp, const struct send_request *request, const struct reply *reply);
 void retry_when_free(struct qp *qp);
-/* The responder has been heard from, so the tries count afresh. */
-void retry_end(struct qp *qp);
+
+/* Whether the QP is sitting out its timeout. */
+static inline bool retry_awaits_answer(const struct qp *qp)
+{
+	return qp->stall.kind == STALL_NO_ANSWER && qp->stall.deadline;
+}
+
+/* Whether a retry is left to answer a gap with. Without one, the timeout ends the request. */
+bool retry_may_go_back(const struct qp *qp);
+/* A sequence NAK has come, whether or not it is news. */
+void retry_count_nak(const struct qp *qp);
+/* A NAK, or a response out of turn, has shown a new gap. Needs retry_may_go_back(). */
+void retry_go_back(struct qp *qp);
+/* A stream has lost a segment unnoticed. Returns TCP's wait, or 0 if the request has failed. */
+uint64_t retry_stream_timeout(struct qp *qp, const struct send_request *request,
+			      const struct reply *reply);
+/*
+ * Counts the timeouts that precede an answer so late. Returns how long after the first try the
+ * retries run out, or 0 if they do not.
+ */
+uint64_t retry_late_answer(const struct qp *qp, uint64_t round_trip);
+void retry_give_up(struct qp *qp, const struct send_request *request, const char *cause);
+/* The request is under way until then, and no try counts meanwhile. */
+void retry_hold(struct qp *qp, uint64_t now, uint64_t until);
+
+/* More of the request has got through than ever before, so the tries count afresh. */
+static inline void retry_note_progress(struct qp *qp)
+{
+	qp->stall.retries = 0;
+}
+
+/* The responder has been heard from, which also ends any wait. */
+static inline void retry_end(struct qp *qp)
+{
+	if (likely(!qp->stall.since && !qp->stall.kind && !qp->stall.retries))
+		return;
+	qp->stall = (struct stall){ 0 };
+	qp->state->sends_waiting = 0;
+}
+
 /* Whether a stalled QP has to go on waiting. */
 bool retry_is_early(struct qp *qp);
 void retry_keep_cause(struct qp *qp, const struct reply *reply);
 void retry_wait(struct qp *qp, uint64_t delay);
 void retry_timer_expired(struct timer *timer);
-uint64_t rnr_delay(unsigned int code);
-uint64_t ack_timeout(const struct qp *qp);

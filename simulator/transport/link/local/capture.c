@@ -369,6 +369,8 @@ static bool is_tentative(const struct qp *qp)
 
 static bool has_counted(const struct qp *qp, const struct reply *reply)
 {
+	if (reply->verdict == RESPONDER_BUSY)
+		return false;
 	if (protocol_of(qp->state)->is_stream)
 		return reply->verdict != UNANSWERED;
 	return reply->verdict != NO_RECEIVE ||

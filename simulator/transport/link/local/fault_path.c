@@ -3,9 +3,11 @@
  * Loss, delay and a slow link, for a transport that carries whole messages one at a time.
  *
  * The fate of each packet is drawn, with go-back-N, and the message is routed once all of its
- * packets have got through. Times count from a request's doorbell rather than from its turn, so a
- * full queue moves as it does on hardware, where many requests are under way together.
+ * packets have got through. What a loss leads to is for rules/retry.c to say. Times count from a
+ * request's doorbell rather than from its turn, so a full queue moves as it does on hardware, where
+ * many requests are under way together.
  */
+#include <stdio.h>
 #include <stdlib.h>
 #include <sys/param.h>
 
@@ -15,12 +17,7 @@
 #include "simulator/transport/trace.h"
 #include "simulator/transport/traffic.h"
 
-/* TCP's retransmission timer: it doubles from the first value to the second. */
-#define FIRST_RTO (50 * MILLISECOND)
-#define LAST_RTO SECOND
-
 enum {
-	MAX_RTOS = 64,
 	/* If this many packets behind a lost one are lost too, so are the rest. */
 	FOLLOWERS_TRIED = 4,
 };
@@ -41,7 +38,6 @@ struct packet_progress {
 	uint32_t out, back; /* packets that have got through, each way */
 	uint32_t best;	    /* the most of both together so far */
 	uint32_t draws[SERIES_DELAY + 1];
-	unsigned int rtos;
 	uint64_t arrives, returns, round_trip;
 	uint64_t gives_up; /* when retries run out, if the round trip is that long */
 	uint64_t original; /* what an atomic found */
@@ -123,13 +119,6 @@ static bool is_noticed(const struct transfer *transfer, uint32_t followers)
 	return false;
 }
 
-static void count_sequence_nak(const struct transfer *transfer)
-{
-	port_count(transfer->source, PORT_SEQUENCE_NAKS);
-	if (transfer->destination)
-		port_count(transfer->destination, PORT_RQ_OUT_OF_SEQUENCE);
-}
-
 bool fault_note_posts(struct qp *qp)
 {
 	struct transfer transfer = { .qp = qp };
@@ -139,46 +128,25 @@ bool fault_note_posts(struct qp *qp)
 		return false;
 	transfer.progress = &local_state_of(qp)->faulty_path->progress;
 	found = stamp_posts(qp);
-	if (!found || qp->stall.kind != STALL_NO_ANSWER || !transfer.progress->awaits_timeout ||
-	    !qp->stall.deadline || qp->stall.timeouts > qp->state->attr.retry_cnt)
+	if (!found || !retry_awaits_answer(qp) || !transfer.progress->awaits_timeout ||
+	    !retry_may_go_back(qp))
 		return false;
 	find_ends(&transfer, &qp->state->attr.ah_attr);
 	path_faults_find(&transfer.path, transfer.source, transfer.destination);
-	if (!is_noticed(&transfer, found))
-		return false;
-	count_sequence_nak(&transfer);
-	port_count(transfer.source, PORT_RETRANSMISSIONS);
-	return true;
-}
-
-/* Answers that come too late are taken for lost, although the first to come still counts. */
-static void plan_timeouts(const struct transfer *transfer, uint64_t departs)
-{
-	const struct ibv_qp_attr *attr = &transfer->qp->state->attr;
-	uint64_t timeouts;
-
-	if (!qp_type_of(transfer->qp->state)->reliable ||
-	    protocol_of(transfer->qp->state)->is_stream || !attr->timeout)
-		return;
-	timeouts = MIN(transfer->progress->round_trip / ack_timeout(transfer->qp),
-		       attr->retry_cnt + 1U);
-	transfer->source->counters[PORT_ACK_TIMEOUTS] += timeouts;
-	transfer->source->counters[PORT_RETRANSMISSIONS] += MIN(timeouts, attr->retry_cnt);
-	if (timeouts > attr->retry_cnt)
-		transfer->progress->gives_up = departs + timeouts * ack_timeout(transfer->qp);
+	return is_noticed(&transfer, found);
 }
 
 static void plan(const struct transfer *transfer, uint64_t ready)
 {
 	const bool is_read = transfer->request->header.operation == OP_READ;
+	const bool reliable = qp_type_of(transfer->qp->state)->reliable;
 	const uint32_t bytes = transfer->message->length;
 	const uint64_t there = path_delay(&transfer->path, next_key(transfer, SERIES_DELAY));
 	const uint64_t back =
-		qp_type_of(transfer->qp->state)->reliable
-			? path_delay(&transfer->path, next_key(transfer, SERIES_DELAY))
-			: 0;
+		reliable ? path_delay(&transfer->path, next_key(transfer, SERIES_DELAY)) : 0;
 	const uint64_t departs =
 		is_read ? ready : path_serialise(&transfer->path, transfer->source, ready, bytes);
+	const uint64_t patience = reliable ? retry_late_answer(transfer->qp, there + back) : 0;
 	struct packet_progress *progress = transfer->progress;
 
 	progress->planned = true;
@@ -187,7 +155,8 @@ static void plan(const struct transfer *transfer, uint64_t ready)
 	progress->returns = back + (is_read ? path_serialise(&transfer->path, transfer->destination,
 							     progress->arrives, bytes)
 					    : progress->arrives);
-	plan_timeouts(transfer, departs);
+	if (patience)
+		progress->gives_up = departs + patience;
 }
 
 /* Returns true if the time has come. Otherwise the request waits, or has failed. */
@@ -197,22 +166,21 @@ static bool has_reached(const struct transfer *transfer, uint64_t time)
 	const bool is_too_late = gives_up && gives_up <= time;
 	const uint64_t until = is_too_late ? gives_up : time;
 	struct qp *qp = transfer->qp;
+	char cause[CAUSE_MAX];
 
 	if (now < until) {
-		qp->stall.kind = STALL_UNDER_WAY;
-		qp->stall.deadline = until;
 		qp->state->sends_waiting =
 			local_state_of(qp)->faulty_path->stamped - qp->state->sends_done;
-		retry_wait(qp, until - now);
+		retry_hold(qp, now, until);
 		return false;
 	}
-	if (is_too_late)
-		send_fail(qp, transfer->request, verdicts[UNANSWERED].status, RULE_UNREACHABLE_PEER,
-			  "no answer to %u tries, %.3g ms apart, because a delay fault makes the "
-			  "round trip %.3g ms; raise the QP's timeout",
-			  qp->state->attr.retry_cnt + 1, (double)ack_timeout(qp) / MILLISECOND,
-			  (double)transfer->progress->round_trip / MILLISECOND);
-	return !is_too_late;
+	if (!is_too_late)
+		return true;
+	snprintf(cause, sizeof(cause),
+		 "a delay fault makes the round trip %.3g ms; raise the QP's timeout",
+		 (double)transfer->progress->round_trip / MILLISECOND);
+	retry_give_up(qp, transfer->request, cause);
+	return false;
 }
 
 /* Moves *through on until all packets have reached the port, or one has not. */
@@ -226,10 +194,9 @@ static bool cross(const struct transfer *transfer, struct fabric_port *port, uin
 	       !(progress->culprit =
 			 path_loses(&transfer->path, port, next_key(transfer, SERIES_PACKET))))
 		++*through;
-	/* Retries are counted afresh after any progress. */
 	if (progress->out + progress->back > progress->best) {
 		progress->best = progress->out + progress->back;
-		progress->rtos = transfer->qp->stall.timeouts = 0;
+		retry_note_progress(transfer->qp);
 	}
 	return !progress->culprit;
 }
@@ -302,35 +269,6 @@ static enum outcome try_once(const struct transfer *transfer)
 	return outcome;
 }
 
-/* Prepares another try without a word to the requester's rules, if the transport allows one. */
-static bool retransmit(const struct transfer *transfer, enum outcome outcome)
-{
-	struct packet_progress *progress = transfer->progress;
-	struct qp *qp = transfer->qp;
-	uint64_t later = progress->round_trip;
-
-	if (outcome == LOST_AND_NOTICED && protocol_of(qp->state)->is_stream) {
-		count_sequence_nak(transfer);
-	} else if (protocol_of(qp->state)->is_stream) {
-		if (progress->rtos == MAX_RTOS)
-			return false;
-		later += clock_now() - progress->arrives +
-			 MIN(FIRST_RTO << MIN(progress->rtos, 8), LAST_RTO);
-		progress->rtos++;
-		port_count(transfer->source, PORT_ACK_TIMEOUTS);
-	} else if (outcome == LOST_AND_NOTICED && qp->stall.timeouts < qp->state->attr.retry_cnt) {
-		qp->stall.kind = STALL_UNDER_WAY;
-		qp->stall.timeouts++;
-		count_sequence_nak(transfer);
-	} else {
-		return false;
-	}
-	port_count(transfer->source, PORT_RETRANSMISSIONS);
-	progress->arrives += later;
-	progress->returns += later;
-	return true;
-}
-
 static void explain_loss(const struct transfer *transfer)
 {
 	const struct fault *fault = transfer->progress->culprit;
@@ -360,25 +298,40 @@ static void begin(struct transfer *transfer)
 	     local_state_of(qp)->faulty_path->posted[transfer->progress->request % qp->sq.slots]);
 }
 
+static void postpone(struct packet_progress *progress, uint64_t time)
+{
+	progress->arrives += time;
+	progress->returns += time;
+}
+
 /* Returns true once there is a reply. */
 static bool exchange(const struct transfer *transfer)
 {
 	struct packet_progress *progress = transfer->progress;
+	struct qp *qp = transfer->qp;
 	enum outcome outcome;
+	uint64_t rto;
 
-	do {
+	for (;; postpone(progress, progress->round_trip)) {
 		if (!has_reached(transfer, progress->arrives))
 			return false;
 		outcome = try_once(transfer);
-	} while (outcome != REPLIED && retransmit(transfer, outcome));
-	progress->awaits_timeout = outcome != REPLIED;
-	if (outcome != REPLIED)
+		if (outcome == REPLIED)
+			break;
+		if (outcome == LOST_AND_NOTICED && retry_may_go_back(qp)) {
+			retry_count_nak(qp);
+			retry_go_back(qp);
+			continue;
+		}
 		explain_loss(transfer);
-	if (outcome != REPLIED && protocol_of(transfer->qp->state)->is_stream) {
-		send_fail(transfer->qp, transfer->request, verdicts[UNANSWERED].status,
-			  RULE_UNREACHABLE_PEER, "TCP gave up, because %s", transfer->reply->cause);
-		return false;
+		if (!protocol_of(qp->state)->is_stream)
+			break;
+		rto = retry_stream_timeout(qp, transfer->request, transfer->reply);
+		if (!rto)
+			return false;
+		postpone(progress, clock_now() - progress->arrives + rto);
 	}
+	progress->awaits_timeout = outcome != REPLIED;
 	progress->answered = transfer->reply->verdict == ACCEPTED;
 	/* The try after a timeout sets out anew. */
 	progress->planned = transfer->reply->verdict != UNANSWERED ||

@@ -150,13 +150,12 @@ static enum carry_result carry(struct qp *qp, const struct outgoing *out, struct
 					       : send_unreliably(qp, out, reply);
 }
 
-static void go_back(struct qp *qp)
+static void rewind_flow(struct qp *qp)
 {
 	struct roce_flow *flow = flow_of(qp);
 
 	flow->next = flow->acked;
 	flow->next_start = 0;
-	send_rewind(qp);
 }
 
 /* Hands the wait over to the rules that count tries, and give up. */
@@ -215,7 +214,7 @@ static void check_silence(struct qp *qp)
 	if (++flow->probes == PROBES)
 		count_try(qp);
 	else if (attr->timeout && attr->retry_cnt)
-		go_back(qp);
+		send_rewind(qp);
 }
 
 static bool timer_expired(struct qp *qp)
@@ -230,33 +229,24 @@ static bool timer_expired(struct qp *qp)
 	return true;
 }
 
-/* Returns false while the peer's RNR timer runs. */
-static bool end_stall(struct qp *qp)
+/* Silence counts from a packet that leaves with none under way, or after an RNR NAK. */
+static void begin_silence(struct qp *qp)
 {
 	struct roce_flow *flow = flow_of(qp);
-	const uint64_t now = clock_now();
 
-	if (qp->stall.kind == STALL_NO_ANSWER) {
-		go_back(qp);
+	if (flow->acked == flow->sent) {
+		flow->quiet_since = clock_now();
+		ack_note_answer(flow, flow->quiet_since);
 	} else if (qp->stall.kind == STALL_NO_RECEIVE && flow->next == flow->acked) {
-		if (now < qp->stall.deadline) {
-			retry_wait(qp, qp->stall.deadline - now);
-			return false;
-		}
-		flow->quiet_since = now;
-	} else if (flow->acked == flow->sent) {
-		flow->quiet_since = now;
-		ack_note_answer(flow, now);
+		flow->quiet_since = clock_now();
 	}
-	return true;
 }
 
 static void run(struct qp *qp)
 {
 	struct roce_flow *flow = flow_of(qp);
 
-	if (!end_stall(qp))
-		return;
+	begin_silence(qp);
 	flow->cwnd = flow->cwnd ?: FIRST_CWND;
 	flow->batch = roce_begin(&qp->state->attr.ah_attr);
 	while (has_room(qp) && send_next(qp))
@@ -277,9 +267,12 @@ static void run(struct qp *qp)
 const struct link_ops roce_link_ops = {
 	.state_size = sizeof(struct roce_flow),
 	.counts_retransmissions = true,
+	.sits_out_rnr_timer = true,
+	.overflows = true,
 	.refused_faults = 1U << FAULT_DELAY | 1U << FAULT_RATE,
 	.carry = carry,
 	.run = run,
+	.rewind = rewind_flow,
 	.timer_expired = timer_expired,
 	.stop = roce_stop,
 	.at_exit = roce_at_exit,
@@ -301,8 +294,7 @@ static void end_silence(struct qp *qp)
 
 	flow->probes = flow->refused_psn = flow->send_error = 0;
 	flow->quiet_since = clock_now();
-	if (qp->stall.kind)
-		retry_end(qp);
+	retry_end(qp);
 }
 
 /* The oldest request, of that length, has got this far. */
@@ -317,7 +309,7 @@ static void progress(struct qp *qp, const struct send_request *request, uint32_t
 	flow->recovering = false;
 	end_silence(qp);
 	if (flow->next < acked)
-		go_back(qp);
+		send_rewind(qp);
 	if (acked < packets)
 		return;
 	flow->acked = 0;
@@ -367,7 +359,7 @@ static void recover(struct qp *qp)
 	flow->recovering = flow->has_lost = true;
 	flow->cwnd = MAX(flow->cwnd / 2, LEAST_CWND);
 	flow->growth = 0;
-	go_back(qp);
+	retry_go_back(qp);
 }
 
 static bool suits(const struct qp *qp, const struct send_request *request,
@@ -430,7 +422,6 @@ static void take_nak(struct qp *qp, const struct roce_input *input)
 			     "the receive queue of QP %#x at %s is empty", peer_qpn,
 			     ADDRESS_TEXT(input->envelope.source));
 		reply.rnr_timer = input->packet.syndrome & ROCE_VALUE_MASK;
-		go_back(qp);
 		flow->timing = false;
 		flow->probes = 0;
 	} else {
@@ -465,7 +456,7 @@ void roce_take_response(struct qp *qp, const struct roce_input *input)
 	if (!state_sends(qp->state->state))
 		return;
 	if (verdict == OUT_OF_SEQUENCE)
-		port_count(input->port, PORT_SEQUENCE_NAKS);
+		retry_count_nak(qp);
 	if (position < flow->acked || position >= flow->sent) {
 		if (verdict == OUT_OF_SEQUENCE)
 			flow->refused_psn = packet->psn + 1;
