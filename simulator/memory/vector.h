@@ -7,7 +7,8 @@
 /* Whether a write to that piece of a peer's list costs a call of process_vm_writev(). */
 static inline bool dma_needs_call(const struct dma_list *list, const struct dma_piece *piece)
 {
-	return list->space != own_space && !piece->region->span.segment && list->space->task &&
+	return list->space != own_space && !piece->region->span.segment &&
+	       !piece->region->offers.count && list->space->task &&
 	       !list->space->process->under_valgrind;
 }
 

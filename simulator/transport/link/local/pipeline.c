@@ -17,6 +17,10 @@ enum {
 	/* In requests: how many a QP sends in the ordinary way before it tries a pipeline. */
 	FIRST_DELAY = 16,
 	LONGEST_DELAY = 1 << 16,
+	/* How many must have gone ahead to make up for one wait in vain: by a poll, or the timer.
+	 */
+	PRICE_OF_POLL = 64,
+	PRICE_OF_TICK = 1024,
 	/* In polls: a look at the receiver's count takes its cache line from it. */
 	LOOK_SOON = 3,
 	LOOK_BEHIND_STREAM = 32,
@@ -80,14 +84,13 @@ void pipeline_close(struct qp *qp)
 	pipeline->entry = NULL;
 }
 
-void pipeline_give_up(struct qp *qp)
+/* Unless the pipeline has paid for this failure, the QP goes without one for longer each time. */
+static void give_up(struct qp *qp, uint32_t price)
 {
 	struct local_state *state = local_state_of(qp);
 
-	/* What the pipeline has saved pays off its earlier failures. */
-	if (state->sent_ahead > 16 * (state->delay + FIRST_DELAY))
-		state->delay = 0;
-	state->delay = MIN(4 * state->delay + FIRST_DELAY, LONGEST_DELAY);
+	state->delay =
+		state->sent_ahead >= price ? 0 : MIN(2 * state->delay + price, LONGEST_DELAY);
 	state->sent_ahead = 0;
 	pipeline_close(qp);
 }
@@ -115,7 +118,7 @@ static bool receiver_is_away(struct pipeline *pipeline)
 }
 
 /* Returns false if a stopped process is in the way. Otherwise the caller runs the QP. */
-static bool step_in(struct pipeline *pipeline)
+static bool step_in(struct pipeline *pipeline, uint32_t price)
 {
 	struct qp *qp = pipeline->qp;
 
@@ -126,7 +129,7 @@ static bool step_in(struct pipeline *pipeline)
 	} else {
 		writes_send(qp);
 	}
-	pipeline_give_up(qp);
+	give_up(qp, price);
 	return true;
 }
 
@@ -138,7 +141,7 @@ static void send_writes(struct pipeline *pipeline)
 	writes_send(qp);
 	plan_look(pipeline);
 	if (waiting == 1 || qp->state->sends_done - done != waiting)
-		pipeline_give_up(qp);
+		give_up(qp, PRICE_OF_POLL);
 }
 
 /* Waits until at most so many are in flight, which may close the pipeline. Fails as step_in(). */
@@ -153,7 +156,7 @@ static bool drain(struct pipeline *pipeline, uint32_t most)
 		if (stage_look(pipeline))
 			continue;
 		if (receiver_is_away(pipeline))
-			return step_in(pipeline);
+			return step_in(pipeline, PRICE_OF_POLL);
 		/* Two processes that each wait here would otherwise wait in vain. */
 		stages_poll(0);
 		for (unsigned int i = 0; i < 4; i++)
@@ -200,7 +203,7 @@ static struct pipeline *consider_pipeline(struct qp *qp, const struct send_reque
 	pipeline = pipeline_open(qp);
 	if (pipeline && (!stages || stage_open(pipeline)))
 		return pipeline;
-	pipeline_give_up(qp);
+	give_up(qp, PRICE_OF_POLL);
 	state->sent_directly = 0;
 	return NULL;
 }
@@ -316,7 +319,7 @@ static void look(struct pipeline *pipeline, struct qp *qp)
 	} else if (has_news) {
 		/* The next look is planned already. */
 	} else if (receiver_is_away(pipeline)) {
-		must_run |= step_in(pipeline);
+		must_run |= step_in(pipeline, PRICE_OF_POLL);
 	} else {
 		plan_look(pipeline);
 	}
@@ -369,7 +372,7 @@ static void review(struct pipeline *pipeline, struct qp *qp)
 	pipeline->idle_ticks = was_still ? pipeline->idle_ticks + 1 : 0;
 	if (qp->progress.in_flight && pipeline->was_waiting &&
 	    qp->state->sends_done == pipeline->done_at_tick) {
-		step_in(pipeline);
+		step_in(pipeline, PRICE_OF_TICK);
 	} else if (!qp->progress.in_flight && pipeline->idle_ticks > IDLE_TICKS) {
 		pipeline_close(qp);
 	} else {

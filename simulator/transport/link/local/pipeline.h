@@ -53,9 +53,6 @@ void pipelines_before_wait(void);
 void pipelines_at_exit(void);
 void pipelines_finish(void);
 
-/* The pipeline has not paid: the QP goes without one for longer each time. */
-void pipeline_give_up(struct qp *qp);
-
 /* stage_send.c */
 bool stage_open(struct pipeline *pipeline);
 void stage_retire(struct pipeline *pipeline);
