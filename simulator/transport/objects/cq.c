@@ -58,7 +58,7 @@ void cq_free(struct cq *cq, uint32_t events[2])
 	state->entries = 0;
 	fabric_unlock(&state->doorbell_lock);
 	events[0] = event_sink_close(&state->async);
-	events[1] = event_sink_close(&state->channel);
+	events[1] = cq_close_channel(state);
 	ids_give(&numbers, state->number - 1);
 	queue_memory_release(&cq->memory);
 	free(cq);
@@ -127,6 +127,7 @@ void cq_recover(struct space *space, uint32_t number)
 	}
 	lock(space, cq);
 	fabric_unlock(&cq->lock);
+	cq_announce(space, cq);
 }
 
 /* With the doorbell lock held, which on failure it is no more. */
@@ -211,8 +212,9 @@ struct cq *cq_lock_by_number(const struct device_context *context, uint32_t numb
 
 static void disarm(struct cq_state *cq)
 {
-	cq->arming = ARMED_NOT;
+	/* A kill between these two leaves the CQ armed, which is better than deaf. */
 	cq->events_raised++;
+	cq->arming = ARMED_NOT;
 	cq->announced = cq->producer;
 }
 
@@ -222,7 +224,7 @@ void cq_arm(struct cq *cq, enum arming arming, uint32_t unseen)
 
 	polling_end();
 	cq->is_newly_armed = true;
-	event_sink_flush(&state->channel);
+	cq_announce(own_space, state);
 	/* A CQE that was there at the last event raises no second one. */
 	if (unseen > state->producer - state->announced)
 		unseen = state->producer - state->announced;
@@ -231,7 +233,7 @@ void cq_arm(struct cq *cq, enum arming arming, uint32_t unseen)
 	if (state->arming == ARMED_ANY ? unseen > 0
 				       : state->producer - state->solicited_until < unseen) {
 		disarm(state);
-		cq_raise_event(own_space, state);
+		cq_announce(own_space, state);
 	}
 }
 
@@ -273,7 +275,6 @@ void cq_complete(struct space *space, struct cq_state *cq, const struct completi
 {
 	const bool solicited = completion->status != IBV_WC_SUCCESS ||
 			       (!completion->is_send && completion->header->solicited);
-	bool event = false;
 
 	if (lock(space, cq) &&
 	    (likely(cq->producer - cq->consumer_seen < cq->capacity) || find_room(space, cq))) {
@@ -289,13 +290,11 @@ void cq_complete(struct space *space, struct cq_state *cq, const struct completi
 		commit(cq, receiver);
 		if (solicited)
 			cq->solicited_until = cq->producer;
-		event = cq->arming == ARMED_ANY || (cq->arming == ARMED_SOLICITED && solicited);
-		if (event)
+		if (cq->arming == ARMED_ANY || (cq->arming == ARMED_SOLICITED && solicited))
 			disarm(cq);
 	}
 	if (receiver)
 		*cursor_of(receiver) = cursor;
 	fabric_unlock(&cq->lock);
-	if (unlikely(event))
-		cq_raise_event(space, cq);
+	cq_announce(space, cq);
 }

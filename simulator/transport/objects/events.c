@@ -142,21 +142,27 @@ static void write_pending(struct event_sink *sink)
 	}
 }
 
+static void tell_owner(const struct space *space, const struct event_sink *sink)
+{
+	struct object_tables *tables = tables_of(space);
+	const uint32_t word = sink->number % EVENT_SINKS / 64;
+
+	/* The owner clears these in the other order, so it misses none. */
+	tables->raised[word] |= UINT64_C(1) << sink->number % 64;
+	tables->raised_words[word / 64] |= UINT64_C(1) << word % 64;
+	process_wake(space->id);
+}
+
 /* A sink has room for eight, and no object raises as many before its owner has to act on it. */
 static void leave_for_owner(const struct space *space, struct event_sink *sink,
 			    enum ibv_event_type type)
 {
-	struct object_tables *tables = tables_of(space);
-	const uint32_t word = sink->number % EVENT_SINKS / 64;
 	uint64_t pending = sink->pending;
 
 	while (!atomic_compare_exchange_weak(&sink->pending, &pending,
 					     pending << CHAR_BIT | (type + 1U)))
 		continue;
-	/* The owner clears these in the other order, so it misses none. */
-	tables->raised[word] |= UINT64_C(1) << sink->number % 64;
-	tables->raised_words[word / 64] |= UINT64_C(1) << word % 64;
-	process_wake(space->id);
+	tell_owner(space, sink);
 }
 
 static void raise_event(const struct space *space, struct event_sink *sink,
@@ -189,6 +195,23 @@ void cq_raise_event(const struct space *space, struct cq_state *cq)
 	raise_event(space, &cq->channel, 0);
 }
 
+void cq_announce_slowly(const struct space *space, struct cq_state *cq)
+{
+	const int saved_errno = errno;
+
+	if (space != own_space) {
+		tell_owner(space, &cq->channel);
+		return;
+	}
+	lock_masked(&mutex);
+	while (cq->events_written != cq->events_raised) {
+		cq->events_written++;
+		write_event(&cq->channel, 0);
+	}
+	unlock_masked(&mutex);
+	errno = saved_errno;
+}
+
 void event_sink_flush(struct event_sink *sink)
 {
 	const int saved_errno = errno;
@@ -212,6 +235,13 @@ static struct event_sink *sink_at(uint32_t number)
 	return &srq_state_at(own_space, number - FIRST_SRQ_SINK)->async;
 }
 
+static void deliver(uint32_t number)
+{
+	event_sink_flush(sink_at(number));
+	if (number >= FIRST_CHANNEL_SINK && number < FIRST_SRQ_SINK)
+		cq_announce(own_space, cq_state_at(own_space, number - FIRST_CHANNEL_SINK));
+}
+
 static uint64_t take_bits(_Atomic uint64_t *word)
 {
 	return *word ? atomic_exchange(word, 0) : 0;
@@ -228,7 +258,7 @@ void events_deliver(void)
 
 			for (uint64_t bits = take_bits(&tables->raised[word]); bits;
 			     bits &= bits - 1)
-				event_sink_flush(sink_at(word * 64 + __builtin_ctzll(bits)));
+				deliver(word * 64 + __builtin_ctzll(bits));
 		}
 	}
 }
@@ -281,6 +311,15 @@ uint32_t event_sink_close(struct event_sink *sink)
 	}
 	unlock_masked(&mutex);
 	return delivered;
+}
+
+uint32_t cq_close_channel(struct cq_state *cq)
+{
+	/* A late delivery must not find one count zeroed for the next CQ, and the other not yet. */
+	lock_masked(&mutex);
+	cq->events_raised = cq->events_written = 0;
+	unlock_masked(&mutex);
+	return event_sink_close(&cq->channel);
 }
 
 void events_after_fork(void)

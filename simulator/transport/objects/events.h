@@ -20,7 +20,20 @@ void event_pipe_close(struct event_pipe *pipe);
 
 /* Any process, with any lock held. */
 void async_raise(const struct space *space, struct event_sink *sink, enum ibv_event_type type);
+/* A completion event beside those that events_raised counts. */
 void cq_raise_event(const struct space *space, struct cq_state *cq);
+
+void cq_announce_slowly(const struct space *space, struct cq_state *cq);
+
+/*
+ * Sees to it that the events which events_raised counts get written. Doing so twice is harmless, so
+ * the next to come makes up for a process that was stopped or killed before it got here.
+ */
+static inline void cq_announce(const struct space *space, struct cq_state *cq)
+{
+	if (unlikely(cq->events_raised != cq->events_written) && cq->channel.pipe)
+		cq_announce_slowly(space, cq);
+}
 
 /* For the owner: writes the events that peers have left, of one object or of all. */
 void event_sink_flush(struct event_sink *sink);
@@ -28,5 +41,6 @@ void events_deliver(void);
 
 /* No more events go there. Withdraws those not yet read, and returns how many the program has. */
 uint32_t event_sink_close(struct event_sink *sink);
+uint32_t cq_close_channel(struct cq_state *cq);
 
 void events_after_fork(void);

@@ -73,9 +73,10 @@ struct cq_state {
 	uint32_t capacity; /* one more pending CQE is an overrun */
 
 	uint32_t number;
-	uint32_t events_raised;
-	uint32_t announced;	/* the producer at the last event */
-	uint32_t depth_feeding; /* the sizes of the queues that complete here, added up */
+	_Atomic uint32_t events_raised;
+	_Atomic uint32_t events_written; /* of those; guarded by the mutex of events.c instead */
+	uint32_t announced;		 /* the producer at the last event */
+	uint32_t depth_feeding;		 /* the sizes of the queues that complete here, added up */
 	struct event_sink channel;
 	struct event_sink async;
 
