@@ -142,11 +142,13 @@ static void write_pending(struct event_sink *sink)
 	}
 }
 
-static void tell_owner(const struct space *space, const struct event_sink *sink)
+static void tell_owner(const struct space *space, struct event_sink *sink)
 {
 	struct object_tables *tables = tables_of(space);
 	const uint32_t word = sink->number % EVENT_SINKS / 64;
 
+	if (!sink->turn)
+		sink->turn = (tables->turns += 2) + 1;
 	/* The owner clears these in the other order, so it misses none. */
 	tables->raised[word] |= UINT64_C(1) << sink->number % 64;
 	tables->raised_words[word / 64] |= UINT64_C(1) << word % 64;
@@ -247,7 +249,35 @@ static uint64_t take_bits(_Atomic uint64_t *word)
 	return *word ? atomic_exchange(word, 0) : 0;
 }
 
-void events_deliver(void)
+/* Sinks with events, in the order in which they were raised. */
+struct batch {
+	unsigned int count;
+	struct raised_sink {
+		uint32_t number, turn;
+	} sinks[256];
+};
+
+static void batch_deliver(struct batch *batch)
+{
+	for (unsigned int i = 0; i < batch->count; i++)
+		deliver(batch->sinks[i].number);
+	batch->count = 0;
+}
+
+static void batch_add(struct batch *batch, uint32_t number)
+{
+	const struct raised_sink sink = { number, atomic_exchange(&sink_at(number)->turn, 0) };
+	unsigned int place;
+
+	if (batch->count == ARRAY_SIZE(batch->sinks))
+		batch_deliver(batch);
+	for (place = batch->count++;
+	     place && (int32_t)(batch->sinks[place - 1].turn - sink.turn) > 0; place--)
+		batch->sinks[place] = batch->sinks[place - 1];
+	batch->sinks[place] = sink;
+}
+
+static void batch_collect(struct batch *batch)
 {
 	struct object_tables *tables = tables_of(own_space);
 
@@ -258,9 +288,20 @@ void events_deliver(void)
 
 			for (uint64_t bits = take_bits(&tables->raised[word]); bits;
 			     bits &= bits - 1)
-				deliver(word * 64 + __builtin_ctzll(bits));
+				batch_add(batch, word * 64 + __builtin_ctzll(bits));
 		}
 	}
+}
+
+void events_deliver(void)
+{
+	struct batch batch = { 0 };
+
+	batch_collect(&batch);
+	/* An earlier event than those may have been raised just behind the search. */
+	if (batch.count)
+		batch_collect(&batch);
+	batch_deliver(&batch);
 }
 
 /* Every event goes round once, which keeps their order. Each starts with its handle. */

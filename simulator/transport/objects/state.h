@@ -38,6 +38,7 @@ struct event_sink {
 	uint32_t number;
 	uint64_t handle;
 	uint32_t sent;
+	_Atomic uint32_t turn; /* its place among those that peers have raised; odd, or 0 */
 	_Atomic uint64_t
 		pending; /* what peers have raised: a byte with each type + 1, the latest lowest */
 };
@@ -244,7 +245,8 @@ struct object_tables {
 	_Atomic uint64_t deferred_qps[MAX_QPS / 64]; /* those that the service thread is to run */
 	_Atomic uint64_t raised[EVENT_SINKS / 64];   /* sinks with pending events */
 	_Atomic uint64_t raised_words[EVENT_SINKS / 64 / 64];
-	_Atomic uint32_t cq_count, srq_count;		  /* like qp_count */
+	_Atomic uint32_t turns;		      /* the last that a sink was given, less 1 */
+	_Atomic uint32_t cq_count, srq_count; /* like qp_count */
 	alignas(CACHE_LINE) _Atomic uint32_t stages_open; /* a bit for each */
 	_Atomic process_id stage_tenants[SPACE_STAGES];
 	/* Only under --check, requests that write to the process's memory are counted. */
