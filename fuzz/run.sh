@@ -16,15 +16,15 @@ fi
 
 # The code that each target is aimed at, and over which its coverage is counted.
 declare -A aims=(
-	[cm]='simulator/kernel/cm/!(faults|trace).c simulator/kernel/cm/link/local.c'
+	[cm]='simulator/kernel/cm/!(faults|trace).c simulator/kernel/cm/!(link)/*.c simulator/kernel/cm/link/local.c'
 	[cqe]='providers/*/poll.c providers/*/cq.h'
 	[decoder]='simulator/bus/@(decode_*|assembly).c'
-	[iwarp]='simulator/transport/link/iwarp/*.c simulator/transport/packets/rdmap.c simulator/wire/@(mpa|ddp).c simulator/kernel/cm/link/tcp_link.c'
-	[mad]='simulator/kernel/cm/link/@(mad|mad_link).c simulator/kernel/cm/@(ib|sidr).c'
+	[iwarp]='simulator/transport/link/iwarp/*.c simulator/transport/packets/rdmap.c simulator/wire/@(mpa|ddp).c simulator/kernel/cm/link/tcp_*.c'
+	[mad]='simulator/kernel/cm/link/@(mad|mad_link|mad_receive).c simulator/kernel/cm/protocol/@(ib|sidr).c'
 	[options]='simulator/kernel/settings.c simulator/faults/syntax.c'
-	[roce]='simulator/transport/link/roce/roce_@(port|requester|responder).c simulator/transport/packets/infiniband.c simulator/wire/roce_@(packet|icrc).c'
+	[roce]='simulator/transport/link/roce/roce_@(port|requester|responder).c simulator/transport/packets/infiniband.c simulator/wire/roce/roce_@(packet|icrc).c'
 	[sequence]='simulator/transport/*/@(requester|infiniband|responder|receive|error|cq).c providers/@(mlx4|mthca)/@(post|poll).c'
-	[uverbs]='simulator/kernel/uverbs/!(faults|leaks|waits).c simulator/hca/*/driver.c simulator/transport/objects/modify.c'
+	[uverbs]='simulator/kernel/uverbs/!(faults|leaks|waits).c simulator/kernel/uverbs/commands/*.c simulator/hca/*/driver.c simulator/transport/objects/modify.c'
 	[wqe]='simulator/hca/@(mlx4|mthca)/@(wqe|registers|cqe).c simulator/hca/mellanox.[ch] simulator/transport/rules/raw.c'
 	[wqe_t3]='simulator/hca/cxgb3/@(queues|model).c'
 )
