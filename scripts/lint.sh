@@ -9,6 +9,9 @@ build=$(realpath "$1")
 cd "$(dirname "$0")/.."
 status=0
 
+echo "layout"
+scripts/layout.sh || status=1
+
 echo "clang-format"
 git ls-files -z '*.[ch]' '*.cpp' | xargs -0 clang-format --dry-run --Werror || status=1
 
