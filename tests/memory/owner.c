@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: MIT
+/* The process that owns the memory under test. */
 #include "tests/memory/owner.h"
 
 #include <semaphore.h>
