@@ -28,15 +28,15 @@ static const struct {
 	uint16_t id;	   /* in the ioctl */
 	bool is_inherited; /* by a forked child */
 } kinds[OBJECT_KINDS] = {
-	[OBJECT_FLOW] = { "flow", "ibv_destroy_flow", flow_end, UVERBS_OBJECT_FLOW },
-	[OBJECT_MW] = { "window", "ibv_dealloc_mw", region_end, UVERBS_OBJECT_MW },
-	[OBJECT_QP] = { "QP", "ibv_destroy_qp", qp_end, UVERBS_OBJECT_QP },
-	[OBJECT_SRQ] = { "SRQ", "ibv_destroy_srq", srq_end, UVERBS_OBJECT_SRQ },
-	[OBJECT_CQ] = { "CQ", "ibv_destroy_cq", cq_end, UVERBS_OBJECT_CQ },
-	[OBJECT_MR] = { "region", "ibv_dereg_mr", region_end, UVERBS_OBJECT_MR },
+	[OBJECT_FLOW] = { "flow", "ibv_destroy_flow", flow_end, UVERBS_OBJECT_FLOW, false },
+	[OBJECT_MW] = { "window", "ibv_dealloc_mw", region_end, UVERBS_OBJECT_MW, false },
+	[OBJECT_QP] = { "QP", "ibv_destroy_qp", qp_end, UVERBS_OBJECT_QP, false },
+	[OBJECT_SRQ] = { "SRQ", "ibv_destroy_srq", srq_end, UVERBS_OBJECT_SRQ, false },
+	[OBJECT_CQ] = { "CQ", "ibv_destroy_cq", cq_end, UVERBS_OBJECT_CQ, false },
+	[OBJECT_MR] = { "region", "ibv_dereg_mr", region_end, UVERBS_OBJECT_MR, false },
 	[OBJECT_XRCD] = { "XRC domain", "ibv_close_xrcd", xrcd_end, UVERBS_OBJECT_XRCD, true },
 	[OBJECT_PD] = { "PD", "ibv_dealloc_pd", pd_end, UVERBS_OBJECT_PD, true },
-	[OBJECT_OF_MODEL] = { "object", NULL, end_by_class, UINT16_MAX },
+	[OBJECT_OF_MODEL] = { "object", NULL, end_by_class, UINT16_MAX, false },
 };
 
 /* For what the uses do not show: a window may be bound to a region, whose pages may hold a ring. */
