@@ -36,6 +36,7 @@ struct depths {
 	__be16 ird;
 	__be16 ord;
 };
+static_assert(sizeof(struct depths) == MPA_DEPTHS_BYTES, "IRD and ORD");
 
 static const char *key_of(const struct mpa_start *start)
 {

@@ -11,6 +11,7 @@
 
 enum {
 	MPA_START_HEADER = 20,
+	MPA_DEPTHS_BYTES = 4, /* that an enhanced frame has before the private data */
 	MPA_MAX_PRIVATE_DATA = 512,
 	MPA_MAX_START = MPA_START_HEADER + MPA_MAX_PRIVATE_DATA,
 	MPA_ANY_DEPTH = 0x3fff, /* an IRD or ORD that the programs settle themselves */

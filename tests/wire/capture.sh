@@ -44,6 +44,7 @@ check_rping() {
 	if [[ $model == cxgb3 ]]; then
 		expect_count 1 'Request frame header'
 		expect_count 1 'Reply frame header'
+		expect_count 2 'Revision: 2'
 		expect_count 20 'OpCode: Send \('
 		expect_count 5 'OpCode: Read Request'
 		expect_count $((5 * segments)) 'OpCode: Read Response'

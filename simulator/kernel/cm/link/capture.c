@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "simulator/kernel/cm/link/mad.h"
+#include "simulator/kernel/cm/link/tcp_link.h"
 #include "simulator/kernel/cm/protocol/connection.h"
 #include "simulator/wire/capture.h"
 #include "simulator/wire/mpa.h"
@@ -17,11 +18,7 @@ static void show_frame(const struct capture_set *set, const struct cm_message *m
 {
 	const struct cm_request *request = &message->request;
 	struct tcp_flow flow = { .ends = { request->source.ipv4, request->destination.ipv4 } };
-	const struct mpa_start start = { .is_reply = message->type != MESSAGE_MPA_REQUEST,
-					 .rejects = message->type == MESSAGE_REJ,
-					 .revision = 1,
-					 .data_length = message->data_length,
-					 .data = message->data };
+	const struct mpa_start start = mpa_start_of(message);
 	uint8_t frame[MPA_MAX_START];
 
 	if (message->type == MESSAGE_CLOSE || message->type == MESSAGE_RESET)
@@ -39,23 +36,29 @@ static void show_frame(const struct capture_set *set, const struct cm_message *m
 	capture_tcp_data(set, &flow, TCP_OURS, frame, mpa_start_encode(frame, &start));
 }
 
+/* Only a REP names the passive side's QP. One transaction serves the whole connection. */
+static struct mad_context context_of(const struct cm_message *message)
+{
+	const struct cm_request *request = &message->request;
+	const bool passive = message->to == request->caller;
+
+	return (struct mad_context){
+		.passive = passive,
+		.datagram = request->qp_type == IBV_QPT_UD,
+		.has_rep = passive ? message->offer.qpn : request->theirs.qpn,
+		.transaction = request->caller,
+		.service = mad_service_id(request->port_space, endpoint_port(&request->source)),
+		.peer_qpn = request->theirs.qpn,
+	};
+}
+
 static void show_mad(const struct capture_set *set, const struct fabric_port *port,
 		     const struct cm_message *message)
 {
 	const struct cm_request *request = &message->request;
 	const struct roce_packet packet = gsi_packet();
-	const struct mad mad = {
-		.message = *message,
-		.transaction = request->caller,
-		.guid = port_adapter(port)->guid,
-		.service = htobe64((uint64_t)request->port_space << 16 |
-				   endpoint_port(&request->source)),
-		.remote_qpn = request->theirs.qpn,
-		.subject = message->to == request->caller ? MAD_ABOUT_REQ
-			   : message->to		  ? MAD_ABOUT_REP
-							  : MAD_ABOUT_OTHER,
-		.datagram = request->qp_type == IBV_QPT_UD,
-	};
+	const struct mad_context context = context_of(message);
+	const struct mad mad = mad_of(message, port, &context);
 	struct network_path path = { .kind = NETWORK_IB_LOCAL,
 				     .slid = port->lid,
 				     .dlid = fabric_port(request->destination_port)->lid,

@@ -92,6 +92,11 @@ static void both_ids(struct codec codec, struct mad *mad)
 	FIELD(codec, 4, 0, 32, mad->message.to);
 }
 
+__be64 mad_service_id(uint16_t port_space, uint16_t port)
+{
+	return htobe64((uint64_t)port_space << 16 | port);
+}
+
 /* The service id holds the server's port, and the start of the private data all the rest. */
 static void addresses(struct codec codec, size_t service_byte, size_t data_byte, struct mad *mad)
 {
@@ -109,7 +114,7 @@ static void addresses(struct codec codec, size_t service_byte, size_t data_byte,
 	block(codec, data_byte + 32, &destination->sin_addr, sizeof(struct in_addr));
 	private_data(codec, data_byte + IP_HEADER_BYTES, &mad->message);
 	source->sin_family = destination->sin_family = AF_INET;
-	mad->service = htobe64((uint64_t)request->port_space << 16 | ntohs(destination->sin_port));
+	mad->service = mad_service_id(request->port_space, ntohs(destination->sin_port));
 	if (!by_ipv4)
 		request->port_space = 0;
 }
@@ -272,6 +277,25 @@ static uint16_t header(struct codec codec, uint16_t attribute, struct mad *mad)
 	FIELD(codec, 8, 0, 64, mad->transaction);
 	*options = field(codec, 20, 0, 32, has_ece ? *options : 0);
 	return field(codec, 0, 0, 32, CM_SEND) == CM_SEND ? field(codec, 16, 0, 16, attribute) : 0;
+}
+
+static enum mad_subject subject_of(const struct mad_context *context)
+{
+	if (context->passive)
+		return context->has_rep ? MAD_ABOUT_OTHER : MAD_ABOUT_REQ;
+	return context->has_rep ? MAD_ABOUT_REP : MAD_ABOUT_OTHER;
+}
+
+struct mad mad_of(const struct cm_message *message, const struct fabric_port *port,
+		  const struct mad_context *context)
+{
+	return (struct mad){ .message = *message,
+			     .transaction = context->transaction,
+			     .guid = port_adapter(port)->guid,
+			     .service = context->service,
+			     .remote_qpn = context->peer_qpn,
+			     .subject = subject_of(context),
+			     .datagram = context->datagram };
 }
 
 void mad_encode(uint8_t bytes[MAD_BYTES], const struct mad *mad)

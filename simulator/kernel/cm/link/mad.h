@@ -27,6 +27,21 @@ struct mad {
 	bool datagram; /* a MESSAGE_REJ goes as a SIDR reply */
 };
 
+/* What an end knows of its connection, beyond what each message says. */
+struct mad_context {
+	bool passive;
+	bool datagram;
+	bool has_rep; /* it has sent the REP, or received it */
+	uint64_t transaction;
+	__be64 service;
+	uint32_t peer_qpn;
+};
+
+/* The MAD in which the port sends a message. A wire carries it, and a capture shows it. */
+struct mad mad_of(const struct cm_message *message, const struct fabric_port *port,
+		  const struct mad_context *context);
+__be64 mad_service_id(uint16_t port_space, uint16_t port);
+
 void mad_encode(uint8_t bytes[MAD_BYTES], const struct mad *mad);
 
 /*

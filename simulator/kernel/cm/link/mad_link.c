@@ -186,11 +186,16 @@ static void linger(struct exchange *exchange)
 	mad_want_sweep(now, PROBE_PERIOD);
 }
 
-static enum mad_subject subject_of(const struct exchange *exchange)
+static struct mad_context context_of(const struct exchange *exchange)
 {
-	if (exchange->passive)
-		return exchange->sent & bit(MESSAGE_REP) ? MAD_ABOUT_OTHER : MAD_ABOUT_REQ;
-	return exchange->received & bit(MESSAGE_REP) ? MAD_ABOUT_REP : MAD_ABOUT_OTHER;
+	return (struct mad_context){
+		.passive = exchange->passive,
+		.datagram = exchange->datagram,
+		.has_rep = (exchange->sent | exchange->received) & bit(MESSAGE_REP),
+		.transaction = exchange->transaction,
+		.service = exchange->service,
+		.peer_qpn = exchange->peer_qpn,
+	};
 }
 
 uint64_t exchange_new_transaction(const struct exchange *exchange)
@@ -202,16 +207,13 @@ void exchange_transmit(struct exchange *exchange, const struct cm_message *messa
 {
 	const enum cm_message_type type = message->type;
 	const uint64_t now = clock_now();
-	struct mad mad = { .message = *message,
-			   .guid = port_adapter(own_port())->guid,
-			   .service = exchange->service,
-			   .remote_qpn = exchange->peer_qpn,
-			   .subject = subject_of(exchange),
-			   .datagram = exchange->datagram };
+	struct mad_context context;
+	struct mad mad;
 
 	if (is_request(type) || type == MESSAGE_DREQ)
 		exchange->transaction = exchange_new_transaction(exchange);
-	mad.transaction = exchange->transaction;
+	context = context_of(exchange);
+	mad = mad_of(message, own_port(), &context);
 	mad.message.from = exchange->ours;
 	mad.message.to = exchange->theirs;
 	mad_encode(exchange->last, &mad);

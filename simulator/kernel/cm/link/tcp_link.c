@@ -92,6 +92,20 @@ static int link_prepare(struct cm_id *id)
 			   strerror(-error));
 }
 
+struct mpa_start mpa_start_of(const struct cm_message *message)
+{
+	const bool rejects = message->type == MESSAGE_REJ;
+
+	return (struct mpa_start){ .is_reply = message->type != MESSAGE_MPA_REQUEST,
+				   .rejects = rejects,
+				   .revision = 2,
+				   .enhanced = true,
+				   .ird = rejects ? 0 : message->offer.responder_resources,
+				   .ord = rejects ? 0 : message->offer.initiator_depth,
+				   .data_length = message->data_length,
+				   .data = message->data };
+}
+
 static void link_request(struct cm_peer *peer, const struct cm_message *message)
 {
 	struct cep *cep = cep_named(peer->connection);
@@ -99,12 +113,8 @@ static void link_request(struct cm_peer *peer, const struct cm_message *message)
 	if (!cep)
 		return;
 	memcpy(cep->data, message->data, message->data_length);
-	cep->ours = (struct mpa_start){ .revision = 2,
-					.enhanced = true,
-					.ird = message->offer.responder_resources,
-					.ord = message->offer.initiator_depth,
-					.data_length = message->data_length,
-					.data = cep->data };
+	cep->ours = mpa_start_of(message);
+	cep->ours.data = cep->data;
 }
 
 static void give_up(struct cep *cep, int error)
@@ -232,17 +242,14 @@ static void accept_cep(struct cep *listener)
 
 static void prepare_reply(struct cep *cep, const struct cm_message *message)
 {
-	cep->ours = (struct mpa_start){ .is_reply = true,
-					.revision = cep->theirs.revision,
-					.enhanced = cep->theirs.enhanced,
-					.data_length = message->data_length,
-					.data = message->data };
+	cep->ours = mpa_start_of(message);
+	cep->ours.revision = cep->theirs.revision;
+	cep->ours.enhanced = cep->theirs.enhanced;
 }
 
 static void reject(struct cep *cep, const struct cm_message *message)
 {
 	prepare_reply(cep, message);
-	cep->ours.rejects = true;
 	send_start(cep);
 	cep_disable_reset(cep);
 	cep_destroy(cep);
@@ -285,7 +292,7 @@ static void refuse_start(struct cep *cep, const char *cause, bool is_mpa)
 	diag_warn(RULE_CONNECTION, "the connection with %s is refused, because %s; check the peer",
 		  PEER_TEXT(cep), cause);
 	if (is_mpa && cep->stage == AWAITING_REQUEST)
-		reject(cep, &(struct cm_message){ 0 });
+		reject(cep, &(struct cm_message){ .type = MESSAGE_REJ });
 	else
 		fail(cep, MESSAGE_RESET);
 }

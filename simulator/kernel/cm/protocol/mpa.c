@@ -86,7 +86,7 @@ static enum reject_reason mpa_requested(struct cm_id *id, struct cm_event *event
 /* The SYN takes the first number. */
 uint32_t mpa_sequence_after(const struct qp_offer *offer)
 {
-	return 1 + MPA_START_HEADER + offer->data_length;
+	return 1 + MPA_START_HEADER + MPA_DEPTHS_BYTES + offer->data_length;
 }
 
 /* The reply is this side's own, which has yet to be sent, or else NULL. */
