@@ -17,6 +17,15 @@ static inline bool faults_want_messages(void)
 
 /* fault_completion.c */
 
+void faults_report_each_refused(struct qp *qp, const struct link_ops *link);
+
+/* With either lock held: the QP uses the link, so names the faults that cannot act there. */
+static inline void faults_report_refused(struct qp *qp, const struct link_ops *link)
+{
+	if (unlikely(faults_are_on_path()))
+		faults_report_each_refused(qp, link);
+}
+
 /*
  * With the send lock held, once for each request, on every link: counts it for the faults that
  * await their nth. Returns true if wc-error or device-fatal has failed it.

@@ -10,6 +10,8 @@ function(add_fault_suite topic only layouts)
 endfunction()
 
 add_fault_suite(loss "mlx4/kick|mthca/stock|cxgb3/kick" hosts)
+add_fault_suite(kinds "mlx4/kick|cxgb3/kick" hosts)
+add_fault_suite(counters "mlx4/kick" hosts)
 add_fault_suite(timing "mlx4/kick|cxgb3/kick" threads)
 add_fault_suite(grace "mlx4/kick" hosts)
 add_fault_suite(links "mlx4/kick|mlx4-roce/trap|cxgb3/kick" processes)

@@ -1,7 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* What faults do on every link. This suite also runs across both wires. */
-#include <stdlib.h>
-
+/* What wc-error does on every link. This suite also runs across both wires. */
 #include "tests/faults/common.h"
 #include "tests/verbs/failure.h"
 
@@ -70,28 +68,9 @@ static void second_receive_fails(struct end *e)
 	allow_leftovers(e);
 }
 
-static void delay_acts_or_is_refused(struct end *e)
-{
-	struct link *link = open_with_receives(e, 1);
-
-	if (e->active)
-		inject("delay:time=1ms");
-	end_sync(e);
-	if (e->active) {
-		post_op(link, IBV_WR_SEND, 0, 0, 8);
-		expect_sent(link, 0, IBV_WR_SEND);
-	} else {
-		expect_received(link, 0, 8);
-	}
-	if (e->active && getenv("HARNESS_SEPARATE"))
-		expect_finding("fault", "cannot act");
-	allow_leftovers(e);
-}
-
 static const struct scenario scenarios[] = {
 	PAIR(second_send_fails),
 	PAIR(second_receive_fails),
-	PAIR(delay_acts_or_is_refused),
 };
 
 HARNESS_MAIN(scenarios)

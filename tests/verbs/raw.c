@@ -163,6 +163,17 @@ static void the_switch(struct end *e)
 	expect_frame(tap, FRAME(.destination = group));
 }
 
+/* The first frame is dropped, and none is delayed. */
+static void faults_act_or_are_refused(struct end *e)
+{
+	const struct tap tap = open_tap(e, 1);
+
+	steer(tap, rule_of(IBV_FLOW_ATTR_NORMAL, 1, 0));
+	send_frame(tap, FRAME(.length = 61));
+	pass(tap, FRAME(), tap);
+	expect_finding("fault", "delay:time=1ms cannot act");
+}
+
 static void the_best_rule_wins(struct end *e)
 {
 	const struct tap udp = open_tap(e, 1), ip = open_tap(e, 2), mac = open_tap(e, 3);
@@ -275,6 +286,8 @@ static const struct scenario scenarios[] = {
 	PAIR(the_switch, .needs = TRAIT_RAW_PACKET | TRAIT_SHARED_FABRIC, .apart = LAYOUT_HOSTS),
 	SOLO(the_best_rule_wins, RAW),
 	SOLO(copies, RAW),
+	SOLO(faults_act_or_are_refused, RAW,
+	     .options = "--fault drop:nth=1 --fault delay:time=1ms"),
 	PAIR(rule_of_a_dead_process, RAW, .apart = LAYOUT_PROCESSES),
 	SOLO(wrong_length, RAW, .arg = ETH_HLEN - 1),
 	SOLO(wrong_length, RAW, .arg = LARGEST + 1),

@@ -671,6 +671,60 @@ static void response_must_match_its_read(struct end *e)
 	hear_terminate(peer, what ? 0x1101 : 0x1100, QUOTE_TAGGED);
 }
 
+enum sink_flaw {
+	SINK_DEREGISTERED,
+	SINK_TOO_SHORT,
+	SINK_IN_ANOTHER_PD,
+	SINK_NOT_WRITABLE,
+};
+
+static void bad_sink_is_terminated(struct end *e)
+{
+	static const uint16_t causes[] = { [SINK_DEREGISTERED] = 0x1100,
+					   [SINK_TOO_SHORT] = 0x1101,
+					   [SINK_IN_ANOTHER_PD] = 0x1102,
+					   [SINK_NOT_WRITABLE] = 0x0102 };
+	const enum sink_flaw flaw = e->scenario->arg;
+	struct cm_end *cm = cm_end_open(e);
+	struct remote region;
+	const int peer = connect_to_client(cm, &region);
+
+	if (e->active) {
+		struct ibv_pd *pd =
+			flaw == SINK_IN_ANOTHER_PD ? MUST(ibv_alloc_pd(cm->id->verbs)) : cm->mr->pd;
+		struct ibv_mr *mr = MUST(ibv_reg_mr(
+			pd, e->buffer, MESSAGE - (flaw == SINK_TOO_SHORT),
+			IBV_ACCESS_LOCAL_WRITE |
+				(flaw == SINK_NOT_WRITABLE ? 0 : IBV_ACCESS_REMOTE_WRITE)));
+		struct ibv_sge sge = { (uintptr_t)e->buffer, MESSAGE, mr->lkey };
+		struct ibv_send_wr *refused, wr = { .wr_id = 1,
+						    .sg_list = &sge,
+						    .num_sge = 1,
+						    .opcode = IBV_WR_RDMA_READ,
+						    .send_flags = IBV_SEND_SIGNALED,
+						    .wr.rdma = { 99, SINK } };
+
+		end_swap_region(e, mr);
+		OK(ibv_post_send(cm->id->qp, &wr, &refused));
+		if (flaw == SINK_DEREGISTERED)
+			OK(ibv_dereg_mr(mr));
+		end_sync(e);
+		expect_failure(cm, flaw == SINK_NOT_WRITABLE ? "unsupported" : "protection");
+		expect_wc(cm->cq, 1, IBV_WC_WR_FLUSH_ERR);
+		check_poison(e->buffer, END_BUFFER_SIZE);
+		if (flaw != SINK_DEREGISTERED)
+			OK(ibv_dereg_mr(mr));
+		if (flaw == SINK_IN_ANOTHER_PD)
+			OK(ibv_dealloc_pd(pd));
+		return;
+	}
+	region = end_swap_region(e, &(struct ibv_mr){ 0 });
+	hear(peer, sealed(read_request(1, region, MESSAGE, (struct remote){ 99, SINK })));
+	end_sync(e);
+	say(peer, sealed(with_data(tagged(RESPONSE, region.rkey, region.addr), MESSAGE)));
+	hear_terminate(peer, causes[flaw], QUOTE_TAGGED);
+}
+
 /* The server's window is too small for the message, which is still in the client's socket. */
 static void completed_send_precedes_the_reset(struct end *e)
 {
@@ -757,6 +811,10 @@ static const struct scenario scenarios[] = {
 	PAIR(response_must_match_its_read, .arg = 1),
 	PAIR(response_must_match_its_read, .arg = 2),
 	PAIR(response_must_match_its_read, .arg = 3),
+	PAIR(bad_sink_is_terminated, .arg = SINK_DEREGISTERED),
+	PAIR(bad_sink_is_terminated, .arg = SINK_TOO_SHORT),
+	PAIR(bad_sink_is_terminated, .arg = SINK_IN_ANOTHER_PD),
+	PAIR(bad_sink_is_terminated, .arg = SINK_NOT_WRITABLE),
 	PAIR(segments_fit_the_mss, .arg = SEND),
 	PAIR(segments_fit_the_mss, .arg = WRITE),
 	PAIR(completed_send_precedes_the_reset),

@@ -30,6 +30,7 @@ struct link_ops {
 	bool sits_out_rnr_timer;     /* each try would be a packet, and get a NAK */
 	bool overflows;		     /* it loses what an adapter would not: a gap costs no retry */
 	unsigned int refused_faults; /* a bit for each enum fault_kind that cannot act on it */
+	const char *refusal;	     /* why not, and what to do instead */
 
 	enum carry_result (*carry)(struct qp *qp, const struct outgoing *out, struct reply *reply);
 	/*
@@ -68,6 +69,9 @@ struct link_ops {
 };
 
 extern const struct link_ops local_link_ops, raw_link_ops, roce_link_ops, iwarp_link_ops;
+
+#define WIRE_REFUSAL \
+	"Linux carries its packets to a peer on the wire; use `tc netem` on the interface"
 
 /* The room that a QP needs for the state of any link. */
 size_t link_state_size(void);

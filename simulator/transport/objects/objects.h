@@ -101,6 +101,7 @@ struct iwarp_state {
 	bool connected;
 	bool flushed;
 	bool has_timed_out; /* so the peer has had no TERMINATE */
+	uint16_t cause;	    /* enum terminate_cause, for the link's terminate() */
 };
 
 struct qp {
@@ -119,7 +120,7 @@ struct qp {
 	bool blocks_own_multicast;
 	bool was_initialised; /* until then the send ring may hold anything */
 	bool flush_reported;
-	bool fault_refusal_reported;
+	_Atomic unsigned int faults_refused; /* a bit for each enum fault_kind, once reported */
 	bool last_send_failed;
 	bool has_migrated; /* and the peer may not have followed yet */
 	bool flowing;	   /* the last message found a receive */

@@ -4,11 +4,15 @@
 
 #include <sys/param.h>
 
+static struct buffer sink_of(const struct send_request *request)
+{
+	return request->list.count ? request->list.buffers[0] : (struct buffer){ 0 };
+}
+
 static struct ddp_segment read_request_segment(const struct send_request *request, uint32_t msn)
 {
 	const struct request_header *header = &request->header;
-	const struct buffer sink =
-		request->list.count ? request->list.buffers[0] : (struct buffer){ 0 };
+	const struct buffer sink = sink_of(request);
 
 	return (struct ddp_segment){ .opcode = RDMAP_READ_REQUEST,
 				     .last = true,
@@ -85,6 +89,22 @@ static enum terminate_cause access_cause(const struct target *target,
 	if (!(region->access & (is_read ? IBV_ACCESS_REMOTE_READ : IBV_ACCESS_REMOTE_WRITE)))
 		return TERMINATE_NO_RIGHT;
 	return is_read ? TERMINATE_SOURCE_BOUNDS : TERMINATE_SINK_BOUNDS;
+}
+
+/* RFC 5041 has no code for a missing right, so that one is RDMAP's. */
+enum terminate_cause sink_cause(const struct qp_state *qp, const struct send_request *request)
+{
+	const struct buffer sink = sink_of(request);
+	const struct region *region = region_find(own_space, sink.key);
+
+	if (!region)
+		return TERMINATE_BAD_SINK;
+	if (region->pd != qp->pd)
+		return TERMINATE_FOREIGN_SINK;
+	if (!(region->access & IBV_ACCESS_REMOTE_WRITE))
+		return TERMINATE_NO_RIGHT;
+	return region_covers(region, sink.address, sink.length) ? TERMINATE_LOCAL_ERROR
+								: TERMINATE_SINK_BOUNDS;
 }
 
 enum terminate_cause refusal_cause(const struct target *target, const struct request_header *header,

@@ -30,6 +30,9 @@ static inline void rdmap_read_advance(struct rdmap_read *left, uint32_t length)
 /* What a send, write or read request tells the responder. */
 struct request_header segment_request_header(const struct ddp_segment *segment);
 
+/* What the TERMINATE says of a read's response, for which this process's buffer will not do. */
+enum terminate_cause sink_cause(const struct qp_state *qp, const struct send_request *request);
+
 /* What the TERMINATE says of a request that the target has refused. */
 enum terminate_cause refusal_cause(const struct target *target, const struct request_header *header,
 				   const struct reply *reply);

@@ -42,26 +42,28 @@ static void fail_responder(struct qp *qp, const struct send_request *request,
 	target_unlock(&target);
 }
 
-static void refuse_fault(struct qp *qp, const struct fault *fault)
+/* A UD QP stays on the local link, which holds a datagram back before it leaves for a wire. */
+static void refuse_fault(struct qp *qp, const struct link_ops *link, const struct fault *fault)
 {
-	if (!fault || qp->fault_refusal_reported ||
-	    !(qp->link->refused_faults & 1U << fault->spec.kind))
+	const unsigned int kind = fault ? 1U << fault->spec.kind : 0;
+
+	if (!(link->refused_faults & kind) || (atomic_fetch_or(&qp->faults_refused, kind) & kind))
 		return;
-	qp->fault_refusal_reported = true;
-	diag_report(RULE_FAULT,
-		    "%s cannot act on %s QP %#x, as Linux carries its packets to a peer on the "
-		    "wire; use `tc netem` on the interface",
-		    fault->spec.text, qp->context->adapter->name, qp->state->number);
+	diag_report(RULE_FAULT, "%s cannot act on %s%s QP %#x, as %s", fault->spec.text,
+		    link == qp->link ? "" : "what arrives at ", qp->context->adapter->name,
+		    qp->state->number, link->refusal);
 }
 
-static void refuse_path_faults(struct qp *qp)
+void faults_report_each_refused(struct qp *qp, const struct link_ops *link)
 {
 	struct path_faults path;
 
+	if (!link->refused_faults)
+		return;
 	path_faults_find(&path, qp_port(qp), NULL);
-	refuse_fault(qp, path.partition);
+	refuse_fault(qp, link, path.partition);
 	for (unsigned int i = 0; i < path.count; i++)
-		refuse_fault(qp, path.faults[i]);
+		refuse_fault(qp, link, path.faults[i]);
 }
 
 bool fault_fails_send(struct qp *qp, const struct send_request *request)
@@ -71,8 +73,7 @@ bool fault_fails_send(struct qp *qp, const struct send_request *request)
 		qp_destination(qp->state, source, request_path(qp->state, request));
 	const struct fault *fault;
 
-	if (qp->link->refused_faults)
-		refuse_path_faults(qp);
+	faults_report_refused(qp, qp->link);
 	path_count_message(source, destination);
 	if (context_has_failed(qp->context)) {
 		qp_fail(qp, NO_EVENT);

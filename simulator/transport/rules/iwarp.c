@@ -13,6 +13,7 @@
 #include "simulator/transport/faults.h"
 #include "simulator/transport/link/iwarp/iwarp_stream.h"
 #include "simulator/transport/link/local/capture.h"
+#include "simulator/transport/packets/rdmap.h"
 #include "simulator/transport/rules/error.h"
 
 #define PEER_POLL (100 * MICROSECOND)
@@ -144,6 +145,10 @@ static void fail_send(struct qp *qp, const struct send_request *request, enum ib
 			 operation_name(&request->header), qp->context->adapter->name,
 			 qp->state->number, cause);
 	qp->iwarp.has_timed_out = status == verdicts[UNANSWERED].status;
+	qp->iwarp.cause =
+		is_fetch(&request->header) && status == IBV_WC_LOC_PROT_ERR && rule != RULE_FAULT
+			? sink_cause(qp->state, request)
+			: TERMINATE_LOCAL_ERROR;
 	qp->link->terminate(qp);
 	qp_fail(qp, status == IBV_WC_LOC_PROT_ERR ? IBV_EVENT_QP_ACCESS_ERR : IBV_EVENT_QP_FATAL);
 }

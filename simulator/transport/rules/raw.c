@@ -13,6 +13,7 @@
 
 #include "simulator/fabric/address.h"
 #include "simulator/fabric/list.h"
+#include "simulator/transport/faults.h"
 #include "simulator/transport/link/local/local.h"
 #include "simulator/transport/rules/requester.h"
 #include "simulator/transport/traffic.h"
@@ -141,6 +142,7 @@ static void deliver(const struct frame *frame, struct reply *reply)
 	const struct message *message = &frame->message;
 	const bool spares_sender =
 		message->spares_sender && (frame->fields.destination_mac[0] & MAC_GROUP_BIT);
+	struct fabric_port *port;
 	struct flow_rule rule;
 
 	reply_refuse(reply, UNANSWERED, RULE_UNREACHABLE_PEER,
@@ -151,7 +153,13 @@ static void deliver(const struct frame *frame, struct reply *reply)
 		    (spares_sender && rule.port == port_index(frame->source) &&
 		     rule.qpn == message->source_qpn))
 			continue;
-		datagram_deliver(fabric_port(rule.port), rule.qpn, message, reply);
+		port = fabric_port(rule.port);
+		if ((rule.sniffs && port == frame->source) ||
+		    !fault_loses_packet(frame->source, port))
+			datagram_deliver(port, rule.qpn, message, reply);
+		else if (reply->verdict != ACCEPTED)
+			reply_refuse(reply, UNANSWERED, RULE_UNREACHABLE_PEER,
+				     "an injected fault took the frame");
 	}
 }
 
@@ -213,4 +221,8 @@ static enum carry_result carry(struct qp *qp, const struct outgoing *out, struct
 	return CARRY_STOPPED;
 }
 
-const struct link_ops raw_link_ops = { .carry = carry };
+const struct link_ops raw_link_ops = {
+	.refused_faults = 1U << FAULT_DELAY | 1U << FAULT_RATE,
+	.refusal = "a raw frame always arrives at once; use a UD QP",
+	.carry = carry,
+};

@@ -210,7 +210,21 @@ static const struct cm_protocol *protocol_of(const struct cm_id *id)
 	return id->qp_type == IBV_QPT_UD ? &sidr_protocol : &ib_protocol;
 }
 
-static void send_request(struct cm_id *id, struct cm_message *message)
+/* No listener beyond a wire knows of our faults, so this process answers in its place. */
+static enum reject_reason divert_rejected(struct cm_id *id)
+{
+	const struct cm_peer self = { .link = &local_link, .process = process_self };
+	const enum reject_reason reason =
+		id->peer.link == &local_link
+			? 0
+			: cm_fault_rejects(&self, &(struct cm_message){ .request = describe(id) });
+
+	if (reason)
+		id->peer = self;
+	return reason;
+}
+
+static void send_request(struct cm_id *id, struct cm_message *message, enum reject_reason rejected)
 {
 	message->type = id->protocol->request_type;
 	message->from = id->name;
@@ -218,7 +232,14 @@ static void send_request(struct cm_id *id, struct cm_message *message)
 	message->request = describe(id);
 	id_set_state(id, CM_REQUEST_SENT);
 	id_set_deadline(id, id->protocol->request_timeout);
-	id->peer.link->request(&id->peer, message);
+	if (rejected) {
+		struct cm_message answer = cm_refusal(message, rejected);
+
+		answer.from = id->name; /* 0 would say that nobody listens */
+		local_link.send(&id->peer, &answer);
+	} else {
+		id->peer.link->request(&id->peer, message);
+	}
 }
 
 int connection_connect(struct cm_id *id, const struct rdma_ucm_connect *command)
@@ -226,6 +247,7 @@ int connection_connect(struct cm_id *id, const struct rdma_ucm_connect *command)
 	const struct rdma_ucm_conn_param *param = &command->conn_param;
 	const struct cm_protocol *protocol;
 	struct cm_message message = { 0 };
+	enum reject_reason rejected;
 	int error;
 
 	if (id->state != CM_ROUTE_RESOLVED)
@@ -244,12 +266,13 @@ int connection_connect(struct cm_id *id, const struct rdma_ucm_connect *command)
 	id->ours.psn = cm_random() & PSN_MASK;
 	take_offer(id, param, &command->ece);
 	error = protocol->may_connect ? protocol->may_connect(id) : 0;
+	rejected = error ? 0 : divert_rejected(id);
 	if (!error && id->peer.link->prepare)
 		error = id->peer.link->prepare(id);
 	if (error)
 		return error;
 	id->protocol = protocol;
-	send_request(id, &message);
+	send_request(id, &message, rejected);
 	return 0;
 }
 

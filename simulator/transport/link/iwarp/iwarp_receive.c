@@ -37,6 +37,7 @@ static const struct terminate_meaning {
 	{ TERMINATE_BAD_SEGMENT, RULE_CONNECTION, "a malformed segment" },
 	{ TERMINATE_BAD_SINK, RULE_PROTECTION, "data for the wrong key" },
 	{ TERMINATE_SINK_BOUNDS, RULE_PROTECTION, "data outside its region" },
+	{ TERMINATE_FOREIGN_SINK, RULE_PROTECTION, "data for a key of another PD" },
 	{ TERMINATE_TAGGED_VERSION, RULE_CONNECTION, "an unknown version of DDP" },
 	{ TERMINATE_BAD_QUEUE, RULE_CONNECTION, "a message in the wrong queue" },
 	{ TERMINATE_NO_BUFFER, RULE_NO_RECEIVE, "a send that found no receive" },
@@ -218,6 +219,7 @@ static bool take_response(struct stream *stream, const struct ddp_segment *segme
 	struct rdmap_read *read = &pending->read;
 	struct qp *qp = stream->qp;
 	struct send_request request;
+	bool placed;
 
 	if (!stream->outbound_reads.count ||
 	    !qp->type->ops.read_send(qp, pending->request, &request))
@@ -227,8 +229,11 @@ static bool take_response(struct stream *stream, const struct ddp_segment *segme
 	if ((segment->length && segment->offset != read->sink.offset) ||
 	    segment->length > read->length || (segment->last && segment->length < read->length))
 		return refuse(refusal, TERMINATE_SINK_BOUNDS);
-	if (!send_place_response(qp, &request, request_length(&request) - read->length,
-				 segment->payload, segment->length))
+	stream->response = refusal->offender;
+	placed = send_place_response(qp, &request, request_length(&request) - read->length,
+				     segment->payload, segment->length);
+	stream->response = NULL;
+	if (!placed)
 		return true;
 	rdmap_read_advance(read, segment->length);
 	if (segment->last) {
@@ -293,6 +298,7 @@ static bool take_segment(struct stream *stream, const struct ddp_segment *segmen
 	else
 		send_lock(stream->entry);
 	if (is_receiving(stream)) {
+		faults_report_refused(stream->qp, &iwarp_link_ops);
 		traffic_count(own_traffic(stream->qp, is_data, stream->port), false,
 			      segment->length,
 			      packets_for(segment->length, stream->qp->state->attr.path_mtu), true);

@@ -169,6 +169,14 @@ static void stream_run(struct qp *qp)
 		qp_flush(qp);
 }
 
+static void pause_input(struct stream *stream)
+{
+	if (!stream->peer_is_done)
+		watch_cancel(&stream->watch);
+	stream->is_paused = true;
+	timer_start(&stream->timer, LOCK_RETRY);
+}
+
 /* TCP cannot drop a segment, so while a stopped process holds a lock, input stays in the socket. */
 static bool pause_if_held_up(struct stream *stream)
 {
@@ -177,10 +185,7 @@ static bool pause_if_held_up(struct stream *stream)
 		   fabric_lock_is_available(&stream->send_cq->lock) &&
 		   fabric_lock_is_available(&stream->receive_cq->lock)))
 		return false;
-	if (!stream->peer_is_done)
-		watch_cancel(&stream->watch);
-	stream->is_paused = true;
-	timer_start(&stream->timer, LOCK_RETRY);
+	pause_input(stream);
 	return true;
 }
 
@@ -239,6 +244,10 @@ static void ready(struct watch *watch, uint32_t events)
 
 	if (pause_if_held_up(stream))
 		return;
+	if (unlikely(!stream->port->up)) {
+		pause_input(stream);
+		return;
+	}
 	/* A polling thread may have seen the end since this event was fetched. */
 	if (events != EPOLLOUT && !stream->peer_is_done)
 		read_socket(stream);
@@ -337,7 +346,7 @@ static void deliver_at_exit(void)
 
 static void terminate(struct qp *qp)
 {
-	stream_terminate(stream_of(qp), TERMINATE_LOCAL_ERROR, NULL);
+	stream_terminate(stream_of(qp), qp->iwarp.cause, stream_of(qp)->response);
 }
 
 const struct link_ops iwarp_link_ops = {
@@ -345,6 +354,7 @@ const struct link_ops iwarp_link_ops = {
 	.closes_in_order = true,
 	.refused_faults =
 		1U << FAULT_DELAY | 1U << FAULT_RATE | 1U << FAULT_DROP | 1U << FAULT_PARTITION,
+	.refusal = WIRE_REFUSAL,
 	.carry = stream_carry,
 	.run = stream_transmit,
 	.detach = detach,

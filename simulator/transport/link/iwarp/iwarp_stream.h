@@ -62,6 +62,7 @@ struct stream {
 	uint32_t progress; /* bytes of the next request that have been encoded */
 	uint32_t sends_out, reads_out;
 	struct read_queue outbound_reads, inbound_reads;
+	const uint8_t *response; /* the FPDU that is being placed, for a TERMINATE to quote */
 	uint32_t out_start, out_end;
 	uint8_t rtr; /* enum mpa_rtr, until it has come; only the service thread changes it */
 

@@ -327,13 +327,24 @@ static void show_answer_segments(const struct recording *recording,
 	}
 }
 
+/* Only the response to a read can be to blame for an error of the requester's own. */
 void capture_terminate(struct qp *qp)
 {
+	const uint32_t mss = tcp_flow_mss(&qp->state->iwarp_capture.flow);
+	uint8_t offender[DDP_MAX_HEADERS];
+	struct send_request request;
 	struct recording recording;
+	const bool quotes = qp->iwarp.cause != TERMINATE_LOCAL_ERROR && send_read(qp, 0, &request);
 
 	if (!recording_open(&recording, qp, NULL))
 		return;
-	show_terminate(&recording, TCP_OURS, TERMINATE_LOCAL_ERROR, NULL);
+	if (quotes) {
+		const struct ddp_segment asked = request_segment(&request, 0, 0, 0, mss);
+		const struct ddp_segment response = read_response_segment(&asked.read, mss);
+
+		ddp_encode(offender, &response);
+	}
+	show_terminate(&recording, TCP_OURS, qp->iwarp.cause, quotes ? offender : NULL);
 	recording_close(&recording);
 }
 

@@ -270,6 +270,7 @@ const struct link_ops roce_link_ops = {
 	.sits_out_rnr_timer = true,
 	.overflows = true,
 	.refused_faults = 1U << FAULT_DELAY | 1U << FAULT_RATE,
+	.refusal = WIRE_REFUSAL,
 	.carry = carry,
 	.run = run,
 	.rewind = rewind_flow,

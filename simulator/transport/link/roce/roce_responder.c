@@ -252,6 +252,7 @@ void roce_take_request(struct qp *qp, const struct roce_input *input, struct roc
 		port_count(input->port, PORT_RCV_ERRORS);
 		return;
 	}
+	faults_report_refused(qp, &roce_link_ops);
 	in.qp = qp;
 	in.target = own_target(qp);
 	in.input = input;
