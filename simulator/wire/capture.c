@@ -22,6 +22,7 @@
 
 #include "simulator/fabric/process.h"
 #include "simulator/runtime/service.h"
+#include "simulator/runtime/threads/thread.h"
 #include "simulator/wire/crc.h"
 
 enum {
@@ -218,7 +219,9 @@ void capture_set_add(struct capture_set *set, process_id process)
 		return;
 	/* A doorbell may be running on a small signal stack. */
 	if (!peers && !crc_load()) {
+		signals_hold();
 		peers = set->peers = malloc(sizeof(*peers));
+		signals_release();
 		if (peers)
 			peers->count = peers->used = 0;
 		else
@@ -276,9 +279,12 @@ void capture_set_close(struct capture_set *set)
 {
 	const int saved_errno = errno;
 
-	if (set->peers)
-		flush_peers(set->peers);
+	if (!set->peers)
+		return;
+	flush_peers(set->peers);
+	signals_hold();
 	free(set->peers);
+	signals_release();
 	set->peers = NULL;
 	errno = saved_errno;
 }

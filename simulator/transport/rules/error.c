@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <sys/param.h>
 
+#include "simulator/runtime/threads/thread.h"
 #include "simulator/transport/rules/requester.h"
 #include "simulator/transport/rules/responder.h"
 
@@ -100,7 +101,7 @@ static void look_for_receives(struct timer *timer)
 {
 	struct qp *qp;
 
-	pthread_mutex_lock(&error_list_mutex);
+	lock_masked(&error_list_mutex);
 	look_interval = MIN(look_interval + look_interval / 2, LAST_LOOK);
 	LIST_FOREACH(qp, &error_list, error_link) {
 		const struct target target = own_target(qp);
@@ -116,29 +117,29 @@ static void look_for_receives(struct timer *timer)
 	}
 	if (!LIST_EMPTY(&error_list))
 		timer_start(timer, look_interval);
-	pthread_mutex_unlock(&error_list_mutex);
+	unlock_masked(&error_list_mutex);
 }
 
 static void watch_for_receives(struct qp *qp)
 {
-	pthread_mutex_lock(&error_list_mutex);
+	lock_masked(&error_list_mutex);
 	if (!qp->in_error_list)
 		LIST_INSERT_HEAD(&error_list, qp, error_link);
 	qp->in_error_list = true;
 	if (look_interval != FIRST_LOOK || !LIST_NEXT(LIST_FIRST(&error_list), error_link))
 		timer_start(&look_timer, FIRST_LOOK);
 	look_interval = FIRST_LOOK;
-	pthread_mutex_unlock(&error_list_mutex);
+	unlock_masked(&error_list_mutex);
 }
 
 void qp_forget_error(struct qp *qp)
 {
 	if (!qp->in_error_list)
 		return;
-	pthread_mutex_lock(&error_list_mutex);
+	lock_masked(&error_list_mutex);
 	LIST_REMOVE(qp, error_link);
 	qp->in_error_list = false;
-	pthread_mutex_unlock(&error_list_mutex);
+	unlock_masked(&error_list_mutex);
 }
 
 static void flush_sends(struct qp *qp)

@@ -10,6 +10,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "simulator/runtime/threads/thread.h"
 #include "simulator/transport/faults.h"
 #include "simulator/transport/link/iwarp/iwarp_stream.h"
 #include "simulator/transport/link/local/capture.h"
@@ -57,15 +58,20 @@ static void mark_disconnected(struct qp *qp, bool orderly)
 
 static void end_connection(struct qp *qp, bool orderly)
 {
-	struct ending *ending = qp->iwarp.connected ? malloc(sizeof(*ending)) : NULL;
+	const bool was_connected = qp->iwarp.connected;
+	struct ending *ending;
 
 	mark_disconnected(qp, orderly);
-	if (!ending)
+	if (!was_connected)
 		return;
-	*ending = (struct ending){ qp->context->adapter, qp->state->number, orderly, { 0 } };
-	pthread_mutex_lock(&endings_mutex);
-	STAILQ_INSERT_TAIL(&endings, ending, link);
-	pthread_mutex_unlock(&endings_mutex);
+	lock_masked(&endings_mutex);
+	ending = malloc(sizeof(*ending));
+	if (ending) {
+		*ending =
+			(struct ending){ qp->context->adapter, qp->state->number, orderly, { 0 } };
+		STAILQ_INSERT_TAIL(&endings, ending, link);
+	}
+	unlock_masked(&endings_mutex);
 	process_wake(process_self);
 }
 
@@ -73,11 +79,11 @@ static struct ending *next_ending(void)
 {
 	struct ending *ending;
 
-	pthread_mutex_lock(&endings_mutex);
+	lock_masked(&endings_mutex);
 	ending = STAILQ_FIRST(&endings);
 	if (ending)
 		STAILQ_REMOVE_HEAD(&endings, link);
-	pthread_mutex_unlock(&endings_mutex);
+	unlock_masked(&endings_mutex);
 	return ending;
 }
 

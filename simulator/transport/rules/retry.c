@@ -5,6 +5,7 @@
 #include <sys/param.h>
 
 #include "simulator/runtime/grace.h"
+#include "simulator/runtime/threads/thread.h"
 #include "simulator/transport/rules/requester.h"
 
 enum {
@@ -225,8 +226,12 @@ uint64_t retry_late_answer(const struct qp *qp, uint64_t round_trip)
 /* The last timeout ends a request without another try. */
 void retry_keep_cause(struct qp *qp, const struct reply *reply)
 {
+	if (qp->last_cause && !strcmp(qp->last_cause, reply->cause))
+		return;
+	signals_hold();
 	free(qp->last_cause);
 	qp->last_cause = strdup(reply->cause);
+	signals_release();
 }
 
 void retry_no_answer(struct qp *qp, const struct send_request *request, const struct reply *reply)

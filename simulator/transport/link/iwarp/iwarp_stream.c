@@ -15,6 +15,7 @@
 
 #include "simulator/faults/faults.h"
 #include "simulator/runtime/threads/polling.h"
+#include "simulator/runtime/threads/thread.h"
 #include "simulator/wire/tcp.h"
 
 #define ENDING_POLL (2 * MILLISECOND)
@@ -134,9 +135,9 @@ static void detach(struct qp *qp)
 
 static void stream_free(struct stream *stream)
 {
-	pthread_mutex_lock(&streams_mutex);
+	lock_masked(&streams_mutex);
 	LIST_REMOVE(stream, link);
-	pthread_mutex_unlock(&streams_mutex);
+	unlock_masked(&streams_mutex);
 	descriptor_close(&stream->socket);
 	munmap(stream->in, BUFFERS_SIZE);
 	free(stream);
@@ -292,9 +293,9 @@ int stream_open(struct qp *qp, const struct iwarp_connection *connection)
 		tcp_flow_measure(&stream->flow, connection->socket);
 		if (!descriptor_adopt(&stream->socket, connection->socket) &&
 		    !watch_descriptor(&stream->watch, &stream->socket, EPOLLIN)) {
-			pthread_mutex_lock(&streams_mutex);
+			lock_masked(&streams_mutex);
 			LIST_INSERT_HEAD(&streams, stream, link);
-			pthread_mutex_unlock(&streams_mutex);
+			unlock_masked(&streams_mutex);
 			if (connection->active)
 				timer_start(&stream->timer, EMPTY_WRITE_DELAY);
 			link_attach(qp, &iwarp_link_ops);

@@ -6,6 +6,7 @@
 #include <sys/param.h>
 
 #include "simulator/fabric/address.h"
+#include "simulator/runtime/threads/thread.h"
 #include "simulator/transport/link/local/local.h"
 #include "simulator/transport/packets/infiniband.h"
 #include "simulator/transport/packets/rdmap.h"
@@ -57,7 +58,11 @@ static bool has_iwarp_peer(const struct recording *recording)
 
 static void recording_close(struct recording *recording)
 {
-	free(recording->packet);
+	if (recording->packet) {
+		signals_hold();
+		free(recording->packet);
+		signals_release();
+	}
 	capture_set_close(&recording->files);
 	/* Only now that every file has our segments may the peer's acknowledge them. */
 	if (protocol_of(recording->qp->state)->is_stream && has_iwarp_peer(recording))
@@ -89,9 +94,11 @@ static bool recording_open(struct recording *recording, struct qp *qp,
 	else if (recording->port->on_wire)
 		return false;
 	/* A doorbell may be running on a small signal stack. */
-	recording->packet = !capture_set_is_empty(&recording->files) && recording->port->up
-				    ? malloc(PACKET_ROOM)
-				    : NULL;
+	if (!capture_set_is_empty(&recording->files) && recording->port->up) {
+		signals_hold();
+		recording->packet = malloc(PACKET_ROOM);
+		signals_release();
+	}
 	if (!recording->packet)
 		recording_close(recording);
 	return recording->packet;

@@ -12,6 +12,7 @@
 #include <sys/param.h>
 
 #include "simulator/runtime/grace.h"
+#include "simulator/runtime/threads/thread.h"
 #include "simulator/transport/faults.h"
 #include "simulator/transport/link/local/local.h"
 #include "simulator/transport/trace.h"
@@ -69,8 +70,20 @@ enum outcome {
 
 void fault_forget_qp(struct qp *qp)
 {
+	if (!local_state_of(qp)->faulty_path)
+		return;
+	signals_hold();
 	free(local_state_of(qp)->faulty_path);
 	local_state_of(qp)->faulty_path = NULL;
+	signals_release();
+}
+
+static void make_faulty_path(struct qp *qp)
+{
+	signals_hold();
+	local_state_of(qp)->faulty_path =
+		calloc(1, sizeof(struct faulty_path) + qp->sq.slots * sizeof(uint64_t));
+	signals_release();
 }
 
 /* Nothing in it differs between two runs of a program, as QP numbers and PSNs may. */
@@ -353,8 +366,7 @@ bool fault_carry(struct qp *qp, const struct send_request *request, struct messa
 	if (!is_under_way && !faults_are_on_path())
 		fault_forget_qp(qp);
 	else if (!local_state_of(qp)->faulty_path)
-		local_state_of(qp)->faulty_path =
-			calloc(1, sizeof(struct faulty_path) + qp->sq.slots * sizeof(uint64_t));
+		make_faulty_path(qp);
 	if (!local_state_of(qp)->faulty_path) {
 		route_traced(qp, request, message, reply);
 		return true;
