@@ -9,6 +9,7 @@
 
 #include "kernel-abi/mellanox.h"
 #include "simulator/hca/hca.h"
+#include "simulator/transport/rules/message.h"
 
 enum {
 	MLX_OUI = 0x02c9
@@ -86,13 +87,12 @@ static inline void mlx_decode_remote(struct mlx_segments *segments, struct send_
 	const struct mlx_remote_segment *remote;
 	const struct mlx_atomic_segment *atomic;
 
-	if (header->operation < OP_WRITE || header->operation > OP_FETCH_ADD ||
+	if ((header->operation != OP_WRITE && !is_fetch(header)) ||
 	    !(remote = mlx_take_segment(segments, sizeof(*remote), request)))
 		return;
 	header->remote_address = be64toh(remote->address);
 	header->rkey = be32toh(remote->rkey);
-	if (header->operation < OP_COMPARE_SWAP ||
-	    !(atomic = mlx_take_segment(segments, sizeof(*atomic), request)))
+	if (!is_atomic(header) || !(atomic = mlx_take_segment(segments, sizeof(*atomic), request)))
 		return;
 	header->swap_or_add = be64toh(atomic->swap_or_add);
 	header->compare = be64toh(atomic->compare);

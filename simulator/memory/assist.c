@@ -11,6 +11,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "simulator/runtime/procfs.h"
 #include "simulator/runtime/system.h"
 
 bool assist_begin(struct space *space, bool to_owner, uint64_t theirs, uint8_t *ours,
@@ -56,6 +57,11 @@ bool assist_serve(void)
 		thread.process = process_self;
 		thread.id = gettid();
 	}
+	/* The request may be an old one, whose buffers and thread id have other uses by now. */
+	if (!process_is_alive(assist->lock.holder)) {
+		assist_settle(own_space);
+		return false;
+	}
 	if (!atomic_compare_exchange_strong(&assist->state, &state, ASSIST_RUNNING))
 		return false;
 	assist->thread = thread.id;
@@ -80,8 +86,8 @@ static int read_is_stopped(void *thread)
 	const char *name_end;
 	int fd;
 
-	snprintf(path, sizeof(path), "/proc/%d/stat", *(const pid_t *)thread);
-	fd = syscall(SYS_openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC);
+	snprintf(path, sizeof(path), "%d/stat", *(const pid_t *)thread);
+	fd = procfs_open(path, O_RDONLY | O_CLOEXEC);
 	if (fd < 0)
 		return 0;
 	syscall(SYS_read, fd, text, sizeof(text) - 1);

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* Copies through buffers in the memfd, where Linux checks the program's addresses for us. */
+/* Copies through buffers in the memfd. Where no copy can be guarded, Linux checks the addresses. */
 #include "simulator/memory/bounce.h"
 
 #include <string.h>
@@ -7,6 +7,7 @@
 
 #include "simulator/memory/assist.h"
 #include "simulator/memory/user.h"
+#include "simulator/runtime/guarded_copy.h"
 #include "simulator/runtime/service.h"
 #include "simulator/runtime/system.h"
 
@@ -20,14 +21,19 @@ enum bounce_state {
 };
 
 /* The last bytes, as many as tail says, go into the program's memory after the others. */
-static int copy_here(const uint8_t *buffer, bool to_owner, uint64_t address, uint32_t length,
+static int copy_here(uint8_t *buffer, bool to_owner, uint64_t address, uint32_t length,
 		     uint32_t tail)
 {
 	const uint64_t offset = buffer - (const uint8_t *)own_space->file;
 	const uint32_t body = length - tail;
-	const int fd = descriptor_get(&own_space_file);
-	int error;
+	int fd, error;
 
+	if (guarded_copy_is_possible())
+		return (to_owner ? guarded_copy(as_pointer(address), buffer, length, tail)
+				 : guarded_copy(buffer, as_pointer(address), length, 0))
+			       ? 0
+			       : -EFAULT;
+	fd = descriptor_get(&own_space_file);
 	if (fd < 0)
 		return fd;
 	if (to_owner)
@@ -155,7 +161,7 @@ int bounce_copy(struct space *space, struct bounce *bounce, bool to_owner, uint6
 
 int copy_from_user(void *to, uint64_t from, size_t length)
 {
-	const uint8_t *buffer = own_space->file->command_buffer;
+	uint8_t *buffer = own_space->file->command_buffer;
 	int error;
 
 	if (length > BOUNCE_BYTES)

@@ -204,14 +204,15 @@ static int revoke_key(struct region *region)
 {
 	int error = check_no_windows(region);
 
-	if (error)
-		return error;
-	region->ended = clock_now();
-	region->pd = 0;
-	if (!region_drain(own_space, region))
-		return -ERESTART;
-	/* One of those users may have been a bind. */
-	error = check_no_windows(region);
+	if (!error) {
+		region->ended = clock_now();
+		region->pd = 0;
+		if (!region_drain(own_space, region))
+			return -ERESTART;
+		/* One of those users may have been a bind. */
+		error = check_no_windows(region);
+	}
+	/* An earlier try may have taken the key away too. */
 	if (error) {
 		region->pd = region->home_pd;
 		return error;

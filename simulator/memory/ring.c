@@ -20,6 +20,7 @@
 #include "simulator/memory/region.h"
 #include "simulator/memory/user.h"
 #include "simulator/observe/report/memcheck.h"
+#include "simulator/runtime/guarded_copy.h"
 #include "simulator/runtime/system.h"
 
 /* In the own pool, allocated rings lie above every address. */
@@ -152,14 +153,17 @@ static bool is_plain_memory(uint64_t start, uint64_t end)
 	return start >= end;
 }
 
-static bool map_in_place(uint64_t start, uint64_t length)
+static bool map_in_place(const struct ring_block *block)
 {
+	const uint64_t start = block->start, length = block->end - start;
 	const int fd = descriptor_get(&own_pool.descriptor);
 	bool mapped;
 
 	if (fd < 0)
 		return false;
-	mapped = !memory_to_file(fd, start, start, length) &&
+	mapped = (guarded_copy_is_possible() ? guarded_copy(ring_at(own_space, block->ref),
+							    as_pointer(start), length, 0)
+					     : !memory_to_file(fd, start, start, length)) &&
 		 sys_mmap(start, length, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, fd, start);
 	descriptor_put(&own_pool.descriptor);
 	return mapped;
@@ -176,7 +180,7 @@ static int move_in(struct ring *ring, uint64_t start, uint64_t end)
 			.pool = &own_pool, .start = start, .end = end, .is_pinned = true
 		};
 	error = hold_first(ring, block, end - start);
-	if (error || (tsearch(block, &pinned, compare_pages) && map_in_place(start, end - start)))
+	if (error || (tsearch(block, &pinned, compare_pages) && map_in_place(block)))
 		return error;
 	ring_release(ring);
 	return diag_refuse(ENOMEM, RULE_LIMIT,

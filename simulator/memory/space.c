@@ -12,6 +12,7 @@
 #include "simulator/runtime/guarded_copy.h"
 #include "simulator/runtime/service.h"
 #include "simulator/runtime/system.h"
+#include "simulator/runtime/threads/thread.h"
 
 enum {
 	/* Mappings of peers' segments, kept well below Linux's default limit of 65530. */
@@ -137,14 +138,14 @@ static void drop_unused_peers(bool living_too)
 
 static void reap(struct timer *timer)
 {
-	pthread_mutex_lock(&mapping_mutex);
+	lock_masked(&mapping_mutex);
 	drop_unused_peers(peer_views >= VIEW_BUDGET);
 	for (struct space *space = mapped_peers; space; space = space->next)
 		slices_drop(space, false);
 	reaper_runs = mapped_peers;
 	if (reaper_runs)
 		timer_start(timer, SECOND);
-	pthread_mutex_unlock(&mapping_mutex);
+	unlock_masked(&mapping_mutex);
 }
 
 /* With the mutex held. Returns the space with a use counted, unless there is no memory for it. */
@@ -190,9 +191,9 @@ static __attribute__((noinline)) int map_peer(process_id id, struct space **spac
 
 	*space = NULL;
 	if (attach_process(&fresh, id)) {
-		pthread_mutex_lock(&mapping_mutex);
+		lock_masked(&mapping_mutex);
 		*space = list_peer(&fresh, id);
-		pthread_mutex_unlock(&mapping_mutex);
+		unlock_masked(&mapping_mutex);
 	}
 	errno = saved_errno;
 	if (*space)
@@ -245,14 +246,19 @@ uint8_t *space_map_chunk(struct space *space, enum space_table table, uint32_t n
  * An extent or segment whose serial has changed has no users left, so its view can go at once.
  * Returns true if there was no view in that place.
  */
-static bool install(struct view *views, uint32_t index, uint32_t *used, const struct view *fresh)
+static bool install(struct view *views, uint32_t index, uint32_t *used, const struct view *fresh,
+		    const uint32_t *present_serial)
 {
 	struct view *view = &views[index];
 	bool was_empty;
 
-	pthread_mutex_lock(&mapping_mutex);
+	lock_masked(&mapping_mutex);
 	was_empty = !view->start;
-	if (view->serial == fresh->serial) {
+	/* A caller that only looks ahead holds no lock, and may bring a view that is out of date.
+	 */
+	if (view->serial == fresh->serial ||
+	    (present_serial &&
+	     __atomic_load_n(present_serial, __ATOMIC_RELAXED) != fresh->serial)) {
 		sys_munmap(fresh->start, fresh->length);
 	} else {
 		view_drop(view);
@@ -262,7 +268,7 @@ static bool install(struct view *views, uint32_t index, uint32_t *used, const st
 		atomic_store_explicit(&view->serial, fresh->serial, memory_order_release);
 		*used = MAX(*used, index + 1);
 	}
-	pthread_mutex_unlock(&mapping_mutex);
+	unlock_masked(&mapping_mutex);
 	return was_empty;
 }
 
@@ -275,8 +281,8 @@ bool space_map_extent(struct space *space, uint32_t serial)
 		view.start = map_piece(space, &extent.file, extent.offset, extent.length);
 	if (view.start)
 		install(space->views->extents, serial % SPACE_EXTENTS, &space->views->extents_used,
-			&view);
-	return view.start;
+			&view, &space->file->extents[serial % SPACE_EXTENTS].serial);
+	return view.start && space->views->extents[serial % SPACE_EXTENTS].serial == serial;
 }
 
 bool space_map_segment(struct space *space, uint32_t serial)
@@ -293,7 +299,7 @@ bool space_map_segment(struct space *space, uint32_t serial)
 	if (!view.start)
 		return false;
 	view.bias = (uintptr_t)view.start - segment->address;
-	if (install(space->views->segments, index, &space->views->segments_used, &view))
+	if (install(space->views->segments, index, &space->views->segments_used, &view, NULL))
 		peer_views += counted;
 	return true;
 }

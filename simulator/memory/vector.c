@@ -5,6 +5,7 @@
 #include <sys/param.h>
 #include <sys/uio.h>
 
+#include "simulator/observe/report/memcheck.h"
 #include "simulator/runtime/system.h"
 
 uint32_t dma_write_each(const struct dma_list *to, const struct dma_list *from)
@@ -36,9 +37,11 @@ uint32_t dma_write_each(const struct dma_list *to, const struct dma_list *from)
 				(struct iovec){ (uint8_t *)last->iov_base + last->iov_len, tail };
 		}
 	}
+	VALGRIND_DISABLE_ERROR_REPORTING;
 	copied = count ? syscall(SYS_process_vm_writev, (long)to->space->task, local, locals,
 				 remote, count, 0L)
 		       : 0;
+	VALGRIND_ENABLE_ERROR_REPORTING;
 	errno = saved_errno;
 	while (whole < count && copied >= (long)remote[whole].iov_len)
 		copied -= (long)remote[whole++].iov_len;

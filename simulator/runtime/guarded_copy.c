@@ -25,8 +25,19 @@ enum {
 	LEAST_FOR_STRING_COPY = 1024
 };
 
+/* The compiler's own jump saves three words, where libc's saves and scrambles eight. */
+#if defined(__x86_64__) && !defined(__SANITIZE_THREAD__) && !defined(__SANITIZE_ADDRESS__)
+typedef void *escape_point[5];
+#define mark_escape(point) __builtin_setjmp(point)
+#define take_escape(point) __builtin_longjmp(point, 1)
+#else
+typedef jmp_buf escape_point;
+#define mark_escape(point) _setjmp(point)
+#define take_escape(point) _longjmp(point, 1)
+#endif
+
 struct guard {
-	jmp_buf escape;
+	escape_point escape;
 	uintptr_t to, from;
 	uint32_t length;
 	struct guard *outer; /* which a signal handler has interrupted */
@@ -62,7 +73,7 @@ static bool escape(const siginfo_t *info, ucontext_t *context)
 		return is_enrolled;
 	}
 	syscall(SYS_rt_sigprocmask, SIG_SETMASK, &context->uc_sigmask, NULL, NSIG / 8);
-	_longjmp(guard->escape, 1);
+	take_escape(guard->escape);
 }
 
 void guarded_copy_start(void)
@@ -141,7 +152,7 @@ bool guarded_copy(uint8_t *to, const uint8_t *from, uint32_t length, uint32_t ta
 	guard.from = (uintptr_t)from;
 	guard.length = length;
 	guard.outer = innermost;
-	if (_setjmp(guard.escape)) {
+	if (mark_escape(guard.escape)) {
 		innermost = guard.outer;
 		return false;
 	}

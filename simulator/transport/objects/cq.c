@@ -106,7 +106,7 @@ static __attribute__((noinline)) bool settle(struct space *space, struct cq_stat
 }
 
 /* A resize may have changed the ring since cq_is_ready(). The lock is taken even on failure. */
-static bool lock(struct space *space, struct cq_state *cq)
+static inline bool lock(struct space *space, struct cq_state *cq)
 {
 	return likely(!fabric_lock(&cq->lock) && (space == own_space || is_mapped(space, cq))) ||
 	       settle(space, cq);

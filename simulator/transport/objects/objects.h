@@ -165,6 +165,8 @@ void transport_at_exit(void);
 void transport_finish(void);
 /* The program has found that CQ empty, with no lock held. Returns true if it may be so no more. */
 bool transport_poll(uint64_t cq_handle);
+/* Before a key is taken away: carries out what the local link has left in flight, either way. */
+void transport_settle(void);
 /* In a forked child. */
 void transport_after_fork(void);
 

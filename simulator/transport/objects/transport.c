@@ -28,6 +28,7 @@ static void woken(void)
 {
 	transport_print_notes();
 	events_deliver();
+	pipelines_woken();
 	faults_attend();
 	qps_run_deferred();
 	iwarp_tell_cm();
@@ -71,6 +72,11 @@ bool transport_poll(uint64_t cq_handle)
 {
 	/* A forked child has its parent's CQs, but not the device behind them. */
 	return likely(own_space) && pipelines_poll(cq_handle);
+}
+
+void transport_settle(void)
+{
+	pipelines_settle();
 }
 
 void transport_at_exit(void)

@@ -8,10 +8,11 @@ enum {
 	PREFETCH_DISTANCE = 8
 };
 
-static bool queue_is_mapped(struct space *space, const struct receive_queue *queue)
+static inline bool queue_is_mapped(struct space *space, const struct receive_queue *queue)
 {
-	return ring_is_mapped(space, queue->ring) && ring_is_mapped(space, queue->record) &&
-	       ring_is_mapped(space, queue->table);
+	return space == own_space ||
+	       (ring_is_mapped(space, queue->ring) && ring_is_mapped(space, queue->record) &&
+		ring_is_mapped(space, queue->table));
 }
 
 bool receive_is_ready(const struct target *target)

@@ -145,6 +145,7 @@ int command_rereg_mr(const struct call *call)
 								      : region->access,
 	};
 	error = check_registration(call, &wanted);
+	transport_settle();
 	if (!error)
 		error = region_reregister(region, &wanted);
 	if (error)
@@ -158,6 +159,7 @@ int command_rereg_mr(const struct call *call)
 int region_end(struct uverbs_file *file, struct object *object)
 {
 	(void)file;
+	transport_settle();
 	return region_destroy(object->region);
 }
 

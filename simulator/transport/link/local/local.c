@@ -77,6 +77,6 @@ const struct link_ops local_link_ops = {
 	.detach = detach,
 	.terminate = terminate,
 	.before_wait = pipelines_before_wait,
-	.at_exit = pipelines_at_exit,
+	.at_exit = pipelines_settle,
 	.finish = pipelines_finish,
 };

@@ -38,6 +38,7 @@ static struct pipeline pipelines[PIPELINES];
 static _Atomic uint64_t open_pipelines; /* a bit for each */
 static struct timer ticker = { .expired = tick };
 static atomic_bool is_ticking;
+static atomic_bool has_polled; /* since the last tick */
 
 static _Thread_local unsigned int empty_polls __attribute__((tls_model("initial-exec")));
 
@@ -222,7 +223,7 @@ static bool has_earned_pipeline(const struct qp *qp, struct local_state *state)
 	       !protocol_of(qp->state)->is_stream;
 }
 
-static void note_in_flight(struct pipeline *pipeline)
+static inline void note_in_flight(struct pipeline *pipeline)
 {
 	local_state_of(pipeline->qp)->sent_ahead++;
 	NOTE(pipeline->poster, THIS_THREAD);
@@ -248,6 +249,9 @@ bool pipeline_send(struct qp *qp, const struct send_request *request)
 
 	if (!pipeline && may_stay && has_earned_pipeline(qp, state))
 		pipeline = consider_pipeline(qp, request, length);
+	if (pipeline && pipeline->stage &&
+	    unlikely(!PEEK(pipeline->target.space->file->is_polling)))
+		return step_in(pipeline, PRICE_OF_TICK) || hold_up(pipeline);
 	if (pipeline && may_stay && pipeline->stage && suits_stage(qp, request, length)) {
 		const enum stage_result result = stage_request(pipeline, request, length);
 
@@ -276,7 +280,7 @@ bool pipeline_send(struct qp *qp, const struct send_request *request)
 bool pipeline_settle(struct qp *qp)
 {
 	struct pipeline *pipeline = local_state_of(qp)->pipeline;
-	const bool has_requests = pipeline && qp->progress.in_flight;
+	const bool has_requests = pipeline && (qp->progress.in_flight || pipeline->is_held_up);
 
 	stages_drain(qp->entry);
 	if (has_requests && (!cq_is_ready(own_space, qp->send_cq->state) || !drain(pipeline, 0)))
@@ -304,12 +308,11 @@ static struct qp *lock_pipeline(struct pipeline *pipeline, bool waits)
 
 static void look(struct pipeline *pipeline, struct qp *qp)
 {
-	const uint32_t ack = PEEK(qp->entry->ack_heard);
+	const uint32_t ack = atomic_load_explicit(&qp->entry->ack_heard, memory_order_acquire);
 	const bool has_news = ack != PEEK(pipeline->ack_seen);
 	bool must_run = pipeline->is_held_up;
 
 	NOTE(pipeline->ack_seen, ack);
-	pipeline->is_held_up = false;
 	if (!pipeline->stage) {
 		must_run = true;
 		drain(pipeline, 0);
@@ -323,6 +326,8 @@ static void look(struct pipeline *pipeline, struct qp *qp)
 	} else {
 		plan_look(pipeline);
 	}
+	if (unlikely(must_run) && local_state_of(qp)->pipeline && !qp->progress.in_flight)
+		pipeline->is_held_up = false;
 	if (unlikely(must_run || qp->state->state != IBV_QPS_RTS))
 		qp_run(qp);
 }
@@ -349,6 +354,8 @@ bool pipelines_poll(uint64_t cq_handle)
 	if (++empty_polls >= SPINNING && unlikely(!PEEK(file->is_polling)) &&
 	    guarded_copy_is_possible())
 		file->is_polling = true;
+	if (unlikely(!PEEK(has_polled)))
+		NOTE(has_polled, true);
 	any |= assist_poll();
 	for (uint64_t open = PEEK(open_pipelines); open; open &= open - 1) {
 		struct pipeline *pipeline = &pipelines[__builtin_ctzll(open)];
@@ -401,9 +408,19 @@ static void tick(struct timer *timer)
 {
 	(void)timer;
 	for_each_pipeline(review, false);
+	if (!atomic_exchange(&has_polled, false)) {
+		own_space->file->is_polling = false;
+		stages_drain(NULL);
+	}
 	/* In this order, so that either this or pipeline_open() sees what the other has done. */
 	is_ticking = false;
-	if (open_pipelines)
+	if (stages_review() || open_pipelines)
+		start_ticking();
+}
+
+void pipelines_woken(void)
+{
+	if (tables_of(own_space)->stages_open)
 		start_ticking();
 }
 
@@ -430,8 +447,11 @@ void pipelines_before_wait(void)
 	for_each_pipeline(settle_for_event, true);
 }
 
-void pipelines_at_exit(void)
+void pipelines_settle(void)
 {
+	if (!own_space)
+		return;
+	stages_drain(NULL);
 	for_each_pipeline(settle, true);
 }
 

@@ -44,13 +44,14 @@ struct pipeline {
 	struct staged_request requests[STAGE_SLOTS];
 };
 
-/* pipeline.c: these stand in the link's row. */
+/* pipeline.c: for the link's row, and for transport.c. */
 bool pipeline_send(struct qp *qp, const struct send_request *request);
 bool pipeline_settle(struct qp *qp);
 void pipeline_close(struct qp *qp);
 bool pipelines_poll(uint64_t cq_handle);
+void pipelines_woken(void);
 void pipelines_before_wait(void);
-void pipelines_at_exit(void);
+void pipelines_settle(void);
 void pipelines_finish(void);
 
 /* stage_send.c */

@@ -73,4 +73,7 @@ bool stages_poll(uint64_t cq_handle);
 /* The same for one QP, or for all if entry is NULL, whichever thread usually polls. */
 void stages_drain(const struct qp_entry *entry);
 
+/* Frees the stages whose requesters are done or dead. Returns true if any is still open. */
+bool stages_review(void);
+
 void stages_finish(void);

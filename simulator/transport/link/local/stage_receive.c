@@ -10,7 +10,6 @@ enum {
 	MOST_AT_A_TIME = 32,
 	/* In polls. */
 	REST_BEHIND_STREAM = 48,
-	LOOK_FOR_DEAD = 1 << 14,
 	/* How long the next piece of a message is waited for. */
 	PIECE_SPINS = 256,
 };
@@ -22,7 +21,8 @@ static struct stage_hints {
 	atomic_uint rest;
 } hints[SPACE_STAGES];
 
-static _Thread_local unsigned int polls __attribute__((tls_model("initial-exec")));
+/* Its address names the thread. */
+static _Thread_local char this_thread __attribute__((tls_model("initial-exec")));
 
 #define PEEK(hint) atomic_load_explicit(&(hint), memory_order_relaxed)
 #define NOTE(hint, value) atomic_store_explicit(&(hint), value, memory_order_relaxed)
@@ -91,7 +91,8 @@ static bool place(struct stage *stage, const struct target *target,
 }
 
 /* With the QP's receive lock held. */
-static bool place_some(uint32_t index, struct stage *stage, struct qp_entry *entry)
+static __attribute__((flatten)) bool place_some(uint32_t index, struct stage *stage,
+						struct qp_entry *entry)
 {
 	const struct target target = { own_space, &entry->state };
 	const bool reliable = qp_type_of(target.qp)->reliable;
@@ -127,8 +128,10 @@ static bool place_some(uint32_t index, struct stage *stage, struct qp_entry *ent
 		NOTE(hints[index].cq_handle,
 		     cq_state_at(own_space, target.qp->receive_cq)->async.handle);
 	if (reliable) {
-		NOTE(entry->ack_heard, ack);
-		NOTE(entry->ack_owed, stage_ack(index, PEEK(stage->placed)));
+		/* Whichever thread passes these on, the copies that they stand for come first. */
+		atomic_store_explicit(&entry->ack_heard, ack, memory_order_release);
+		atomic_store_explicit(&entry->ack_owed, stage_ack(index, PEEK(stage->placed)),
+				      memory_order_release);
 	}
 	traffic_count(traffic_row(&target, true, target_port(&target)), false, bytes, packets,
 		      reliable ? count : 0);
@@ -162,14 +165,12 @@ static struct qp_entry *lock_stage(uint32_t index, const struct stage *stage, bo
 static bool place_if_free(uint32_t index, struct stage *stage, bool waits)
 {
 	struct qp_entry *entry = lock_stage(index, stage, waits);
-	const int saved_errno = errno;
 	bool any;
 
 	if (!entry)
 		return false;
 	any = place_some(index, stage, entry);
 	receive_unlock(entry);
-	errno = saved_errno;
 	return any;
 }
 
@@ -180,7 +181,7 @@ static void free_stage(uint32_t index, struct stage *stage, bool waits)
 
 	if (!entry)
 		return;
-	if (stage->is_retired) {
+	if (stage->is_retired || !process_is_alive(tables->stage_tenants[index])) {
 		/* Past every number that the slots still hold. */
 		stage->placed += 2 * STAGE_SLOTS;
 		entry->ack_owed = 0;
@@ -192,36 +193,14 @@ static void free_stage(uint32_t index, struct stage *stage, bool waits)
 	receive_unlock(entry);
 }
 
-/* A requester may have died at any step of taking a stage, or with messages in it. */
-static __attribute__((noinline)) void free_stages_of_dead(void)
-{
-	struct object_tables *tables = tables_of(own_space);
-
-	for (uint32_t index = 0; index < SPACE_STAGES; index++) {
-		process_id tenant = tables->stage_tenants[index];
-		struct stage *stage;
-
-		if (!tenant || process_is_alive(tenant))
-			continue;
-		if (!is_open(index)) {
-			atomic_compare_exchange_strong(&tables->stage_tenants[index], &tenant, 0);
-		} else if ((stage = stage_at(own_space, index)) &&
-			   !place_if_free(index, stage, true) &&
-			   tables->stage_tenants[index] == tenant) {
-			stage->is_retired = true;
-			free_stage(index, stage, true);
-		}
-	}
-}
-
 /* Threads that each poll their own CQs leave each other's cache lines alone. */
 static bool is_ours(struct stage_hints *hint, uint64_t cq_handle)
 {
-	const uintptr_t self = (uintptr_t)&polls, poller = PEEK(hint->poller);
+	const uintptr_t self = (uintptr_t)&this_thread, poller = PEEK(hint->poller);
 
 	if (likely(poller == self))
 		return true;
-	if (PEEK(hint->cq_handle) != cq_handle)
+	if (!cq_handle || PEEK(hint->cq_handle) != cq_handle)
 		return !poller;
 	NOTE(hint->poller, self);
 	return true;
@@ -231,8 +210,6 @@ bool stages_poll(uint64_t cq_handle)
 {
 	bool any = false;
 
-	if (unlikely(++polls % LOOK_FOR_DEAD == 0))
-		free_stages_of_dead();
 	for (uint32_t open = tables_of(own_space)->stages_open; open; open &= open - 1) {
 		const uint32_t index = __builtin_ctz(open), rest = PEEK(hints[index].rest);
 		struct stage *stage = stage_at(own_space, index);
@@ -251,19 +228,44 @@ bool stages_poll(uint64_t cq_handle)
 	return any;
 }
 
+static void drain(uint32_t index, struct stage *stage)
+{
+	for (unsigned int left = STAGE_SLOTS; left && next_message(stage); left--) {
+		if (!place_if_free(index, stage, true))
+			break;
+	}
+}
+
 void stages_drain(const struct qp_entry *entry)
 {
 	for (uint32_t open = tables_of(own_space)->stages_open; open; open &= open - 1) {
 		const uint32_t index = __builtin_ctz(open);
 		struct stage *stage = stage_at(own_space, index);
 
-		if (!stage || (entry && stage->qp_index != entry->state.index))
-			continue;
-		for (unsigned int left = STAGE_SLOTS; left && next_message(stage); left--) {
-			if (!place_if_free(index, stage, true))
-				break;
+		if (stage && (!entry || __atomic_load_n(&stage->qp_index, __ATOMIC_RELAXED) ==
+						entry->state.index))
+			drain(index, stage);
+	}
+}
+
+/* A requester may have died at any step of taking a stage, or with messages in it. */
+bool stages_review(void)
+{
+	struct object_tables *tables = tables_of(own_space);
+
+	for (uint32_t index = 0; index < SPACE_STAGES; index++) {
+		process_id tenant = tables->stage_tenants[index];
+		const bool is_dead = tenant && !process_is_alive(tenant);
+		struct stage *stage = is_open(index) ? stage_at(own_space, index) : NULL;
+
+		if (stage && (is_dead || stage->is_retired)) {
+			drain(index, stage);
+			free_stage(index, stage, true);
+		} else if (is_dead && !is_open(index)) {
+			atomic_compare_exchange_strong(&tables->stage_tenants[index], &tenant, 0);
 		}
 	}
+	return tables->stages_open;
 }
 
 void stages_finish(void)

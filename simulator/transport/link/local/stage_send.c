@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* The requester's half of a staged message: the copy, its completion, and taking it back. */
+#include "simulator/runtime/guarded_copy.h"
+#include "simulator/runtime/system.h"
 #include "simulator/transport/link/local/pipeline.h"
 #include "simulator/transport/traffic.h"
 
@@ -55,6 +57,8 @@ bool stage_open(struct pipeline *pipeline)
 	stage->is_retired = false;
 	tables->stages_open |= 1U << index;
 	receive_unlock(qp_entry_of(target->qp));
+	/* Its timer must run from now on, since this process may be stopped or killed. */
+	process_wake(express->peer);
 
 	pipeline->stage = stage;
 	pipeline->target = *target;
@@ -103,15 +107,17 @@ static void prefetch_for_store(const struct staged_message *message)
 #endif
 }
 
-static void publish(struct pipeline *pipeline, struct staged_message *message,
-		    const struct send_request *request, uint32_t length)
+static inline __attribute__((always_inline)) void publish(struct pipeline *pipeline,
+							  struct staged_message *message,
+							  const struct send_request *request,
+							  uint32_t length)
 {
 	const struct request_header *header = &request->header;
 	struct qp *qp = pipeline->qp;
 	const bool streaming = qp->progress.in_flight >= STREAMING;
 
 	message->length = length;
-	message->ack = atomic_load_explicit(&qp->entry->ack_owed, memory_order_relaxed);
+	message->ack = atomic_load_explicit(&qp->entry->ack_owed, memory_order_acquire);
 	message->immediate = header->immediate;
 	message->is_write = header->operation == OP_WRITE;
 	message->has_immediate = header->has_immediate;
@@ -135,26 +141,19 @@ static void publish(struct pipeline *pipeline, struct staged_message *message,
 			&pipeline->stage->messages[(pipeline->staged + 6) % STAGE_SLOTS]);
 }
 
-enum stage_result stage_request(struct pipeline *pipeline, const struct send_request *request,
-				uint32_t length)
+static __attribute__((noinline)) enum stage_result
+stage_any(struct pipeline *pipeline, const struct send_request *request, uint32_t length)
 {
 	struct stage *stage = pipeline->stage;
 	struct staged_message *message = &stage->messages[pipeline->staged % STAGE_SLOTS];
 	uint32_t offset, done = MIN(length, STAGED_PIECE);
-	uint8_t bytes[STAGED_INLINE_BYTES];
 	DMA_LIST(list, own_space);
 
-	if (pipeline->staged - pipeline->acked == STAGE_SLOTS)
-		return STAGE_FULL;
 	if (unlikely(!express_gather(pipeline->qp, request, 0, &list)))
 		return STAGE_REFUSED;
 	if (length <= STAGED_INLINE_BYTES) {
-		/* The receiver keeps pulling the message's line away, so its stores come together.
-		 */
-		if (unlikely(dma_read(bytes, &list, 0, length) != DMA_DONE))
+		if (unlikely(dma_read(message->bytes, &list, 0, length) != DMA_DONE))
 			return STAGE_REFUSED;
-		dma_end(&list);
-		memcpy(message->bytes, bytes, length <= 24 ? 24 : sizeof(bytes));
 		publish(pipeline, message, request, length);
 		return STAGED;
 	}
@@ -172,6 +171,49 @@ enum stage_result stage_request(struct pipeline *pipeline, const struct send_req
 			break;
 		atomic_store_explicit(&message->filled, done + step, memory_order_release);
 	}
+	return STAGED;
+}
+
+/* The commonest message needs no list: a few bytes from one buffer. */
+static bool copy_small(const struct qp *qp, const struct buffer *buffer, uint8_t *to)
+{
+	struct region_use use;
+	bool copied;
+
+	/* A segment's padding makes a whole number of words of what follows its header. */
+	if (buffer->inline_data) {
+		for (uint32_t done = 0; done < buffer->length; done += sizeof(uint32_t)) {
+			memcpy(to + done, buffer->inline_data + done, sizeof(uint32_t));
+			__asm__ volatile(""); /* or it becomes a call */
+		}
+		return true;
+	}
+	if (!guarded_copy_is_possible() || region_get(own_space,
+						      &(struct access){ .key = buffer->key,
+									.pd = qp->state->pd,
+									.iova = buffer->address,
+									.length = buffer->length },
+						      &use) != ACCESS_GRANTED)
+		return false;
+	copied = !use.region->span.segment &&
+		 guarded_copy(
+			 to, as_pointer(use.region->address + (buffer->address - use.region->iova)),
+			 buffer->length, 0);
+	region_put(&use);
+	return copied;
+}
+
+enum stage_result stage_request(struct pipeline *pipeline, const struct send_request *request,
+				uint32_t length)
+{
+	struct staged_message *message = &pipeline->stage->messages[pipeline->staged % STAGE_SLOTS];
+
+	if (unlikely(pipeline->staged - pipeline->acked == STAGE_SLOTS))
+		return STAGE_FULL;
+	if (request->list.count != 1 || length > STAGED_INLINE_BYTES ||
+	    unlikely(!copy_small(pipeline->qp, request->list.buffers, message->bytes)))
+		return stage_any(pipeline, request, length);
+	publish(pipeline, message, request, length);
 	return STAGED;
 }
 
