@@ -180,6 +180,8 @@ void address_take_wire(struct fabric_adapter *adapter, const struct wire_spec *w
 
 	port->on_wire = true;
 	port->ipv4 = wire->ipv4;
+	/* Other machines have a host of this number too, whose address must not lead back here. */
+	port->ipv6.s6_addr32[2] = wire->ipv4.s_addr;
 	/* A tunnel, or the loopback interface, has no MAC. */
 	if (mac_value(wire->mac))
 		memcpy(port->mac, wire->mac, sizeof(port->mac));

@@ -2,7 +2,7 @@
 /*
  * How ports are addressed. Port k of host N, counting over all its adapters from 0, has
  * 127.(77 + k).(N / 256).(N % 256) and fd77:0:0:k::N. A port on a wire has that interface's IPv4
- * address and MAC instead.
+ * address and MAC instead, and that address in bytes 8 to 11 of its IPv6 address.
  */
 #pragma once
 

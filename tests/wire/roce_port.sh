@@ -81,10 +81,13 @@ start_pair 2 ibv_rc_pingpong -g 0 -e
 ! wait "${pids[client]}" || fail "the client passed"
 expect_printed client 'use the IPv4 RoCE v2 GID on both sides, which is index 3 here'
 stop server
-start_pair 2 ibv_rc_pingpong -g 1 -e
-! wait "${pids[client]}" || fail "the client passed"
-! wait "${pids[server]}" || fail "the server passed"
-expect_printed server 'the wire carries only IPv4 with RoCE v2; use GID index 3'
+# Both machines are host 1 of their fabrics, so at index 5 each could take the other for itself.
+for index in 1 5; do
+	start_pair 2 ibv_rc_pingpong -g "$index" -e
+	! wait "${pids[client]}" || fail "the client passed"
+	! wait "${pids[server]}" || fail "the server passed"
+	expect_printed server 'the wire carries only IPv4 with RoCE v2; use GID index 3'
+done
 
 echo "injected loss takes packets of the wire, and both captures show them"
 SOFTHCA_FAULT=drop:rate=0.05 SOFTHCA_PCAP=$work/both.pcap allowed=fault \
