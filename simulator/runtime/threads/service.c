@@ -356,6 +356,8 @@ int service_start(const struct service_ops *ops)
 				    .running = PTHREAD_MUTEX_INITIALIZER,
 				    .mutex = PTHREAD_MUTEX_INITIALIZER };
 	sem_init(&start.done, 0, 0);
+	/* The thread's own first malloc() would reserve 64 MiB for an arena. */
+	heap_make_room();
 	error = thread_start(&service.thread, SERVICE_STACK_SIZE, serve, &start);
 	if (error) {
 		diag_report(RULE_SETUP, "cannot start the device's thread: %s; see `ulimit -a`",

@@ -167,6 +167,15 @@ static void leave_for_owner(const struct space *space, struct event_sink *sink,
 	tell_owner(space, sink);
 }
 
+static void write_peers_events(void);
+
+/* What peers have raised comes first, whichever thread gets to write it. */
+static void lock_in_order(void)
+{
+	lock_masked(&mutex);
+	write_peers_events();
+}
+
 static void raise_event(const struct space *space, struct event_sink *sink,
 			enum ibv_event_type type)
 {
@@ -175,7 +184,7 @@ static void raise_event(const struct space *space, struct event_sink *sink,
 	if (!sink->pipe)
 		return;
 	if (space == own_space) {
-		lock_masked(&mutex);
+		lock_in_order();
 		write_pending(sink);
 		write_event(sink, type);
 		unlock_masked(&mutex);
@@ -197,6 +206,14 @@ void cq_raise_event(const struct space *space, struct cq_state *cq)
 	raise_event(space, &cq->channel, 0);
 }
 
+static void write_completion_events(struct cq_state *cq)
+{
+	while (cq->events_written != cq->events_raised) {
+		cq->events_written++;
+		write_event(&cq->channel, 0);
+	}
+}
+
 void cq_announce_slowly(const struct space *space, struct cq_state *cq)
 {
 	const int saved_errno = errno;
@@ -205,11 +222,8 @@ void cq_announce_slowly(const struct space *space, struct cq_state *cq)
 		tell_owner(space, &cq->channel);
 		return;
 	}
-	lock_masked(&mutex);
-	while (cq->events_written != cq->events_raised) {
-		cq->events_written++;
-		write_event(&cq->channel, 0);
-	}
+	lock_in_order();
+	write_completion_events(cq);
 	unlock_masked(&mutex);
 	errno = saved_errno;
 }
@@ -220,7 +234,7 @@ void event_sink_flush(struct event_sink *sink)
 
 	if (likely(!sink->pending))
 		return;
-	lock_masked(&mutex);
+	lock_in_order();
 	write_pending(sink);
 	unlock_masked(&mutex);
 	errno = saved_errno;
@@ -239,9 +253,9 @@ static struct event_sink *sink_at(uint32_t number)
 
 static void deliver(uint32_t number)
 {
-	event_sink_flush(sink_at(number));
+	write_pending(sink_at(number));
 	if (number >= FIRST_CHANNEL_SINK && number < FIRST_SRQ_SINK)
-		cq_announce(own_space, cq_state_at(own_space, number - FIRST_CHANNEL_SINK));
+		write_completion_events(cq_state_at(own_space, number - FIRST_CHANNEL_SINK));
 }
 
 static uint64_t take_bits(_Atomic uint64_t *word)
@@ -293,15 +307,22 @@ static void batch_collect(struct batch *batch)
 	}
 }
 
-void events_deliver(void)
+static void write_peers_events(void)
 {
-	struct batch batch = { 0 };
+	struct batch batch;
 
+	batch.count = 0;
 	batch_collect(&batch);
 	/* An earlier event than those may have been raised just behind the search. */
 	if (batch.count)
 		batch_collect(&batch);
 	batch_deliver(&batch);
+}
+
+void events_deliver(void)
+{
+	lock_in_order();
+	unlock_masked(&mutex);
 }
 
 /* Every event goes round once, which keeps their order. Each starts with its handle. */
