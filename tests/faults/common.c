@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: MIT
+/* Injects faults for a test, and reads the counters of its port. */
 #include "tests/faults/common.h"
 
 #include <stdio.h>

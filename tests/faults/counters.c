@@ -19,7 +19,7 @@ enum trouble {
 	NO_RECEIVE,
 	NO_ANSWER,
 	GAP,
-	LOST_ACK,
+	LOST_RESPONSE,
 	DATAGRAM_WITHOUT_RECEIVE,
 };
 
@@ -63,7 +63,7 @@ static const struct row {
 			.requester = { { "sq_num_tree", 1 }, { "sq_num_to", 2 } } },
 	[GAP] = { "drop:nth=2", .requester = { { "sq_num_oos", 1 } },
 		  .responder = { { "rq_num_oos", 1 } } },
-	[LOST_ACK] = { "drop:nth=5", .responder = { { "rq_num_dup", 1 } } },
+	[LOST_RESPONSE] = { "drop:nth=2", .responder = { { "rq_num_dup", 1 } } },
 	[DATAGRAM_WITHOUT_RECEIVE] = { .responder = { { "rq_num_udsdprd", 1 } } },
 };
 
@@ -116,8 +116,7 @@ static void make_request(struct link *link, enum trouble trouble)
 {
 	struct ibv_sge sge =
 		end_sge(link->end, 0, trouble == DATAGRAM_WITHOUT_RECEIVE ? 8 : LENGTH);
-	struct ibv_send_wr wr = link_request(
-		link, trouble == WRONG_RKEY ? IBV_WR_RDMA_WRITE : IBV_WR_SEND, 1, &sge, 1);
+	struct ibv_send_wr wr = link_request(link, link->end->scenario->opcode, 1, &sge, 1);
 
 	sge.lkey += trouble == LOCAL_PROTECTION;
 	if (trouble == WRONG_RKEY)
@@ -125,13 +124,14 @@ static void make_request(struct link *link, enum trouble trouble)
 	post_request(link, &wr);
 }
 
+/* Without a timeout a wire sends no probes, which would change what nth= takes. */
 static void is_counted(struct end *e)
 {
 	const enum trouble trouble = e->scenario->arg;
 	const struct row *row = &rows[trouble];
 	const char *fault = e->active ? row->fault : row->receiver_fault;
 	struct link *link = LINK_OPEN(e, .mtu = IBV_MTU_1024, .rnr_retries = 1,
-				      .timeout = trouble == NO_ANSWER ? 8 : 14,
+				      .timeout = trouble == NO_ANSWER ? 8 : 0,
 				      .retries = trouble == NO_ANSWER ? 1 : 7);
 
 	allow_finding(NULL);
@@ -163,13 +163,13 @@ static const struct scenario scenarios[] = {
 	TROUBLE(BIND),
 	TROUBLE(BAD_RESPONSE),
 	TROUBLE(SHORT_RECEIVE),
-	TROUBLE(WRONG_RKEY),
+	PAIR(is_counted, BETWEEN_HOSTS, .arg = WRONG_RKEY, .opcode = IBV_WR_RDMA_WRITE),
 	TROUBLE(RECEIVE_PROTECTION),
 	TROUBLE(RECEIVE_OPERATION),
 	TROUBLE(NO_RECEIVE),
 	TROUBLE(NO_ANSWER),
 	TROUBLE(GAP),
-	TROUBLE(LOST_ACK),
+	PAIR(is_counted, BETWEEN_HOSTS, .arg = LOST_RESPONSE, .opcode = IBV_WR_RDMA_READ),
 	PAIR(is_counted, BETWEEN_HOSTS, .arg = DATAGRAM_WITHOUT_RECEIVE, .type = IBV_QPT_UD),
 };
 
