@@ -160,6 +160,27 @@ static bool concerns(const struct fault *fault, const struct fabric_port *port,
 	return fault_covers_port(fault, port) && fault_is_aimed_at(fault, port->host, subject);
 }
 
+const struct fault *fault_fails_request(const struct fabric_port *port,
+					const struct fault_subject *subject, bool on_receive)
+{
+	FOR_EACH_FAULT(fault) {
+		if (fault_is_active(fault, FAULT_WC_ERROR) &&
+		    fault->spec.on_receive == on_receive && concerns(fault, port, subject) &&
+		    fault_strikes(fault, 0))
+			return fault;
+	}
+	return NULL;
+}
+
+bool faults_fail_receives(void)
+{
+	FOR_EACH_FAULT(fault) {
+		if (fault_is_active(fault, FAULT_WC_ERROR) && fault->spec.on_receive)
+			return true;
+	}
+	return false;
+}
+
 const struct fault *fault_rejects_connection(const struct fabric_port *source,
 					     const struct fabric_port *destination,
 					     process_id sender)

@@ -83,6 +83,12 @@ bool faults_limit_pinning(unsigned int host);
  */
 int fault_refuses_pinning(const char *verb, unsigned int host, uint64_t others, uint64_t wanted);
 
+/* The wc-error that takes the subject's next send or receive on that port, or NULL. */
+const struct fault *fault_fails_request(const struct fabric_port *port,
+					const struct fault_subject *subject, bool on_receive);
+/* Whether any wc-error is out for receives. */
+bool faults_fail_receives(void);
+
 /* The cm-reject that takes a request of that process to this one, or NULL. */
 const struct fault *fault_rejects_connection(const struct fabric_port *source,
 					     const struct fabric_port *destination,

@@ -8,18 +8,6 @@
 #include "simulator/transport/rules/requester.h"
 #include "simulator/transport/rules/responder.h"
 
-static const struct fault *find_culprit(const struct fabric_port *port,
-					const struct fault_subject *subject, bool on_receive)
-{
-	FOR_EACH_FAULT(fault) {
-		if (fault_is_active(fault, FAULT_WC_ERROR) &&
-		    fault->spec.on_receive == on_receive && fault_covers_port(fault, port) &&
-		    fault_is_aimed_at(fault, port->host, subject) && fault_strikes(fault, 0))
-			return fault;
-	}
-	return NULL;
-}
-
 /* A remote error is the NAK of a responder, which has gone to ERR over it. */
 static void fail_responder(struct qp *qp, const struct send_request *request,
 			   const struct fabric_port *destination, const struct fault *fault)
@@ -80,22 +68,13 @@ bool fault_fails_send(struct qp *qp, const struct send_request *request)
 		qp->flush_reported = true;
 		return true;
 	}
-	fault = find_culprit(source, &own_subject, false);
+	fault = fault_fails_request(source, &own_subject, false);
 	if (!fault)
 		return false;
 	fail_responder(qp, request, destination, fault);
 	send_fail(qp, request, fault->spec.status, RULE_FAULT, "%s asks for that",
 		  fault->spec.text);
 	return true;
-}
-
-static bool has_receive_fault(void)
-{
-	FOR_EACH_FAULT(fault) {
-		if (fault_is_active(fault, FAULT_WC_ERROR) && fault->spec.on_receive)
-			return true;
-	}
-	return false;
 }
 
 static void spoil_receive(const struct target *target, const struct receive_request *receive,
@@ -121,11 +100,11 @@ bool fault_spoils_receive(const struct target *target, const struct message *mes
 	struct receive_request receive;
 	const struct fault *fault;
 
-	if (!message->last || !takes_receive(message->header) || !has_receive_fault() ||
+	if (!message->last || !takes_receive(message->header) || !faults_fail_receives() ||
 	    !state_receives(target->qp->state) || target->qp->type != message->qp_type ||
 	    !receive_is_ready(target) || !receive_fetch(target, &receive))
 		return false;
-	fault = find_culprit(target_port(target), &target->space->process->subject, true);
+	fault = fault_fails_request(target_port(target), &target->space->process->subject, true);
 	if (fault)
 		spoil_receive(target, &receive, fault, reply);
 	return fault;
@@ -137,7 +116,7 @@ bool fault_fails_receive(const struct fabric_port *destination, uint32_t qpn,
 	struct target target;
 	bool spoilt;
 
-	if (!takes_receive(message->header) || !has_receive_fault() ||
+	if (!takes_receive(message->header) || !faults_fail_receives() ||
 	    target_try_lock(&target, port_adapter(destination), qpn) != TARGET_FOUND)
 		return false;
 	spoilt = fault_spoils_receive(&target, message, reply);

@@ -100,8 +100,9 @@ static int connect_qp(struct cm_id *id, struct cm_message *reply)
 		.ord = id->ours.initiator_depth,
 		.ird = id->ours.responder_resources,
 		.active = id->active,
-		.flow = { { id->source.ipv4, id->destination.ipv4 },
-			  { mpa_sequence_after(&id->ours), mpa_sequence_after(&id->theirs) } },
+		.flow = { .ends = { id->source.ipv4, id->destination.ipv4 },
+			  .sent = { mpa_sequence_after(&id->ours),
+				    mpa_sequence_after(&id->theirs) } },
 	};
 	int error;
 
