@@ -58,15 +58,14 @@ static void observed_links_do_not(struct end *e)
 }
 
 enum receiver {
-	SLEEPS_ON_CHANNEL,
 	WATCHES_BUFFER,
 	IS_STOPPED,
-	DESTROYS_QP,
+	MOVES_TO_ERR,
 };
 
 static void receiver_stops_polling(struct end *e)
 {
-	struct link *link = warm_up(LINK_OPEN(e, .channel = end_channel(e)), true);
+	struct link *link = warm_up(LINK_OPEN(e), true);
 	const enum receiver receiver = e->scenario->arg;
 	const pid_t pid = swap_pids(e, e->peer);
 
@@ -85,14 +84,12 @@ static void receiver_stops_polling(struct end *e)
 			expect_sent(link, 1, IBV_WR_SEND);
 			continue_process(pid);
 		}
-	} else if (receiver == SLEEPS_ON_CHANNEL) {
-		OK(ibv_req_notify_cq(link->recv_cq, 0));
 	} else if (receiver == WATCHES_BUFFER) {
 		await_pattern(e->buffer, LENGTH, 3);
 	}
 	/* The sender does not poll either, until the receiver has its bytes. */
 	end_sync(e);
-	if (!e->active && receiver == DESTROYS_QP)
+	if (!e->active && receiver == MOVES_TO_ERR)
 		OK(ibv_modify_qp(link->qp, &(struct ibv_qp_attr){ .qp_state = IBV_QPS_ERR },
 				 IBV_QP_STATE));
 	if (!e->active) {
@@ -102,6 +99,29 @@ static void receiver_stops_polling(struct end *e)
 	}
 	end_sync(e);
 	if (e->active && receiver != IS_STOPPED)
+		expect_sent(link, 1, IBV_WR_SEND);
+}
+
+/* It arms before it spins, since arming says that it has stopped polling. */
+static void receiver_sleeps_on_its_channel(struct end *e)
+{
+	struct link *link = LINK_OPEN(e, .channel = end_channel(e));
+
+	if (!e->active) {
+		post_recv(link, 2, 0, LENGTH);
+		OK(ibv_req_notify_cq(link->recv_cq, 0));
+	}
+	warm_up(link, true);
+	if (e->active) {
+		fill_pattern(e->buffer, LENGTH, 3);
+		post_op(link, IBV_WR_SEND, 1, 0, LENGTH);
+	} else {
+		expect_cq_event(link->recv_cq);
+		check_pattern(e->buffer, LENGTH, 3);
+		expect_received(link, 2, LENGTH);
+	}
+	end_sync(e);
+	if (e->active)
 		expect_sent(link, 1, IBV_WR_SEND);
 }
 
@@ -145,6 +165,7 @@ static void sender_goes(struct end *e)
 		allow_leftovers(e);
 		end_release(e, link);
 	} else if (e->scenario->arg == KILLED_AFTER_COMPLETION) {
+		spin_for_pattern(link->send_cq, e->buffer, LENGTH, 4);
 		end_await_death(e, e->peer);
 	}
 	end_sync(e);
@@ -152,6 +173,47 @@ static void sender_goes(struct end *e)
 		return;
 	check_pattern(e->buffer, LENGTH, 4);
 	expect_received(link, 2, LENGTH);
+}
+
+static void nobody_looks_after_the_post(struct end *e)
+{
+	struct link *link = warm_up(LINK_OPEN(e), true);
+
+	if (!e->active)
+		post_recv(link, 2, 0, LENGTH);
+	end_sync(e);
+	if (e->active) {
+		fill_pattern(e->buffer, LENGTH, 5);
+		post_op(link, IBV_WR_SEND, 1, 0, LENGTH);
+		end_die(e);
+	}
+	await_pattern(e->buffer, LENGTH, 5);
+	expect_received(link, 2, LENGTH);
+	end_await_death(e, e->peer);
+}
+
+static void source_is_deregistered_at_once(struct end *e)
+{
+	struct ibv_mr *mr = MUST(ibv_reg_mr(e->pd, e->buffer, LENGTH, 0));
+	struct link *link = warm_up(LINK_OPEN(e), true);
+	struct ibv_sge sge = { (uintptr_t)e->buffer, LENGTH, mr->lkey };
+	struct ibv_send_wr wr = link_request(link, IBV_WR_SEND, 1, &sge, 1);
+
+	if (e->active)
+		fill_pattern(e->buffer, LENGTH, 6);
+	else
+		post_recv(link, 2, 0, LENGTH);
+	end_sync(e);
+	if (e->active)
+		post_request(link, &wr);
+	OK(ibv_dereg_mr(mr));
+	if (e->active)
+		expect_sent(link, 1, IBV_WR_SEND);
+	end_sync(e);
+	if (e->active)
+		return;
+	expect_received(link, 2, LENGTH);
+	check_pattern(e->buffer, LENGTH, 6);
 }
 
 static void receiver_dies_with_the_message(struct end *e)
@@ -338,14 +400,24 @@ static void streams_arrive_whole(struct end *e)
 	}
 }
 
+/* Without mere reservations, such as the 64 MiB that libc takes at a thread's first malloc(). */
 static long mapped_kib(void)
 {
-	FILE *file = MUST(fopen("/proc/self/statm", "re"));
-	char text[64];
+	FILE *file = MUST(fopen("/proc/self/maps", "re"));
+	char *line = NULL, *rest;
+	size_t room = 0;
+	long kib = 0;
 
-	MUST(fgets(text, sizeof(text), file));
+	while (getline(&line, &room, file) > 0) {
+		const unsigned long start = strtoul(line, &rest, 16);
+		const unsigned long end = strtoul(rest + 1, &rest, 16);
+
+		if (strncmp(rest, " ---p", 5) != 0)
+			kib += (long)((end - start) >> 10);
+	}
+	free(line);
 	fclose(file);
-	return strtol(text, NULL, 10) * (getpagesize() >> 10);
+	return kib;
 }
 
 static void staging_memory_is_bounded(struct end *e)
@@ -372,7 +444,7 @@ static void staging_memory_is_bounded(struct end *e)
 			spin_for_wc(e->active ? links[i]->send_cq : links[i]->recv_cq).status,
 			IBV_WC_SUCCESS);
 	}
-	assert_in_range(mapped_kib(), 0, before + (8 << 10));
+	assert_in_range(mapped_kib(), 0, before + (5 << 10));
 }
 
 static const struct scenario scenarios[] = {
@@ -381,13 +453,15 @@ static const struct scenario scenarios[] = {
 	APART(observed_links_do_not, .end_options = { [0] = "--pcap staged.out" }),
 	APART(observed_links_do_not, .end_options = { [1] = "--pcap staged.out" }),
 	APART(observed_links_do_not, .end_options = { [1] = "--check" }),
-	APART(receiver_stops_polling, .arg = SLEEPS_ON_CHANNEL),
+	APART(receiver_sleeps_on_its_channel),
 	APART(receiver_stops_polling, .arg = WATCHES_BUFFER),
 	APART(receiver_stops_polling, .arg = IS_STOPPED),
-	APART(receiver_stops_polling, .arg = DESTROYS_QP),
+	APART(receiver_stops_polling, .arg = MOVES_TO_ERR),
 	APART(sender_sleeps_on_its_channel),
 	APART(sender_goes, .arg = KILLED_AFTER_COMPLETION),
 	APART(sender_goes, .arg = DESTROYED_AT_ONCE),
+	APART(nobody_looks_after_the_post),
+	APART(source_is_deregistered_at_once),
 	APART(receiver_dies_with_the_message),
 	APART(failures_are_the_same, .arg = RECEIVE_PROTECTED),
 	APART(failures_are_the_same, .arg = RECEIVE_UNMAPPED),

@@ -2,6 +2,8 @@
 /* A QP first sends some requests in the ordinary way, and its peer must have been seen to spin. */
 #include "tests/staging/warm.h"
 
+#include <stdlib.h>
+
 enum {
 	/* Two for the rules to be cached, and as many as a QP then sends directly. */
 	WARM_REQUESTS = 18,
@@ -36,4 +38,20 @@ struct ibv_wc spin_for_wc(struct ibv_cq *cq)
 				return wc;
 		}
 	}
+}
+
+void spin_for_pattern(struct ibv_cq *cq, const uint8_t *bytes, size_t length, uint32_t seed)
+{
+	uint8_t *expected = MUST(malloc(length));
+	const volatile uint8_t *last = bytes + length - 1;
+	struct ibv_wc wc;
+
+	fill_pattern(expected, length, seed);
+	for (struct wait wait = { 0 }; *last != expected[length - 1];
+	     keep_waiting(&wait, "the last byte")) {
+		for (unsigned i = 0; i < SPINS && *last != expected[length - 1]; i++)
+			OK(ibv_poll_cq(cq, 1, &wc));
+	}
+	free(expected);
+	await_pattern(bytes, length, seed);
 }

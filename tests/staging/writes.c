@@ -8,6 +8,12 @@ enum {
 	BAD = 70
 };
 
+enum target {
+	NEVER_POLLS,
+	HAS_POLLED,
+	KEEPS_POLLING,
+};
+
 static uint32_t length_of(unsigned i)
 {
 	return 1 + i * 37 % STRIDE;
@@ -32,7 +38,8 @@ static void post_writes(struct link *link, bool with_bad_key)
 
 static struct link *open_link(struct end *e)
 {
-	return warm_up(LINK_OPEN(e, .send_depth = WRITES, .inline_size = 200), e->scenario->arg);
+	return warm_up(LINK_OPEN(e, .send_depth = WRITES, .inline_size = 200),
+		       e->scenario->arg != NEVER_POLLS);
 }
 
 static void check_writes(const struct end *e, unsigned count)
@@ -43,10 +50,19 @@ static void check_writes(const struct end *e, unsigned count)
 	}
 }
 
-static void they_land_though_nobody_polls(struct end *e)
+static void poll_as_target(struct link *link, unsigned count)
+{
+	const struct end *e = link->end;
+
+	for (unsigned i = 0; !e->active && e->scenario->arg == KEEPS_POLLING && i < count; i++)
+		spin_for_pattern(link->recv_cq, e->buffer + i * STRIDE, length_of(i), i);
+}
+
+static void they_land_though_the_sender_does_not_poll(struct end *e)
 {
 	struct link *link = open_link(e);
 
+	poll_as_target(link, WRITES);
 	if (e->active)
 		post_writes(link, false);
 	else
@@ -60,6 +76,7 @@ static void a_bad_one_stops_the_rest(struct end *e)
 {
 	struct link *link = open_link(e);
 
+	poll_as_target(link, BAD);
 	if (e->active) {
 		post_writes(link, true);
 		for (unsigned i = 0; i < WRITES; i++)
@@ -94,11 +111,13 @@ static void they_go_before_the_qp_changes(struct end *e)
 }
 
 static const struct scenario scenarios[] = {
-	APART(they_land_though_nobody_polls, .arg = false),
-	APART(they_land_though_nobody_polls, .arg = true),
-	APART(a_bad_one_stops_the_rest, .arg = false),
-	APART(a_bad_one_stops_the_rest, .arg = true),
-	APART(they_go_before_the_qp_changes, .arg = false),
-	APART(they_go_before_the_qp_changes, .arg = true),
+	APART(they_land_though_the_sender_does_not_poll, .arg = NEVER_POLLS),
+	APART(they_land_though_the_sender_does_not_poll, .arg = HAS_POLLED),
+	APART(they_land_though_the_sender_does_not_poll, .arg = KEEPS_POLLING),
+	APART(a_bad_one_stops_the_rest, .arg = NEVER_POLLS),
+	APART(a_bad_one_stops_the_rest, .arg = HAS_POLLED),
+	APART(a_bad_one_stops_the_rest, .arg = KEEPS_POLLING),
+	APART(they_go_before_the_qp_changes, .arg = NEVER_POLLS),
+	APART(they_go_before_the_qp_changes, .arg = HAS_POLLED),
 };
 HARNESS_MAIN(scenarios)

@@ -32,6 +32,8 @@ add_memcheck_test(marks COMMAND valgrind-marks LAYOUTS hosts
   ROUTINE "^(mlx4/.*|mthca/kick|cxgb3/kick)$")
 add_memcheck_test(marks-in-threads COMMAND valgrind-marks "only_*" LAYOUTS threads
   ONLY "^(mlx4|mthca)" ROUTINE "^(mlx4-roce/kick|mthca-tavor/trap)$")
+add_memcheck_test(small-writes COMMAND staging-writes "they_land*HAS_POLLED*" LAYOUTS hosts
+  ONLY "^mlx4/kick$" ROUTINE .)
 
 set(programs ${CMAKE_CURRENT_SOURCE_DIR}/programs.sh)
 add_memcheck_test(rping COMMAND ${programs} rping ROUTINE "^(mlx4/kick|mthca/kick|cxgb3/trap)$")
