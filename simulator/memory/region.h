@@ -217,7 +217,7 @@ struct binding {
 
 /* Each returns NULL, or the cause of its refusal. They wait for accesses through the window. */
 const char *window_bind(const struct binding *binding);
-const char *window_invalidate(struct space *space, uint32_t key, uint32_t pd);
+const char *window_invalidate(struct space *space, uint32_t key, uint32_t pd, uint32_t qpn);
 
 /* With its lock held: ends a window's binding, if any. Returns false if a user has stopped. */
 bool window_unbind(struct space *space, struct region *window);

@@ -112,7 +112,7 @@ const char *window_bind(const struct binding *binding)
 	return cause;
 }
 
-const char *window_invalidate(struct space *space, uint32_t key, uint32_t pd)
+const char *window_invalidate(struct space *space, uint32_t key, uint32_t pd, uint32_t qpn)
 {
 	const char *cause = NULL;
 	struct region *window;
@@ -126,6 +126,8 @@ const char *window_invalidate(struct space *space, uint32_t key, uint32_t pd)
 		cause = NO_TYPE_2_WINDOW;
 	else if (window->home_pd != pd)
 		cause = "the window is in another PD than the QP; use one PD for both";
+	else if (window->pd && window->qpn != qpn)
+		cause = "another QP has bound the window; invalidate it through that one";
 	else
 		unbind_patiently(space, window);
 	fabric_unlock(&window->lock);

@@ -360,6 +360,32 @@ static void qp_of_another_connection_is_stale(struct end *e)
 	OK(rdma_disconnect(cm->id));
 }
 
+static void reply_with_the_qp_of_another_connection_is_stale(struct end *e)
+{
+	struct cm_end *cm = cm_end_connected(e), *second = cm_end_open(e);
+
+	end_sync(e);
+	if (e->active) {
+		cm_end_resolve(second, second->id = new_id(second));
+		cm_end_request(second);
+		expect_rejected(second, REASON_STALE, 0);
+		expect_finding("connection", "which another connection has");
+	} else {
+		struct rdma_cm_id *id =
+			expect_event(cm, RDMA_CM_EVENT_CONNECT_REQUEST, 0)->event.id;
+
+		OK(rdma_migrate_id(second->id = id, second->channel));
+		second->param.qp_num = cm->id->qp->qp_num;
+		OK(rdma_accept(id, &second->param));
+		expect_rejected(second, REASON_STALE, 0);
+		expect_finding("connection", "another connection to this QP");
+		expect_event(cm, RDMA_CM_EVENT_DISCONNECTED, 0);
+		OK(rdma_disconnect(cm->id));
+	}
+	if (e->active)
+		expect_event(cm, RDMA_CM_EVENT_DISCONNECTED, 0);
+}
+
 static void calls_out_of_order_are_explained(struct end *e)
 {
 	struct cm_end *cm = cm_end_open(e);
@@ -471,6 +497,8 @@ static const struct scenario scenarios[] = {
 	PAIR(external_qp_and_ece, IB),
 	PAIR(notify_forces_established, IB),
 	PAIR(qp_of_another_connection_is_stale, IB),
+	PAIR(reply_with_the_qp_of_another_connection_is_stale,
+	     .needs = TRAIT_IB_TRANSPORT | TRAIT_SHARED_FABRIC),
 	SOLO(calls_out_of_order_are_explained),
 	SOLO(listener_is_no_connection),
 	PAIR(given_path_is_used, IB),

@@ -90,7 +90,8 @@ static void connect_and_close(struct cm_end *client, struct cm_end *server)
 	struct rdma_cm_id *passive =
 		expect_event(server, RDMA_CM_EVENT_CONNECT_REQUEST, 0)->event.id;
 
-	OK(rdma_accept(passive, &(struct rdma_conn_param){ .qp_num = 1 }));
+	/* A number that no request has, or the reply would be stale. */
+	OK(rdma_accept(passive, &(struct rdma_conn_param){ .qp_num = 0xfffffe }));
 	expect_event(client, RDMA_CM_EVENT_CONNECT_RESPONSE, 0);
 	OK(rdma_establish(active));
 	expect_event(server, RDMA_CM_EVENT_ESTABLISHED, 0);

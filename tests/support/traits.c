@@ -16,6 +16,7 @@ static const struct difference {
 } differences[] = {
 	{ "mlx4-roce", "*", TRAIT_LIDS, "Ethernet has no LIDs" },
 	{ "mlx4-roce", "*", TRAIT_PATH_MIGRATION, "Linux has alternate paths only on InfiniBand" },
+	{ "mlx4*", "*", TRAIT_EMPTY_READ_ENTRY, "a ConnectX takes an empty entry for inline data" },
 	{ "mlx4", "*", TRAIT_RAW_PACKET | TRAIT_ROCE, "InfiniBand carries no Ethernet frames" },
 	{ "mthca*", "*", TRAIT_RAW_PACKET | TRAIT_ROCE, "InfiniBand carries no Ethernet frames" },
 

@@ -42,9 +42,10 @@ enum trait {
 	TRAIT_POST_CHECKS_STATE = 1 << 27, /* a post in RESET is refused */
 	TRAIT_BLOCK_OWN_MULTICAST = 1 << 28,
 	TRAIT_ROCE = 1 << 29,
+	TRAIT_EMPTY_READ_ENTRY = 1 << 30, /* a read may have an entry of length 0 */
 
 	/* Known from the environment. */
-	TRAIT_SHARED_FABRIC = 1 << 30, /* each end's adapter can see into the others */
+	TRAIT_SHARED_FABRIC = 1U << 31, /* each end's adapter can see into the others */
 };
 
 struct end;

@@ -135,19 +135,34 @@ static void wrong_current_state(struct end *e)
 
 static void values_that_the_adapter_cannot_hold(struct end *e)
 {
-	struct link *link = LINK_OPEN(e, .retries = 8 + 5, .rnr_retries = 8 + 7,
+	struct link *link = LINK_OPEN(e, .retries = 8 + 5, .rnr_retries = 8 + 7, .timeout = 32 + 18,
 				      .rnr_timer = 32 + 9, .rd_atomic = 3);
 	struct ibv_qp_init_attr init;
 	struct ibv_qp_attr attr;
 
 	expect_finding("bad-qp-attr", "retry_cnt 13");
 	OK(ibv_query_qp(link->qp, &attr, 2 * LAST_ATTRIBUTE - 1, &init));
+	assert_int_equal(attr.timeout, 18);
 	assert_int_equal(attr.retry_cnt, 5);
 	assert_int_equal(attr.rnr_retry, 7);
 	assert_int_equal(attr.min_rnr_timer, 9);
 	assert_int_equal(attr.max_rd_atomic, 4);
 	assert_int_equal(attr.max_dest_rd_atomic, 4);
 	link_prove(link);
+}
+
+static void alternate_timeout_is_trimmed(struct end *e)
+{
+	struct link *link = LINK_OPEN(e);
+	struct ibv_qp_attr attr = { .alt_ah_attr = link_path(link),
+				    .alt_port_num = END_PORT,
+				    .alt_timeout = 32 + 18 };
+	struct ibv_qp_init_attr init;
+
+	OK(ibv_modify_qp(link->qp, &attr, IBV_QP_ALT_PATH));
+	expect_finding("bad-qp-attr", "alt_timeout 50");
+	OK(ibv_query_qp(link->qp, &attr, IBV_QP_ALT_PATH, &init));
+	assert_int_equal(attr.alt_timeout, 18);
 }
 
 enum bad_value {
@@ -285,6 +300,7 @@ static const struct scenario scenarios[] = {
 	SOLO(every_transition, .needs = TRAIT_IB_TRANSPORT),
 	SOLO(every_transition, .type = IBV_QPT_UC),
 	SOLO(every_transition, .type = IBV_QPT_UD),
+	SOLO(alternate_timeout_is_trimmed, .needs = TRAIT_PATH_MIGRATION),
 	SOLO(every_attribute, .needs = TRAIT_IB_TRANSPORT),
 	SOLO(every_attribute, .type = IBV_QPT_UC),
 	SOLO(every_attribute, .type = IBV_QPT_UD),

@@ -17,12 +17,18 @@ static void sizes(struct end *e)
 	}
 }
 
+static bool takes_empty_entries(const struct end *e)
+{
+	return e->scenario->opcode != IBV_WR_RDMA_READ || has(e, TRAIT_EMPTY_READ_ENTRY);
+}
+
 static void zero_length(struct end *e)
 {
 	struct link *link = LINK_OPEN(e, .inline_size = 16);
 
 	TRANSFER(link, .send_pieces = 0, .recv_pieces = link->header ? 1 : 0);
-	TRANSFER(link, .send_pieces = 1);
+	if (takes_empty_entries(e))
+		TRANSFER(link, .send_pieces = 1);
 	if (e->scenario->opcode != IBV_WR_RDMA_READ) {
 		TRANSFER(link, .send_pieces = 0, .flags = IBV_SEND_INLINE);
 		TRANSFER(link, .send_pieces = 1, .flags = IBV_SEND_INLINE);
@@ -49,7 +55,26 @@ static void scatter_gather(struct end *e)
 			 .recv_pieces = count, .misalign = 3);
 	}
 	/* Fewer bytes than entries, so that some entries are empty. */
-	TRANSFER(link, .length = 2, .send_pieces = most, .recv_pieces = most);
+	if (takes_empty_entries(e))
+		TRANSFER(link, .length = 2, .send_pieces = most, .recv_pieces = most);
+}
+
+static void read_into_an_empty_entry(struct end *e)
+{
+	struct link *link = LINK_OPEN(e);
+	struct ibv_sge sge = end_sge(e, 0, 0);
+	struct ibv_send_wr wr = link_request(link, IBV_WR_RDMA_READ, 1, &sge, 1);
+
+	if (e->active)
+		post_request(link, &wr);
+	if (takes_empty_entries(e)) {
+		if (e->active)
+			expect_sent(link, 1, IBV_WR_RDMA_READ);
+		link_prove(link);
+	} else if (e->active) {
+		expect_wc(link->send_cq, 1, IBV_WC_LOC_QP_OP_ERR);
+		expect_finding("bad-request", "an entry of length 0");
+	}
 }
 
 static void advertised_entries(struct end *e)
@@ -189,6 +214,7 @@ static const struct scenario scenarios[] = {
 	PAIR(advertised_entries),
 	PAIR(advertised_entries, .opcode = IBV_WR_RDMA_READ),
 	PAIR(empty_entry_in_the_middle),
+	PAIR(read_into_an_empty_entry, .opcode = IBV_WR_RDMA_READ),
 	EACH_TYPE(PAIR, short_message_in_a_long_receive),
 	PAIR(zero_length_needs_no_key, .opcode = IBV_WR_RDMA_WRITE),
 	PAIR(zero_length_needs_no_key, .opcode = IBV_WR_RDMA_READ),

@@ -22,12 +22,12 @@ static const struct mistake {
 	int source, destination, error;
 	const char *cause;
 } mistakes[] = {
-	{ IPV4_V2, ZEROS, EINVAL, "GID ::, as that is all zeros; use GID index 3 (::ffff:" },
+	{ IPV4_V2, ZEROS, EINVAL, "GID ::, as that is all zeros; use as dgid" },
 	{ LINK_LOCAL_V1, ZEROS, ENETUNREACH, "RoCE v1) to GID ::, as that is all zeros" },
 	{ LINK_LOCAL_V1, IPV4_V2, EINVAL, "from GID index 0 (fe80::" },
 	{ IPV6_V2, IPV4_V2, EINVAL, "one is IPv4 and the other IPv6; use GID index 3" },
-	{ IPV4_V2, LINK_LOCAL_V2, EINVAL, "one is IPv4 and the other IPv6; use GID index" },
-	{ IPV4_V2, NOBODY, ETIMEDOUT, "that address; use GID index 3" },
+	{ IPV4_V2, LINK_LOCAL_V2, EINVAL, "one is IPv4 and the other IPv6; use " },
+	{ IPV4_V2, NOBODY, ETIMEDOUT, "that address; see that the peer is up, and use as dgid" },
 	{ IPV6_V2, UNROUTED, ENETUNREACH, "no route" },
 	{ EMPTY_ENTRY, IPV4_V2, ENODATA, "GID index 20 (empty)" },
 };

@@ -219,6 +219,33 @@ static void invalidated_locally(struct end *e)
 	write_fails(window.link, window_address(&window), window.key);
 }
 
+/* The argument is the opcode. The window stays bound. */
+static void invalidated_through_another_qp(struct end *e)
+{
+	struct window window = open_window(e, IBV_MW_TYPE_2);
+	struct link *other = LINK_OPEN(e, .timeout = 10);
+	struct ibv_send_wr wr = link_request(other, e->scenario->arg, 1, NULL, 0);
+
+	if (!e->active && wr.opcode == IBV_WR_SEND_WITH_INV)
+		post_recv(other, 2, 10000, 100);
+	bind_window(&window, LENGTH, IBV_ACCESS_REMOTE_WRITE);
+	wr.invalidate_rkey = window.key;
+	if (!e->active && wr.opcode == IBV_WR_LOCAL_INV) {
+		post_request(other, &wr);
+		expect_send_failure(other, 1, IBV_WC_MW_BIND_ERR);
+	} else if (!e->active) {
+		expect_wc(other->recv_cq, 2, IBV_WC_LOC_ACCESS_ERR);
+	} else if (wr.opcode == IBV_WR_SEND_WITH_INV) {
+		post_request(other, &wr);
+		expect_send_failure(other, 1, IBV_WC_RETRY_EXC_ERR);
+		expect_finding("unreachable-peer", NULL);
+	}
+	if (!e->active)
+		expect_finding("protection", "another QP has bound the window");
+	end_sync(e);
+	write_works(&window, window_address(&window), 1);
+}
+
 /* The responder fails without a NAK, so the requester runs out of tries. */
 static void send_invalidates_a_bad_key(struct end *e)
 {
@@ -321,6 +348,8 @@ static const struct scenario scenarios[] = {
 	PAIR(zero_based, WINDOWS),
 	PAIR(invalidated_locally, WINDOWS),
 	PAIR(invalidated_by_a_send, WINDOWS),
+	PAIR(invalidated_through_another_qp, WINDOWS, .arg = IBV_WR_LOCAL_INV),
+	PAIR(invalidated_through_another_qp, WINDOWS, .arg = IBV_WR_SEND_WITH_INV),
 	PAIR(send_invalidates_a_bad_key, WINDOWS),
 	SOLO(bind_fails, WINDOWS, .arg = NO_BIND_RIGHT),
 	SOLO(bind_fails, WINDOWS, .arg = NO_LOCAL_WRITE),

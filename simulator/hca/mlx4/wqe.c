@@ -68,6 +68,20 @@ static void decode_window_operation(struct mlx_segments *segments, struct send_r
 	}
 }
 
+/* A provider writes an entry of no bytes as an inline segment, which a read cannot have. */
+static void check_read_entries(const struct qp *qp, struct send_request *request)
+{
+	const struct buffer_list *list = &request->list;
+
+	if (unlikely(list->count > (uint32_t)qp->type->limits.max_sge_rd))
+		request->malformed = "it has more entries than max_sge_rd; split the read";
+	for (uint32_t i = 0; i < list->count; i++) {
+		if (unlikely(list->buffers[i].inline_data && !list->buffers[i].length))
+			request->malformed = "a ConnectX cannot read into an entry of length 0; "
+					     "leave the entry out, even if num_sge is then 0";
+	}
+}
+
 bool mlx4_read_send(const struct qp *qp, uint32_t n, struct send_request *request)
 {
 	const struct work_ring *queue = &qp->sq;
@@ -106,9 +120,8 @@ bool mlx4_read_send(const struct qp *qp, uint32_t n, struct send_request *reques
 	else if (qp->state->type != IBV_QPT_UC || request->header.operation == OP_WRITE)
 		mlx_decode_remote(&segments, request);
 	mlx_decode_gather(&segments, request);
-	if (unlikely(request->list.count > (uint32_t)qp->type->limits.max_sge_rd) &&
-	    request->header.operation == OP_READ)
-		request->malformed = "it has more entries than max_sge_rd; split the read";
+	if (request->header.operation == OP_READ)
+		check_read_entries(qp, request);
 	return true;
 }
 

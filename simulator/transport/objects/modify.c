@@ -213,14 +213,12 @@ static int check_values(const struct change *change)
 		{ IBV_QP_PORT, "port_num", attr->port_num, 1, ADAPTER_PORTS },
 		{ IBV_QP_PKEY_INDEX, "pkey_index", attr->pkey_index, 0, last_pkey },
 		{ IBV_QP_PATH_MTU, "path_mtu", attr->path_mtu, IBV_MTU_256, type->port.max_mtu },
-		{ IBV_QP_TIMEOUT, "timeout", attr->timeout, 0, 31 },
 		{ IBV_QP_MAX_QP_RD_ATOMIC, "max_rd_atomic", attr->max_rd_atomic, 0,
 		  type->limits.max_qp_init_rd_atom },
 		{ IBV_QP_MAX_DEST_RD_ATOMIC, "max_dest_rd_atomic", attr->max_dest_rd_atomic, 0,
 		  type->limits.max_qp_rd_atom },
 		{ IBV_QP_PATH_MIG_STATE, "path_mig_state", attr->path_mig_state, 0, IBV_MIG_ARMED },
 		{ IBV_QP_ALT_PATH, "alt_pkey_index", attr->alt_pkey_index, 0, last_pkey },
-		{ IBV_QP_ALT_PATH, "alt_timeout", attr->alt_timeout, 0, 31 },
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(ranges); i++) {
@@ -267,6 +265,8 @@ static void trim_values(const struct change *change)
 {
 	struct ibv_qp_attr *attr = change->attr;
 
+	attr->timeout = trim(change, IBV_QP_TIMEOUT, "timeout", attr->timeout, 31);
+	attr->alt_timeout = trim(change, IBV_QP_ALT_PATH, "alt_timeout", attr->alt_timeout, 31);
 	attr->retry_cnt = trim(change, IBV_QP_RETRY_CNT, "retry_cnt", attr->retry_cnt, 7);
 	attr->rnr_retry = trim(change, IBV_QP_RNR_RETRY, "rnr_retry", attr->rnr_retry, 7);
 	attr->min_rnr_timer =

@@ -68,18 +68,23 @@ static int refuse(const struct fabric_port *port, const struct ibv_ah_attr *path
 	const struct fabric_port *peer = roce_port_with(&address);
 	const unsigned int index = peer ? index_for(&address) : ROCE_GID_IPV4_V2;
 	char source[ENTRY_TEXT_MAX], better[ENTRY_TEXT_MAX], destination[INET6_ADDRSTRLEN];
-	char owner[60] = "";
+	char owner[60] = "", advice[ENTRY_TEXT_MAX + 20] = "use";
 
 	if (peer)
 		snprintf(owner, sizeof(owner), " (index %u as RoCE v1 and %u as v2 on host %u)",
 			 index - 1, index, peer->host);
+	if (index != path->grh.sgid_index)
+		snprintf(advice, sizeof(advice), "use %s here, and",
+			 describe_entry(port, index, better));
+	else if (error == ETIMEDOUT)
+		snprintf(advice, sizeof(advice), "see that the peer is up, and use");
 	return diag_refuse(
 		error, path->grh.sgid_index < ROCE_GIDS ? RULE_UNREACHABLE_PEER : RULE_BAD_QP_ATTR,
-		"%s: no path leads from %s to GID %s%s, as %s; use %s here, and as dgid "
+		"%s: no path leads from %s to GID %s%s, as %s; %s as dgid "
 		"what ibv_query_gid() gives the peer for index %u",
 		subject, describe_entry(port, path->grh.sgid_index, source),
 		inet_ntop(AF_INET6, &address, destination, sizeof(destination)), owner, cause,
-		describe_entry(port, index, better), index);
+		advice, index);
 }
 
 static bool is_group(const struct in6_addr *address)

@@ -243,7 +243,8 @@ static void execute_locally(struct qp *qp, struct send_request *request)
 	if (request->header.operation == OP_BIND)
 		cause = window_bind(&request->binding);
 	else if (request->header.operation == OP_INVALIDATE)
-		cause = window_invalidate(own_space, request->header.invalidate_key, qp->state->pd);
+		cause = window_invalidate(own_space, request->header.invalidate_key, qp->state->pd,
+					  qp->state->number);
 	if (cause)
 		send_fail(qp, request, IBV_WC_MW_BIND_ERR, RULE_PROTECTION, "%s", cause);
 	else

@@ -179,7 +179,8 @@ static bool invalidate(const struct execution *execution, const struct receive_r
 {
 	const uint32_t key = execution->message->header->invalidate_key;
 	const char *cause =
-		window_invalidate(execution->target->space, key, execution->target->qp->pd);
+		window_invalidate(execution->target->space, key, execution->target->qp->pd,
+				  execution->target->qp->number);
 
 	if (!cause)
 		return true;

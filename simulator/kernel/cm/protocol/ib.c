@@ -57,14 +57,22 @@ static void send_dreq(struct cm_id *id)
 	peer_tell(id, MESSAGE_DREQ);
 }
 
-static enum reject_reason ib_requested(struct cm_id *id, struct cm_event *event)
+/*
+ * Returns whether another connection has the peer's QP. The peer may have restarted, and ending its
+ * old connection lets the next attempt succeed.
+ */
+static bool end_stale_connection(const struct cm_id *id)
 {
 	struct cm_id *stale = id->theirs.qpn ? stale_connection(id) : NULL;
 
-	/* The peer may have restarted. Ending its old connection lets its next request succeed. */
 	if (stale && stale->state == CM_ESTABLISHED)
 		send_dreq(stale);
-	if (stale)
+	return stale;
+}
+
+static enum reject_reason ib_requested(struct cm_id *id, struct cm_event *event)
+{
+	if (end_stale_connection(id))
 		return REJECT_STALE;
 	describe_peer(id, event);
 	id_set_deadline(id, ACKNOWLEDGE_DELAY);
@@ -148,11 +156,30 @@ static void ib_abandon(struct cm_id *id)
 		ib_disconnect(id);
 }
 
+/* Linux raises the event only once it has repeated the REQ, and the peer has rejected that. */
+static void reject_stale_reply(struct cm_id *id)
+{
+	diag_warn(RULE_CONNECTION,
+		  "%s has accepted with QP %#x, which another connection has; that one now ends, "
+		  "so try again, or accept with a new QP",
+		  ENDPOINT_TEXT(&id->destination), id->theirs.qpn);
+	peer_reject(id, REJECT_STALE);
+	event_raise(id, EVENT_REJECTED, REJECT_STALE);
+}
+
 static void receive_reply(struct cm_id *id, const struct cm_message *message)
 {
 	struct cm_event event = event_for(id, EVENT_CONNECT_RESPONSE, 0);
 
 	id->theirs = message->offer;
+	/*
+	 * Over a wire this may be the successor of a killed process, for which no kernel has sent
+	 * the DREQ. Linux would have seen nothing stale then, so the reply stands.
+	 */
+	if (end_stale_connection(id) && id->peer_port) {
+		reject_stale_reply(id);
+		return;
+	}
 	id->ours.responder_resources = id->theirs.initiator_depth;
 	id->ours.initiator_depth = id->theirs.responder_resources;
 	id_set_state(id, CM_REPLY_RECEIVED);
