@@ -178,6 +178,8 @@ static enum ibv_wc_status execute(struct reference *own, const struct ibv_send_w
 	for (int i = 0; i < wr->num_sge; i++) {
 		const struct ibv_sge *sge = &wr->sg_list[i];
 
+		if (!sge->length && wr->opcode == IBV_WR_RDMA_READ && is_mlx4(own->side->adapter))
+			return IBV_WC_LOC_QP_OP_ERR;
 		if (sge->length && sge->lkey != own->side->mr->lkey &&
 		    !(wr->send_flags & IBV_SEND_INLINE))
 			has_bad_lkey = true;

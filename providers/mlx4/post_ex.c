@@ -168,6 +168,10 @@ static void wr_set_sge_list(struct ibv_qp_ex *ex, size_t count, const struct ibv
 		return;
 	if (!may_set(qp, !batch->has_data, "ibv_wr_set_sge"))
 		return;
+	/* The adapter fails a read into an empty entry, and ibv_wr_set_sge() cannot give it none.
+	 */
+	if (unlikely(count == 1 && !list->length) && batch->wqe.opcode == IBV_WR_RDMA_READ)
+		count = 0;
 	batch->error = wqe_add_buffers(qp, &batch->wqe, list, count);
 	batch->has_data = true;
 }

@@ -104,7 +104,7 @@ static void transfers(struct end *e)
 	for (uint32_t i = 0; i < 100; i++)
 		TRANSFER(link, .length = 2 * i, .send_pieces = 1 + i % 3,
 			 .flags = !read && i % 5 < 3 ? IBV_SEND_INLINE : 0,
-			 .post = i % 7 ? post_extended : post_request);
+			 .post = i % 7 == 6 ? post_request : post_extended);
 }
 
 static void atomics_in_one_batch(struct end *e)
