@@ -3,6 +3,7 @@
 #include "simulator/transport/link/local/pipeline.h"
 
 #include "simulator/memory/assist.h"
+#include "simulator/runtime/grace.h"
 #include "simulator/runtime/guarded_copy.h"
 #include "simulator/transport/rules/error.h"
 
@@ -196,7 +197,8 @@ static struct pipeline *consider_pipeline(struct qp *qp, const struct send_reque
 					  uint64_t length)
 {
 	struct local_state *state = local_state_of(qp);
-	const bool stages = suits_stage(qp, request, length) && peer_is_polling(&state->express);
+	const bool stages = suits_stage(qp, request, length) && peer_is_polling(&state->express) &&
+			    grace_period(GRACE_RNR_EARLY_RETRY);
 	struct pipeline *pipeline;
 
 	if (!stages && !write_can_wait(qp, request, length))
