@@ -210,10 +210,10 @@ struct cq *cq_lock_by_number(const struct device_context *context, uint32_t numb
 	return cq;
 }
 
-static void disarm(struct cq_state *cq)
+static void disarm(const struct space *space, struct cq_state *cq)
 {
 	/* A kill between these two leaves the CQ armed, which is better than deaf. */
-	cq->events_raised++;
+	cq_count_event(space, cq);
 	cq->arming = ARMED_NOT;
 	cq->announced = cq->producer;
 }
@@ -232,7 +232,7 @@ void cq_arm(struct cq *cq, enum arming arming, uint32_t unseen)
 		state->arming = arming;
 	if (state->arming == ARMED_ANY ? unseen > 0
 				       : state->producer - state->solicited_until < unseen) {
-		disarm(state);
+		disarm(own_space, state);
 		cq_announce(own_space, state);
 	}
 }
@@ -291,7 +291,7 @@ void cq_complete(struct space *space, struct cq_state *cq, const struct completi
 		if (solicited)
 			cq->solicited_until = cq->producer;
 		if (cq->arming == ARMED_ANY || (cq->arming == ARMED_SOLICITED && solicited))
-			disarm(cq);
+			disarm(space, cq);
 	}
 	if (receiver)
 		*cursor_of(receiver) = cursor;

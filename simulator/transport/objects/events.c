@@ -142,13 +142,18 @@ static void write_pending(struct event_sink *sink)
 	}
 }
 
+static void take_turn(const struct space *space, struct event_sink *sink)
+{
+	sink->turn = (tables_of(space)->turns += 2) + 1;
+}
+
 static void tell_owner(const struct space *space, struct event_sink *sink)
 {
 	struct object_tables *tables = tables_of(space);
 	const uint32_t word = sink->number % EVENT_SINKS / 64;
 
 	if (!sink->turn)
-		sink->turn = (tables->turns += 2) + 1;
+		take_turn(space, sink);
 	/* The owner clears these in the other order, so it misses none. */
 	tables->raised[word] |= UINT64_C(1) << sink->number % 64;
 	tables->raised_words[word / 64] |= UINT64_C(1) << word % 64;
@@ -206,9 +211,16 @@ void cq_raise_event(const struct space *space, struct cq_state *cq)
 	raise_event(space, &cq->channel, 0);
 }
 
-static void write_completion_events(struct cq_state *cq)
+void cq_count_event(const struct space *space, struct cq_state *cq)
 {
-	while (cq->events_written != cq->events_raised) {
+	/* Whoever sees the new count sees the new turn, and not that of the event before. */
+	take_turn(space, &cq->channel);
+	cq->events_raised++;
+}
+
+static void write_completion_events(struct cq_state *cq, uint32_t until)
+{
+	while ((int32_t)(until - cq->events_written) > 0) {
 		cq->events_written++;
 		write_event(&cq->channel, 0);
 	}
@@ -223,7 +235,7 @@ void cq_announce_slowly(const struct space *space, struct cq_state *cq)
 		return;
 	}
 	lock_in_order();
-	write_completion_events(cq);
+	write_completion_events(cq, cq->events_raised);
 	unlock_masked(&mutex);
 	errno = saved_errno;
 }
@@ -251,11 +263,11 @@ static struct event_sink *sink_at(uint32_t number)
 	return &srq_state_at(own_space, number - FIRST_SRQ_SINK)->async;
 }
 
-static void deliver(uint32_t number)
+static struct cq_state *cq_of_channel_sink(uint32_t number)
 {
-	write_pending(sink_at(number));
-	if (number >= FIRST_CHANNEL_SINK && number < FIRST_SRQ_SINK)
-		write_completion_events(cq_state_at(own_space, number - FIRST_CHANNEL_SINK));
+	return number >= FIRST_CHANNEL_SINK && number < FIRST_SRQ_SINK
+		       ? cq_state_at(own_space, number - FIRST_CHANNEL_SINK)
+		       : NULL;
 }
 
 static uint64_t take_bits(_Atomic uint64_t *word)
@@ -268,21 +280,33 @@ struct batch {
 	unsigned int count;
 	struct raised_sink {
 		uint32_t number, turn;
+		/* The program may cause more while the batch is written, and those come after it.
+		 */
+		uint32_t completion_events;
 	} sinks[256];
 };
 
 static void batch_deliver(struct batch *batch)
 {
-	for (unsigned int i = 0; i < batch->count; i++)
-		deliver(batch->sinks[i].number);
+	for (unsigned int i = 0; i < batch->count; i++) {
+		const struct raised_sink *raised = &batch->sinks[i];
+		struct cq_state *cq = cq_of_channel_sink(raised->number);
+
+		write_pending(sink_at(raised->number));
+		if (cq)
+			write_completion_events(cq, raised->completion_events);
+	}
 	batch->count = 0;
 }
 
 static void batch_add(struct batch *batch, uint32_t number)
 {
-	const struct raised_sink sink = { number, atomic_exchange(&sink_at(number)->turn, 0) };
+	const struct cq_state *cq = cq_of_channel_sink(number);
+	struct raised_sink sink = { .number = number,
+				    .completion_events = cq ? cq->events_raised : 0 };
 	unsigned int place;
 
+	sink.turn = atomic_exchange(&sink_at(number)->turn, 0);
 	if (batch->count == ARRAY_SIZE(batch->sinks))
 		batch_deliver(batch);
 	for (place = batch->count++;
@@ -310,12 +334,14 @@ static void batch_collect(struct batch *batch)
 static void write_peers_events(void)
 {
 	struct batch batch;
+	unsigned int known;
 
 	batch.count = 0;
-	batch_collect(&batch);
-	/* An earlier event than those may have been raised just behind the search. */
-	if (batch.count)
+	/* An earlier event than those found may have been raised just behind the search. */
+	do {
+		known = batch.count;
 		batch_collect(&batch);
+	} while (batch.count > known);
 	batch_deliver(&batch);
 }
 

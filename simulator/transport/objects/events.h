@@ -20,6 +20,8 @@ void event_pipe_close(struct event_pipe *pipe);
 
 /* Any process, with any lock held. */
 void async_raise(const struct space *space, struct event_sink *sink, enum ibv_event_type type);
+/* With the CQ's lock held. cq_announce() is to follow. */
+void cq_count_event(const struct space *space, struct cq_state *cq);
 /* A completion event beside those that events_raised counts. */
 void cq_raise_event(const struct space *space, struct cq_state *cq);
 
