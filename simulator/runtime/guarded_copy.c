@@ -59,13 +59,25 @@ static void decline(const siginfo_t *info, ucontext_t *context)
 		syscall(SYS_rt_sigqueueinfo, gettid(), info->si_signo, info);
 }
 
+/*
+ * Linux does not name a non-canonical address: x86 reports none, and arm64 drops its top byte. A
+ * range that may hold one is therefore taken for the cause of any fault.
+ */
+static bool explains_fault(uint64_t start, uint32_t length, const siginfo_t *info)
+{
+	const unsigned int named_bits = info->si_code == SI_KERNEL ? 47 : 56;
+
+	return (uintptr_t)info->si_addr - start < length ||
+	       (start | (start + length)) >> named_bits;
+}
+
 static bool escape(const siginfo_t *info, ucontext_t *context)
 {
-	const uintptr_t address = (uintptr_t)info->si_addr;
 	struct guard *guard = innermost;
 
 	if (!guard || info->si_code <= 0 ||
-	    (address - guard->to >= guard->length && address - guard->from >= guard->length)) {
+	    !(explains_fault(guard->to, guard->length, info) ||
+	      explains_fault(guard->from, guard->length, info))) {
 		/* The program's handler may jump out, and leave the signal blocked. */
 		guarded_copy_forget_mask();
 		if (is_enrolled)
