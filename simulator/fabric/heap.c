@@ -16,16 +16,43 @@ static_assert(sizeof(struct fabric) <= HEAP_CHUNK, "the first chunk holds it");
 struct fabric *fabric;
 uint8_t *_Atomic heap_chunks[HEAP_CHUNKS];
 
+/*
+ * Valgrind cannot copy a mapping, as map_after() does, so it gets the whole file at once. That is
+ * done in halves, since memcheck warns of any mapping of more than 256 MiB.
+ */
+static int attach_whole(int fd)
+{
+	enum {
+		HALF = FABRIC_FILE_SIZE / 2
+	};
+	static_assert(HALF <= 256 << 20, "memcheck is silent");
+	uint8_t *low = map_for_adapter(fd, 0, HALF);
+	uint8_t *high = low ? map_for_adapter(fd, HALF, HALF) : NULL;
+
+	if (!high) {
+		const int error = -errno;
+
+		if (low)
+			sys_munmap(low, HALF);
+		return error;
+	}
+	for (size_t offset = HEAP_CHUNK; offset < FABRIC_FILE_SIZE; offset += HEAP_CHUNK)
+		heap_chunks[offset / HEAP_CHUNK] = (offset < HALF ? low : high) + offset % HALF;
+	fabric = (struct fabric *)low;
+	return 0;
+}
+
 int heap_attach(int fd)
 {
-	/* Valgrind cannot copy a mapping, as map_after() does. */
-	const unsigned int chunks = under_valgrind() ? HEAP_CHUNKS : 1;
-	uint8_t *start = map_for_adapter(fd, 0, (uint64_t)chunks * HEAP_CHUNK);
+	uint8_t *start;
 
+	if (under_valgrind())
+		return attach_whole(fd);
+	start = map_for_adapter(fd, 0, HEAP_CHUNK);
 	if (!start)
 		return -errno;
-	for (unsigned int i = 1; i < HEAP_CHUNKS && (i < chunks || heap_chunks[i]); i++)
-		heap_chunks[i] = i < chunks ? start + (size_t)i * HEAP_CHUNK : NULL;
+	for (unsigned int i = 1; i < HEAP_CHUNKS && heap_chunks[i]; i++)
+		heap_chunks[i] = NULL;
 	fabric = (struct fabric *)start;
 	return 0;
 }
