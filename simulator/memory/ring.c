@@ -105,7 +105,9 @@ static struct ring_block *take_block(struct ring_pool *pool, unsigned int order)
 	return block;
 }
 
-static int hold_first(struct ring *ring, struct ring_block *block, uint64_t length)
+/* The loss of a pool's descriptor has been reported, and is no matter of limits. */
+static int hold_first(struct ring *ring, const struct ring_pool *pool, struct ring_block *block,
+		      uint64_t length)
 {
 	if (block) {
 		block->holds = 1;
@@ -116,6 +118,8 @@ static int hold_first(struct ring *ring, struct ring_block *block, uint64_t leng
 	if (block && block->ref)
 		return 0;
 	ring_release(ring);
+	if (pool->descriptor.lost)
+		return -ENOMEM;
 	return diag_refuse(ENOMEM, RULE_LIMIT,
 			   "no room for a ring of %" PRIu64
 			   " bytes; make the queues smaller or fewer",
@@ -126,8 +130,8 @@ int ring_allocate(struct ring *ring, struct ring_pool *pool, uint64_t length)
 {
 	const unsigned int order = order_of(length);
 
-	return hold_first(ring,
-			  order > LARGEST_RING_SHIFT ? NULL : take_block(pool ?: &own_pool, order),
+	pool = pool ?: &own_pool;
+	return hold_first(ring, pool, order > LARGEST_RING_SHIFT ? NULL : take_block(pool, order),
 			  length);
 }
 
@@ -179,10 +183,12 @@ static int move_in(struct ring *ring, uint64_t start, uint64_t end)
 		*block = (struct ring_block){
 			.pool = &own_pool, .start = start, .end = end, .is_pinned = true
 		};
-	error = hold_first(ring, block, end - start);
+	error = hold_first(ring, &own_pool, block, end - start);
 	if (error || (tsearch(block, &pinned, compare_pages) && map_in_place(block)))
 		return error;
 	ring_release(ring);
+	if (own_pool.descriptor.lost)
+		return -ENOMEM;
 	return diag_refuse(ENOMEM, RULE_LIMIT,
 			   "cannot map one more ring; raise vm.max_map_count, or use fewer queues");
 }
