@@ -513,7 +513,7 @@ int descriptors_run_apart(int (*run)(void *argument), void *argument)
 {
 	const int saved_errno = errno;
 	struct job job = { .run = run, .argument = argument };
-	pthread_t thread;
+	struct thread thread;
 
 	if (current_job)
 		return run(argument);
@@ -522,7 +522,7 @@ int descriptors_run_apart(int (*run)(void *argument), void *argument)
 	job.caller = own_task_name();
 	if (!thread_start(&thread, JOB_STACK_SIZE, run_job, &job)) {
 		attend_job(&job);
-		thread_join(thread);
+		thread_join(&thread);
 	} else {
 		/* A limit on tasks, or unshare(CLONE_NEWPID), does not stop an adapter. */
 		job.in_place = true;

@@ -79,10 +79,10 @@ static void *stay(void *unused)
 
 void last_thread_keep_count(void)
 {
-	pthread_t thread;
+	static struct thread thread;
 
 	if (main_has_exited && !thread_start(&thread, SERVICE_STACK_SIZE, stay, NULL))
-		pthread_detach(thread);
+		pthread_detach(thread.handle);
 }
 
 void last_thread_review(void)

@@ -28,7 +28,7 @@ enum {
 
 static struct service {
 	const struct service_ops *ops;
-	pthread_t thread;
+	struct thread thread;
 	atomic_bool stopping;
 
 	pthread_mutex_t running; /* held during each callback */
@@ -367,7 +367,7 @@ int service_start(const struct service_ops *ops)
 			continue;
 		error = start.error;
 		if (error)
-			thread_join(service.thread);
+			thread_join(&service.thread);
 	}
 	sem_destroy(&start.done);
 	if (error)
@@ -379,7 +379,7 @@ void service_stop(void)
 {
 	service.stopping = true;
 	service_look_again();
-	thread_join(service.thread);
+	thread_join(&service.thread);
 	free(service.heap);
 	forget();
 }

@@ -13,7 +13,7 @@ enum {
 };
 
 static struct descriptor set, kick;
-static pthread_t thread;
+static struct thread thread;
 static atomic_bool started, stopping;
 /* Orders what precedes a watch's start before its callback, in a way that TSan can see. */
 static atomic_uint registrations;
@@ -174,7 +174,7 @@ void watches_stop(void)
 		return;
 	stopping = true;
 	use_kick(SYS_write);
-	thread_join(thread);
+	thread_join(&thread);
 }
 
 void watches_forget(void)

@@ -79,26 +79,55 @@ static size_t thread_local_size(void)
 	return size;
 }
 
-int thread_start(pthread_t *thread, size_t stack_size, void *(*run)(void *), void *argument)
+static void *enter(void *argument)
+{
+	struct thread *thread = argument;
+
+	thread->task = gettid();
+	return thread->run(thread->argument);
+}
+
+int thread_start(struct thread *thread, size_t stack_size, void *(*run)(void *), void *argument)
 {
 	const uint64_t mask = change_mask(SIG_BLOCK, ~LIBC_SIGNALS);
 	pthread_attr_t attributes;
 	int error;
 
+	*thread = (struct thread){ .run = run, .argument = argument };
 	pthread_attr_init(&attributes);
 	pthread_attr_setstacksize(&attributes, page_up(stack_size + thread_local_size()));
-	error = pthread_create(thread, &attributes, run, argument);
+	error = pthread_create(&thread->handle, &attributes, enter, thread);
 	pthread_attr_destroy(&attributes);
 	change_mask(SIG_SETMASK, mask);
 	return -error;
 }
 
-void thread_join(pthread_t thread)
+/* Bounded, since a traced task stays until its tracer has waited for it. */
+static void await_release(pid_t task)
+{
+	const int saved_errno = errno;
+	const uint64_t start = clock_now();
+	uint64_t waited, pending;
+
+	while (!syscall(SYS_tgkill, getpid(), task, 0) && (waited = clock_now() - start) < SECOND) {
+		if (waited < 100 * MICROSECOND)
+			syscall(SYS_sched_yield);
+		else
+			syscall(SYS_nanosleep, &(struct timespec){ .tv_nsec = 20 * MICROSECOND },
+				NULL);
+	}
+	/* A task loses its id and then leaves its group, under a lock that this call takes too. */
+	syscall(SYS_rt_sigpending, &pending, sizeof(pending));
+	errno = saved_errno;
+}
+
+void thread_join(const struct thread *thread)
 {
 	int cancel_state;
 
 	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
-	pthread_join(thread, NULL);
+	pthread_join(thread->handle, NULL);
+	await_release(thread->task);
 	pthread_setcancelstate(cancel_state, NULL);
 }
 

@@ -5,12 +5,24 @@
 #include <pthread.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <sys/types.h>
+
+/* It must stay in place for as long as the thread runs. */
+struct thread {
+	pthread_t handle;
+	pid_t task; /* written by the thread, and read once that has been joined */
+	void *(*run)(void *argument);
+	void *argument;
+};
 
 /* Starts a thread that takes no signal, with this much stack beside its thread-local storage. */
-int thread_start(pthread_t *thread, size_t stack_size, void *(*run)(void *), void *argument);
+int thread_start(struct thread *thread, size_t stack_size, void *(*run)(void *), void *argument);
 
-/* Unlike pthread_join(), this is no cancellation point. */
-void thread_join(pthread_t thread);
+/*
+ * Unlike pthread_join(), this is no cancellation point, and waits until Linux no longer counts the
+ * thread: unshare() and setns() refuse a user namespace to a process that has two.
+ */
+void thread_join(const struct thread *thread);
 
 /*
  * Between these the thread is as if in a system call: it cannot be cancelled, and asynchronous
