@@ -101,6 +101,11 @@ static void local(struct end *e)
 		if (e->scenario->type == IBV_QPT_RC)
 			expect_flushed_witness(link);
 	}
+	/* Across a wire the peer knows only what the TERMINATE says: a violation of access rights.
+	 */
+	if (e->scenario->arg == NO_RIGHT && !has(e, TRAIT_IB_TRANSPORT) &&
+	    !has(e, TRAIT_SHARED_FABRIC))
+		expect_finding("protection", "TERMINATE 0x0102");
 	conclude(e, &place,
 		 e->scenario->arg == NO_RIGHT && !has(e, TRAIT_IB_TRANSPORT) ? "unsupported"
 									     : "protection");
