@@ -39,26 +39,22 @@ int process_start(unsigned int host, struct descriptor *space, void (*woken)(voi
  */
 pid_t process_task(process_id id);
 
-/* Lets the fabric's other processes get at the file, until it is withdrawn or closed. */
+/* Lets the fabric's other processes get at the file, until it is closed. */
 struct remote_file process_offer_file(struct descriptor *descriptor);
-void process_withdraw_file(struct descriptor *descriptor);
 
 /*
  * Calls run() with a descriptor of an offered file, as descriptors_run_apart() calls a job, and
  * returns its result or -errno. The owner may be this process, and the caller need not be in the
- * table. -ESRCH means that the owner is dead, and -ESTALE that it has withdrawn the file.
+ * table. -ESRCH means that the owner is dead, and -ESTALE that it has closed the file. It waits
+ * for the owner's service thread if /proc hides its descriptors, and says so after a second.
  */
 int process_use_file(process_id owner, const struct remote_file *file,
 		     int (*run)(int fd, void *argument), void *argument);
 
-/* map_for_adapter() of an offered file. Other failures than those two have been reported. */
-uint8_t *process_map_file(process_id owner, const struct remote_file *file, uint64_t offset,
-			  uint64_t length);
-
 /*
- * The two above wait for the owner's service thread if /proc does not show its descriptors, and say
- * so after a second. This one gives EAGAIN after some milliseconds, and at once until the owner
- * has moved. A caller that keeps trying gets the same finding.
+ * map_for_adapter() of an offered file. It gives EAGAIN after some milliseconds of such a wait, and
+ * at once until the owner has moved; a caller that keeps trying gets the same finding. Failures
+ * other than these three have been reported.
  */
 uint8_t *process_try_map_file(process_id owner, const struct remote_file *file, uint64_t offset,
 			      uint64_t length);
@@ -68,10 +64,6 @@ uint8_t *process_try_map_file(process_id owner, const struct remote_file *file, 
  * thread that it may be waiting for, while that waits for another process. Any lock may be held.
  */
 void process_answer_requests(void);
-
-/* Keeps an offered file open for reading and writing, with status flags such as O_APPEND. */
-int process_fetch_file(process_id owner, const struct remote_file *file, int flags,
-		       struct descriptor *descriptor);
 
 /* Makes the process's service thread run its wake handlers. Keeps errno. */
 void process_wake(process_id id);

@@ -90,11 +90,6 @@ struct remote_file process_offer_file(struct descriptor *descriptor)
 				     .inode = descriptor->inode };
 }
 
-void process_withdraw_file(struct descriptor *descriptor)
-{
-	descriptor->offered = false;
-}
-
 static struct sockaddr_un address_in(int directory, const char *name)
 {
 	struct sockaddr_un address = { .sun_family = AF_UNIX };
@@ -398,49 +393,18 @@ static int map(int fd, void *argument)
 	return mapping->start ? 0 : -errno;
 }
 
-static uint8_t *map_file(process_id owner, const struct remote_file *file, struct mapping mapping,
-			 bool may_give_up)
+uint8_t *process_try_map_file(process_id owner, const struct remote_file *file, uint64_t offset,
+			      uint64_t length)
 {
-	const int error = use_file((struct use){ owner, *file, map, &mapping, may_give_up, 0 });
+	struct mapping mapping = { .offset = offset, .length = length };
+	const int error = use_file((struct use){ owner, *file, map, &mapping, true, 0 });
 
 	if (!error)
 		return mapping.start;
-	if (error != -ESRCH && error != -ESTALE && !(may_give_up && error == -EAGAIN))
+	if (error != -ESRCH && error != -ESTALE && error != -EAGAIN)
 		diag_report(RULE_SETUP,
 			    "cannot map the memory of process %d: %s; see `softhca doctor`",
 			    process_slot(owner)->pid, strerror(-error));
 	errno = -error;
 	return NULL;
-}
-
-uint8_t *process_map_file(process_id owner, const struct remote_file *file, uint64_t offset,
-			  uint64_t length)
-{
-	return map_file(owner, file, (struct mapping){ .offset = offset, .length = length }, false);
-}
-
-uint8_t *process_try_map_file(process_id owner, const struct remote_file *file, uint64_t offset,
-			      uint64_t length)
-{
-	return map_file(owner, file, (struct mapping){ .offset = offset, .length = length }, true);
-}
-
-struct fetch {
-	struct descriptor *descriptor;
-	int flags;
-};
-
-static int keep(int fd, void *argument)
-{
-	const struct fetch *fetch = argument;
-
-	return descriptor_adopt_apart(fetch->descriptor, fd, O_RDWR | fetch->flags);
-}
-
-int process_fetch_file(process_id owner, const struct remote_file *file, int flags,
-		       struct descriptor *descriptor)
-{
-	struct fetch fetch = { descriptor, flags };
-
-	return use_patiently(&(struct use){ owner, *file, keep, &fetch, false, 0 });
 }

@@ -62,7 +62,8 @@ uint64_t fault_mix(uint64_t key, uint64_t value)
 	return bits ^ bits >> 31;
 }
 
-double fault_draw(const struct fault *fault, uint64_t key)
+/* A number in [0, 1) that depends on nothing but the seed, the fault's text and the key. */
+static double fault_draw(const struct fault *fault, uint64_t key)
 {
 	return (double)(fault_mix(fault_mix(fault->identity, fault->seed), key) >> 11) * 0x1p-53;
 }

@@ -62,8 +62,6 @@ void fault_subject_publish(unsigned int adapters);
 bool fault_is_aimed_at(const struct fault *fault, unsigned int host,
 		       const struct fault_subject *subject);
 
-/* A number in [0, 1) that depends on nothing but the seed, the fault's text and the key. */
-double fault_draw(const struct fault *fault, uint64_t key);
 uint64_t fault_mix(uint64_t key, uint64_t value);
 
 /* Counts an occasion, and says whether the fault takes it. Key 0 stands for the occasion's number.

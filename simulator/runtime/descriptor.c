@@ -43,12 +43,6 @@ static atomic_uint lowest_high = UINT_MAX;
 /* How many times the mutex has been taken, and given up. */
 static atomic_uint locks, unlocks;
 
-enum job_state {
-	JOB_RUNNING,
-	JOB_HANDING_OVER,
-	JOB_DONE
-};
-
 /* "PID/task/TID", as the mounted /proc counts them. */
 struct task_name {
 	char text[32];
@@ -58,14 +52,7 @@ struct job {
 	int (*run)(void *argument);
 	void *argument;
 	int result;
-	bool in_place; /* on the caller's thread */
 	struct task_name caller;
-	_Atomic uint32_t state; /* enum job_state: a futex, which says whose turn it is */
-	struct {
-		struct task_name task;
-		struct descriptor *descriptor;
-		int fd, flags;
-	} handover;
 };
 
 static _Thread_local struct job *current_job __attribute__((tls_model("initial-exec")));
@@ -360,23 +347,6 @@ void descriptor_follow(struct descriptor *descriptor, descriptor_mover mover)
 	unlock_table();
 }
 
-void descriptor_transfer(struct descriptor *to, struct descriptor *from)
-{
-	int fd;
-
-	lock_table();
-	fd = atomic_exchange(&from->number, 0) - 1;
-	*to = (struct descriptor){ .number = fd + 1,
-				   .lost = from->lost,
-				   .told = from->told,
-				   .anonymous = from->anonymous,
-				   .device = from->device,
-				   .inode = from->inode };
-	if (listed_at(fd) == from)
-		table[fd / PAGE_ENTRIES]->entries[fd % PAGE_ENTRIES] = to;
-	unlock_table();
-}
-
 static bool renumber(struct descriptor *descriptor, int from, int to)
 {
 	const descriptor_mover mover = descriptor->moving;
@@ -461,12 +431,6 @@ static int open_in_task(const char *task, int fd, int flags)
 	return procfs_open(path, flags);
 }
 
-static void set_state(struct job *job, enum job_state state)
-{
-	job->state = state;
-	futex_wake(&job->state);
-}
-
 static void *run_job(void *argument)
 {
 	struct job *job = argument;
@@ -475,38 +439,7 @@ static void *run_job(void *argument)
 	current_job = job;
 	syscall(SYS_close_range, FIRST_FREE_NUMBER, ~0U, CLOSE_RANGE_UNSHARE);
 	job->result = job->run(job->argument);
-	set_state(job, JOB_DONE);
 	return NULL;
-}
-
-static void attend_job(struct job *job)
-{
-	for (uint32_t state; (state = job->state) != JOB_DONE;) {
-		if (state == JOB_RUNNING) {
-			futex_wait(&job->state, state, 0);
-			continue;
-		}
-		job->result = descriptor_adopt(job->handover.descriptor,
-					       open_in_task(job->handover.task.text,
-							    job->handover.fd, job->handover.flags));
-		set_state(job, JOB_RUNNING);
-	}
-}
-
-int descriptor_adopt_apart(struct descriptor *descriptor, int fd, int flags)
-{
-	struct job *job = current_job;
-
-	if (job->in_place)
-		return descriptor_adopt(descriptor, procfs_reopen(fd, flags));
-	job->handover.task = own_task_name();
-	job->handover.descriptor = descriptor;
-	job->handover.fd = fd;
-	job->handover.flags = flags;
-	set_state(job, JOB_HANDING_OVER);
-	while (job->state == JOB_HANDING_OVER)
-		futex_wait(&job->state, JOB_HANDING_OVER, 0);
-	return job->result;
 }
 
 int descriptors_run_apart(int (*run)(void *argument), void *argument)
@@ -521,11 +454,9 @@ int descriptors_run_apart(int (*run)(void *argument), void *argument)
 	signals_hold();
 	job.caller = own_task_name();
 	if (!thread_start(&thread, JOB_STACK_SIZE, run_job, &job)) {
-		attend_job(&job);
 		thread_join(&thread);
 	} else {
 		/* A limit on tasks, or unshare(CLONE_NEWPID), does not stop an adapter. */
-		job.in_place = true;
 		current_job = &job;
 		job.result = run(argument);
 		current_job = NULL;

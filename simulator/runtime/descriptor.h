@@ -53,9 +53,6 @@ static inline bool descriptor_is_open(const struct descriptor *descriptor)
 /* Closes the file if the number is still its own. Does nothing to a closed one, and keeps errno. */
 void descriptor_close(struct descriptor *descriptor);
 
-/* Hands an open descriptor that nobody is using or watching to a closed one. */
-void descriptor_transfer(struct descriptor *to, struct descriptor *from);
-
 /* For epoll, which knows a file by its number: has the mover called whenever that changes. */
 void descriptor_follow(struct descriptor *descriptor, descriptor_mover mover);
 
@@ -87,9 +84,6 @@ int descriptors_open_callers(int fd, int flags);
 
 /* For a job: the same for the offered descriptor with that inode. -ESTALE if there is none. */
 int descriptors_open_offered(uint64_t inode, int flags);
-
-/* For a job: has its caller open the file behind the job's fd anew, and adopt that. */
-int descriptor_adopt_apart(struct descriptor *descriptor, int fd, int flags);
 
 /* Whether this thread runs a job, so that its numbers are not the program's. */
 bool descriptors_are_apart(void);

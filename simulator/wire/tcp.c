@@ -18,7 +18,8 @@ void tcp_reset_on_close(int socket, bool resets)
 	setsockopt(socket, SOL_SOCKET, SO_LINGER, &linger, sizeof(linger));
 }
 
-void tcp_reset(int socket)
+/* Resets the connection now, and leaves the descriptor open. It is no cancellation point. */
+static void tcp_reset(int socket)
 {
 	const struct sockaddr nowhere = { .sa_family = AF_UNSPEC };
 

@@ -16,9 +16,6 @@ bool tcp_port_is_free(const struct sockaddr_in *address);
 
 void tcp_reset_on_close(int socket, bool resets);
 
-/* Resets the connection now, and leaves the descriptor open. It is no cancellation point. */
-void tcp_reset(int socket);
-
 /* For a connection's stream. None is a cancellation point. Transfers give a count or -errno. */
 ssize_t tcp_send(struct descriptor *socket, const uint8_t *bytes, size_t length);
 ssize_t tcp_receive(struct descriptor *socket, uint8_t *bytes, size_t room);
