@@ -612,11 +612,12 @@ static void prepare(struct run *run)
 static void random_requests(struct end *e)
 {
 	struct run run = { .end = e, .is_iwarp = !has(e, TRAIT_IB_TRANSPORT) };
+	const char *log_name = MUST(getenv("DIFFERENTIAL_LOG"));
 	char *rest, *path;
 	const uint64_t first = strtoull(MUST(getenv("DIFFERENTIAL_SEEDS")), &rest, 0);
 	const uint64_t count = strtoull(rest, NULL, 0);
 
-	MUST(asprintf(&path, "%s.%u", MUST(getenv("DIFFERENTIAL_LOG")), e->index) > 0);
+	MUST(asprintf(&path, "%s.%u", log_name, e->index) > 0);
 	run.log = MUST(fopen(path, "we"));
 	free(path);
 	prepare(&run);
