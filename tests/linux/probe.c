@@ -136,7 +136,8 @@ bool note_object(const char *field, const void *object)
 	return note_status(field, !object);
 }
 
-static void print_outcome(const char *peers, const char *format, va_list arguments)
+static __attribute__((format(printf, 2, 0))) void
+print_outcome(const char *peers, const char *format, va_list arguments)
 {
 	if (probe.is_subject) {
 		printf("%s ", area->name);

@@ -94,7 +94,7 @@ static void carry_on(struct end *e, const struct server *server)
 	struct ibv_cq *cq = MUST(ibv_create_cq(e->context, 8, NULL, NULL, 0));
 	struct ibv_mr *mr = MUST(ibv_reg_mr(e->pd, e->buffer, END_BUFFER_SIZE, ACCESS_ALL));
 	struct ibv_qp_init_attr init = {
-		.send_cq = cq, .recv_cq = cq, .cap = { 1, 1, 1, 1 }, .qp_type = IBV_QPT_RC
+		.send_cq = cq, .recv_cq = cq, .cap = { 1, 1, 1, 1, 0 }, .qp_type = IBV_QPT_RC
 	};
 	struct ibv_qp *qp = MUST(ibv_create_qp(e->pd, &init));
 	const uint64_t beat = word_at(e, BEAT);
