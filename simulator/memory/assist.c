@@ -36,7 +36,8 @@ bool assist_begin(struct space *space, bool to_owner, uint64_t theirs, uint8_t *
 	assist->to_owner = to_owner;
 	assist->requester = own_space->task;
 	assist->owners = (struct iovec){ as_pointer(theirs), length };
-	assist->requesters = (struct iovec){ ours, length };
+	assist->requesters.iov_base = ours;
+	assist->requesters.iov_len = length;
 	assist->state = ASSIST_ASKED; /* publishes the above */
 	return true;
 }

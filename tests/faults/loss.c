@@ -190,7 +190,7 @@ static void lone_loss_costs_a_timeout(struct end *e)
 	}
 	assert_true(seconds_now() - start >= timeout_seconds(12));
 	assert_int_equal(port_number(e, "hw_counters/local_ack_timeout_err"), 1);
-	if (!strncmp(getenv("SOFTHCA_HCA"), "mlx4", strlen("mlx4")))
+	if (!strncmp(MUST(getenv("SOFTHCA_HCA")), "mlx4", strlen("mlx4")))
 		assert_int_equal(port_number(e, "hw_counters/sq_num_to"), 1);
 	assert_int_equal(port_number(e, "hw_counters/retransmissions"), 1);
 }

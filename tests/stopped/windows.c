@@ -19,8 +19,8 @@ static int free_window(void *mw)
 }
 
 /* A length of 0 takes the binding away. */
-static void bind_window(struct link *link, struct ibv_mw *mw, struct ibv_mr *mr, uint8_t *start,
-			size_t length)
+static void bind_window(struct link *link, struct ibv_mw *mw, struct ibv_mr *mr,
+			const uint8_t *start, size_t length)
 {
 	const struct ibv_mw_bind_info info = { mr, (uintptr_t)start, length,
 					       IBV_ACCESS_REMOTE_WRITE };

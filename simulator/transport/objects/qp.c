@@ -12,12 +12,17 @@ int qp_new(struct device_context *context, const struct qp_parameters *parameter
 	uint32_t number;
 	const int index = qp ? qp_number_take(context, &number)
 			     : diag_refuse(ENOMEM, RULE_LIMIT, "no memory for a QP; destroy some");
-	struct qp_entry *entry = index < 0 ? NULL : own_qp_entry(index);
-	const int error = entry ? qp_begin_change(entry) : index;
+	struct qp_entry *entry;
+	int error;
 
+	if (index < 0) {
+		free(qp);
+		return index;
+	}
+	entry = own_qp_entry(index);
+	error = qp_begin_change(entry);
 	if (error) {
-		if (entry)
-			qp_number_give(index);
+		qp_number_give(index);
 		free(qp);
 		return error;
 	}

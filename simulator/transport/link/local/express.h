@@ -81,10 +81,11 @@ static inline bool express_reach(const struct target *target, const struct reque
 		access.length = length;
 		if (length && unlikely(dma_add(list, &access) != ACCESS_GRANTED))
 			return false;
+		if (!takes_receive(header))
+			return true;
 	}
 	/* Only now, since a write that is refused must not have taken a WQE from an SRQ. */
-	if (takes_receive(header) &&
-	    unlikely(!receive_is_ready(target) || !receive_fetch(target, receive)))
+	if (unlikely(!receive_is_ready(target) || !receive_fetch(target, receive)))
 		return false;
 	if (header->operation != OP_SEND)
 		return true;

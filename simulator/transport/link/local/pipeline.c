@@ -318,12 +318,10 @@ static void look(struct pipeline *pipeline, struct qp *qp)
 	if (!pipeline->stage) {
 		must_run = true;
 		drain(pipeline, 0);
-	} else if (has_news ? stage_take_ack(pipeline, ack)
-			    : !qp->progress.in_flight || stage_look(pipeline)) {
-		plan_look(pipeline);
 	} else if (has_news) {
-		/* The next look is planned already. */
-	} else if (receiver_is_away(pipeline)) {
+		if (stage_take_ack(pipeline, ack))
+			plan_look(pipeline);
+	} else if (qp->progress.in_flight && !stage_look(pipeline) && receiver_is_away(pipeline)) {
 		must_run |= step_in(pipeline, PRICE_OF_POLL);
 	} else {
 		plan_look(pipeline);

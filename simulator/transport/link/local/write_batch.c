@@ -35,7 +35,7 @@ static uint32_t write_some(struct qp *qp, const struct express *express, uint32_
 	       express_reach(target, &request.header, request_length(&request), NULL, &remote))
 		count++;
 	count = dma_write_each(&remote, &local);
-	for (uint32_t i = 0; i < count; i++)
+	for (uint32_t i = 0; i < MIN(count, remote.count); i++)
 		responder_advance(responder, responder->expected_psn,
 				  packets_for(remote.pieces[i].length, qp->state->attr.path_mtu),
 				  true);
