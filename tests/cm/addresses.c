@@ -3,6 +3,7 @@
 #include <ifaddrs.h>
 #include <infiniband/ib.h>
 #include <net/if.h>
+#include <sanitizer/lsan_interface.h>
 #include <stdio.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
@@ -86,6 +87,12 @@ static void configuration_lists_the_ports(struct end *e)
 	check_address(&end[-2].ifr_addr, "127.77.0.1");
 	check_address(&end[-1].ifr_addr, "127.78.0.1");
 	OK(close(fd));
+}
+
+/* libibverbs does not free all the addresses that it copies from a route. We use no libnl. */
+__attribute__((visibility("default"))) const char *__lsan_default_suppressions(void)
+{
+	return "leak:nl_addr_alloc";
 }
 
 static void check_resolved(struct end *e, int index, const union ibv_gid *gid,
