@@ -15,9 +15,14 @@ struct qp;
 
 extern struct qp *own_qps[MAX_QPS]; /* an entry changes only under both locks */
 
+/* The owner maps a piece of the table before it gives out an index there. */
 static inline struct qp_entry *own_qp_entry(uint32_t index)
 {
-	return qp_entry_at(own_space, index);
+	struct qp_entry *entry = qp_entry_at(own_space, index);
+
+	if (!entry)
+		__builtin_unreachable();
+	return entry;
 }
 
 static inline void send_lock(struct qp_entry *entry)

@@ -39,7 +39,8 @@ static struct block *claim(struct fabric_adapter *adapter, const struct adapter_
 	if (id < 0)
 		return NULL;
 	/* Whoever finds the block in the directory counts on its entries being mapped here. */
-	if (!own_qp_entry(id * QPN_BLOCK) || !own_qp_entry(id * QPN_BLOCK + QPN_BLOCK - 1)) {
+	if (!qp_entry_at(own_space, id * QPN_BLOCK) ||
+	    !qp_entry_at(own_space, id * QPN_BLOCK + QPN_BLOCK - 1)) {
 		ids_give(&block_ids, id);
 		return NULL;
 	}
