@@ -96,6 +96,7 @@ static void check_inheritance(const struct settings *parent)
 	      !strcmp(child.wire, parent->wire));
 	CHECK(child.check == parent->check && child.quiet == parent->quiet &&
 	      child.ignored == parent->ignored);
+	CHECK(child.ports == parent->ports);
 	CHECK(child.seed == parent->seed && !strcmp(child.faults, parent->faults));
 	CHECK(!strcmp(child.report, parent->report) && !strcmp(child.pcap, parent->pcap) &&
 	      !strcmp(child.trace, parent->trace));

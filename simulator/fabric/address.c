@@ -50,7 +50,7 @@ static void assign_port(struct fabric_port *port)
 
 void address_assign(struct fabric_adapter *adapter)
 {
-	for (unsigned int i = 0; i < ADAPTER_PORTS; i++)
+	for (unsigned int i = 0; i < adapter->spec.ports; i++)
 		assign_port(&adapter->ports[i]);
 	adapter->guid = adapter->ports[0].guid;
 }

@@ -24,7 +24,7 @@
 #define FABRIC_ROOT "/dev/shm"
 
 enum {
-	FABRIC_LAYOUT_VERSION = 3,
+	FABRIC_LAYOUT_VERSION = 4,
 	FABRIC_NAME_MAX = 64,
 	FABRIC_MAX_HOSTS = 1023,
 	/* Processes claim QP numbers in blocks, so that creating a QP rarely touches the fabric. */
@@ -91,6 +91,7 @@ struct fabric_port {
 	uint16_t host;
 	uint8_t adapter;
 	uint8_t number; /* from 1 */
+	uint8_t index;	/* in its host, counting over all adapters from 0 */
 	uint8_t link;	/* enum link_type */
 	bool on_wire;	/* it has the addresses of its host's wire */
 	union {
@@ -110,6 +111,7 @@ struct fabric_port {
 struct adapter_spec {
 	uint8_t model; /* enum hca_model_id */
 	uint8_t link;  /* enum link_type */
+	uint8_t ports; /* up to ADAPTER_PORTS */
 	bool loopback;
 	char name[13]; /* without the number that fabric_add_host() appends: "mlx4_" */
 };
@@ -246,9 +248,17 @@ static inline struct fabric_adapter *port_adapter(const struct fabric_port *port
 					 offsetof(struct fabric_adapter, ports));
 }
 
+static inline bool adapter_has_port(const struct fabric_adapter *adapter, uint64_t number)
+{
+	return number >= 1 && number <= adapter->spec.ports;
+}
+
+/* Port k of the host, counting over all its adapters from 0, or NULL past the last. */
+const struct fabric_port *host_port(const struct fabric_host *host, unsigned int k);
+
 static inline unsigned int port_index_in_host(const struct fabric_port *port)
 {
-	return port->adapter * ADAPTER_PORTS + port->number - 1U;
+	return port->index;
 }
 
 /* A name for a port that can be stored in shared memory. It is never 0. */

@@ -23,20 +23,23 @@ static void make_adapter(struct fabric_host *host, unsigned int index,
 			 const struct adapter_spec *spec)
 {
 	struct fabric_adapter *adapter = &host->adapters[index];
-	unsigned int namesakes = 0;
+	unsigned int namesakes = 0, earlier_ports = 0;
 
-	for (unsigned int i = 0; i < index; i++)
+	for (unsigned int i = 0; i < index; i++) {
 		namesakes += !strcmp(host->adapters[i].spec.name, spec->name);
+		earlier_ports += host->adapters[i].spec.ports;
+	}
 	adapter->spec = *spec;
 	snprintf(adapter->name, sizeof(adapter->name), "%.12s%c", spec->name, '0' + namesakes);
 	adapter->host = host->number;
 	adapter->index = index;
-	for (unsigned int i = 0; i < ADAPTER_PORTS; i++) {
+	for (unsigned int i = 0; i < spec->ports; i++) {
 		struct fabric_port *port = &adapter->ports[i];
 
 		port->host = host->number;
 		port->adapter = index;
 		port->number = i + 1;
+		port->index = earlier_ports + i;
 		port->link = spec->link;
 		port->up = true;
 	}
@@ -87,14 +90,21 @@ int fabric_add_host(unsigned int number, const struct adapter_spec *specs, unsig
 	return error ?: *host ? 0 : -ENOMEM;
 }
 
+const struct fabric_port *host_port(const struct fabric_host *host, unsigned int k)
+{
+	for (unsigned int i = 0; i < host->adapter_count; i++) {
+		if (k < host->adapters[i].spec.ports)
+			return &host->adapters[i].ports[k];
+		k -= host->adapters[i].spec.ports;
+	}
+	return NULL;
+}
+
 struct fabric_port *fabric_port(unsigned int index)
 {
-	struct fabric_host *host = fabric_host(index / HOST_MAX_PORTS);
-	const unsigned int adapter = index % HOST_MAX_PORTS / ADAPTER_PORTS;
+	const struct fabric_host *host = fabric_host(index / HOST_MAX_PORTS);
 
-	if (!host || adapter >= host->adapter_count)
-		return NULL;
-	return &host->adapters[adapter].ports[index % ADAPTER_PORTS];
+	return host ? (struct fabric_port *)host_port(host, index % HOST_MAX_PORTS) : NULL;
 }
 
 int fabric_add_process_slot(unsigned int slot)

@@ -45,7 +45,7 @@ void hca_query_device(const struct fabric_adapter *adapter, struct ibv_device_at
 {
 	*attr = models[adapter->spec.model]->type->limits;
 	attr->node_guid = attr->sys_image_guid = adapter->guid;
-	attr->phys_port_cnt = ADAPTER_PORTS;
+	attr->phys_port_cnt = adapter->spec.ports;
 }
 
 void hca_query_port(const struct fabric_port *port, struct ibv_port_attr *attr)

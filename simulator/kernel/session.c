@@ -174,7 +174,7 @@ int session_resolve_path(int cmd_fd, const struct ibv_ah_attr *path, uint8_t mac
 	const struct fabric_adapter *adapter = context ? context->device.adapter : NULL;
 	char subject[64];
 
-	if (!adapter || path->port_num < 1 || path->port_num > ADAPTER_PORTS)
+	if (!adapter || !adapter_has_port(adapter, path->port_num))
 		return -ENODEV;
 	snprintf(subject, sizeof(subject), "%s cannot make an address handle", adapter->name);
 	return path_resolve(&adapter->ports[path->port_num - 1], path, subject, mac);

@@ -112,6 +112,14 @@ static int parse_host(struct settings *settings, const struct setting *setting, 
 	return 0;
 }
 
+static int parse_ports(struct settings *settings, const struct setting *setting, const char *text)
+{
+	if (parse_choice(settings, setting, text))
+		return -EINVAL;
+	settings->ports++; /* the first choice is 1 */
+	return 0;
+}
+
 static int parse_fabric(struct settings *settings, const struct setting *setting, const char *text)
 {
 	if (!fabric_name_is_valid(text))
@@ -240,6 +248,9 @@ const struct setting setting_table[SETTING_COUNT] = {
 	[SETTING_HCA] = { "hca", "SOFTHCA_HCA", "MODEL[,MODEL...]",
 			  "the host's adapters (default: those it has, else mlx4)", parse_models,
 			  FIELD(models) },
+	[SETTING_PORTS] = { "ports", "SOFTHCA_PORTS", "1|2",
+			    "the ports of each adapter (default: as its model has)", parse_ports,
+			    FIELD(ports) },
 	[SETTING_PROVIDER] = { "provider", "SOFTHCA_PROVIDER", "own|stock",
 			       "softhca's providers (default) or the distribution's", parse_choice,
 			       FIELD(provider) },
@@ -410,25 +421,49 @@ int settings_check_host(struct settings *settings, const struct fabric_host *hos
 			      host->wire.name[0] ? "with --wire " : "without --wire",
 			      host->wire.name);
 	for (unsigned int i = 0; i < host->adapter_count; i++) {
-		if (check_provider(settings, host->adapters[i].spec.model))
+		const struct fabric_adapter *adapter = &host->adapters[i];
+
+		if (check_provider(settings, adapter->spec.model))
 			return -EINVAL;
+		/* The variable may be inherited, so it only equips new hosts. */
+		if (settings->origin[SETTING_PORTS] == FROM_OPTION &&
+		    adapter->spec.ports != settings->ports)
+			return refuse(settings,
+				      "host %u of fabric %s was started with --ports %u; leave out "
+				      "--ports, or choose another --host or --fabric",
+				      host->number, settings->fabric, adapter->spec.ports);
 	}
 	return 0;
 }
 
-struct fabric_host *settings_join(struct settings *settings)
+static int add_host(const struct settings *settings, unsigned int number,
+		    const struct wire_spec *wire, struct fabric_host **host)
 {
 	struct adapter_spec specs[HOST_MAX_ADAPTERS];
+
+	for (unsigned int i = 0; i < settings->models.count; i++) {
+		specs[i] = hca_model(settings->models.ids[i])->spec;
+		specs[i].ports = settings->ports ?: specs[i].ports;
+	}
+	return fabric_add_host(number, specs, settings->models.count, wire, host);
+}
+
+int settings_add_host(const struct settings *settings, unsigned int number)
+{
+	struct fabric_host *host;
+
+	return add_host(settings, number, NULL, &host);
+}
+
+struct fabric_host *settings_join(struct settings *settings)
+{
 	const bool wired = settings->wire[0];
 	struct wire_spec wire;
 	struct fabric_host *host;
 
-	for (unsigned int i = 0; i < settings->models.count; i++)
-		specs[i] = hca_model(settings->models.ids[i])->spec;
 	if ((wired && wire_describe(settings->wire, &wire)) || fabric_join(settings->fabric, true))
 		return NULL;
-	if (!fabric_add_host(settings->host, specs, settings->models.count, wired ? &wire : NULL,
-			     &host)) {
+	if (!add_host(settings, settings->host, wired ? &wire : NULL, &host)) {
 		if (!settings_check_host(settings, host))
 			return host;
 		diag_report(RULE_SETUP, "%s", settings->error);

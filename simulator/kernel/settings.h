@@ -13,6 +13,7 @@
 
 enum setting_id {
 	SETTING_HCA,
+	SETTING_PORTS,
 	SETTING_PROVIDER,
 	SETTING_BUS,
 	SETTING_DMA,
@@ -71,6 +72,7 @@ struct model_list {
 struct settings {
 	struct model_list models;
 	bool models_required;  /* an existing host must have exactly these */
+	unsigned int ports;    /* of each adapter, or 0 for its model's own number */
 	unsigned int provider; /* enum provider_choice */
 	unsigned int bus;      /* enum bus_choice */
 	unsigned int dma;      /* enum dma_choice */
@@ -118,6 +120,9 @@ int settings_finish(struct settings *settings);
 
 /* Checks an existing host against the settings, in the same way. */
 int settings_check_host(struct settings *settings, const struct fabric_host *host);
+
+/* Finds the host of that number, or makes it without a wire. The process is in the fabric. */
+int settings_add_host(const struct settings *settings, unsigned int number);
 
 /* Joins the fabric and finds or makes the host. Returns NULL after a finding. */
 struct fabric_host *settings_join(struct settings *settings);

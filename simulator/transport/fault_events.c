@@ -42,7 +42,7 @@ void faults_watch_context(struct device_context *context)
 	/* A forked child goes on from what its parent had seen. */
 	if (!seen->is_set) {
 		seen->resets = context->adapter->resets;
-		for (unsigned int i = 0; i < ADAPTER_PORTS; i++)
+		for (unsigned int i = 0; i < context->adapter->spec.ports; i++)
 			seen->ports[i] = view_of(&context->adapter->ports[i]);
 	}
 	seen->is_set = seen->is_listed = true;
@@ -130,7 +130,8 @@ static void tell_contexts(void)
 	changes_seen = fabric->port_changes;
 	due = faults_next_due();
 	LIST_FOREACH(context, &contexts, seen.link) {
-		for (unsigned int i = 0; i < ADAPTER_PORTS && !context_has_failed(context); i++)
+		for (unsigned int i = 0;
+		     i < context->adapter->spec.ports && !context_has_failed(context); i++)
 			tell_of_port(context, &context->adapter->ports[i]);
 	}
 	LIST_FOREACH(context, &contexts, seen.link) {

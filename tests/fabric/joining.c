@@ -36,7 +36,7 @@ static void require(bool condition, const char *what)
 
 static void join(unsigned int number)
 {
-	const struct adapter_spec spec = { .name = "mlx4_" };
+	const struct adapter_spec spec = { .ports = 2, .name = "mlx4_" };
 	struct fabric_host *host;
 
 	REQUIRE(!fabric_join(name, true));

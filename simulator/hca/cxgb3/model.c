@@ -174,7 +174,11 @@ static const struct adapter_type type = {
 
 const struct hca_model cxgb3_model = {
 	.name = "cxgb3",
-	.spec = { .model = HCA_CXGB3, .link = LINK_IWARP, .loopback = false, .name = "cxgb3_" },
+	.spec = { .model = HCA_CXGB3,
+		  .link = LINK_IWARP,
+		  .ports = 2,
+		  .loopback = false,
+		  .name = "cxgb3_" },
 	.identity = { .provider = "cxgb3",
 		      .private_modalias = SOFTHCA_MODALIAS_CXGB3,
 		      .pci_vendor = CXGB3_PCI_VENDOR,

@@ -81,6 +81,7 @@ static const struct adapter_type tavor =
 		.name = (model_name),                                                            \
 		.spec = { .model = (id),                                                         \
 			  .link = LINK_INFINIBAND,                                               \
+			  .ports = 2,                                                            \
 			  .loopback = true,                                                      \
 			  .name = "mthca" },                                                     \
 		.identity = { .provider = "mthca",                                               \

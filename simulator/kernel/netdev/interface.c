@@ -81,13 +81,6 @@ struct interface interface_of(const struct fabric_port *port)
 	return interface;
 }
 
-const struct fabric_port *host_port(const struct fabric_host *host, unsigned int k)
-{
-	if (k >= host->adapter_count * ADAPTER_PORTS)
-		return NULL;
-	return &host->adapters[k / ADAPTER_PORTS].ports[k % ADAPTER_PORTS];
-}
-
 const struct fabric_port *interface_by_name(const struct fabric_host *host, const char *name)
 {
 	const struct fabric_port *port;

@@ -36,7 +36,6 @@ struct interface {
 struct interface interface_of(const struct fabric_port *port);
 
 /* Each returns the interface's port, or NULL if the host has no such interface. */
-const struct fabric_port *host_port(const struct fabric_host *host, unsigned int k);
 const struct fabric_port *interface_by_name(const struct fabric_host *host, const char *name);
 const struct fabric_port *interface_by_index(const struct fabric_host *host, unsigned int index);
 

@@ -129,7 +129,7 @@ void describe_adapter_counters(struct walk *walk, const char *path,
 {
 	if (!is_mlx4(adapter) || !walk_enter(walk, "%s/hw_counters", path))
 		return;
-	describe_sums(walk, mlx4_files, adapter->ports, ADAPTER_PORTS);
-	describe_sums(walk, mlx4_adapter_files, adapter->ports, ADAPTER_PORTS);
+	describe_sums(walk, mlx4_files, adapter->ports, adapter->spec.ports);
+	describe_sums(walk, mlx4_adapter_files, adapter->ports, adapter->spec.ports);
 	walk_attribute(walk, "lifespan", "%d", LIFESPAN_MS);
 }

@@ -195,7 +195,7 @@ static void describe_node(struct walk *walk, const char *pci, const struct fabri
 	walk_link(walk, "device", pci);
 	join_class(walk, "sys/class/infiniband");
 	describe_adapter_counters(walk, place.path, adapter);
-	for (unsigned int i = 0; i < ADAPTER_PORTS; i++) {
+	for (unsigned int i = 0; i < adapter->spec.ports; i++) {
 		if (walk_enter(walk, "%s/ports/%u", place.path, i + 1))
 			describe_port(walk, &adapter->ports[i]);
 	}
@@ -291,7 +291,7 @@ static void describe_adapter(struct walk *walk, const struct fabric_adapter *ada
 					  UVERBS_FIRST_MINOR + adapter->index,
 					  hca_model(adapter->spec.model)->identity.driver_abi);
 	}
-	for (unsigned int i = 0; i < ADAPTER_PORTS; i++)
+	for (unsigned int i = 0; i < adapter->spec.ports; i++)
 		describe_interface(walk, pci.path, &adapter->ports[i]);
 }
 

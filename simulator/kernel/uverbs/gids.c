@@ -45,7 +45,7 @@ int method_query_gid_entry(struct method_call *call)
 	void *entry;
 	int error;
 
-	if (port < 1 || port > ADAPTER_PORTS || index >= table_length(&adapter->ports[port - 1]))
+	if (!adapter_has_port(adapter, port) || index >= table_length(&adapter->ports[port - 1]))
 		return -EINVAL;
 	entry = calloc(1, size);
 	if (!entry)
@@ -63,7 +63,7 @@ static uint64_t read_tables(const struct fabric_adapter *adapter, uint8_t *entri
 {
 	uint64_t count = 0;
 
-	for (uint32_t port = 1; port <= ADAPTER_PORTS; port++) {
+	for (uint32_t port = 1; port <= adapter->spec.ports; port++) {
 		const uint32_t length = table_length(&adapter->ports[port - 1]);
 
 		for (uint32_t index = 0; index < length && count <= room; index++)

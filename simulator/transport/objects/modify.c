@@ -169,9 +169,9 @@ static int check_mask(const struct change *change)
 	return 0;
 }
 
-static bool is_port(unsigned int number)
+static bool is_port(const struct qp *qp, unsigned int number)
 {
-	return number >= 1 && number <= ADAPTER_PORTS;
+	return adapter_has_port(qp->context->adapter, number);
 }
 
 static int check_path(const struct change *change, const char *name, const struct ibv_ah_attr *path,
@@ -180,8 +180,9 @@ static int check_path(const struct change *change, const char *name, const struc
 	const struct fabric_port *port;
 	union ibv_gid gid;
 
-	if (!is_port(path->port_num))
-		return refuse(change, "%s.port_num is %u; use 1 or 2", name, path->port_num);
+	if (!is_port(change->qp, path->port_num))
+		return refuse(change, "%s.port_num is %u; use 1%s", name, path->port_num,
+			      is_port(change->qp, 2) ? " or 2" : "");
 	if (path->port_num != port_number)
 		return refuse(change,
 			      "%s.port_num is %u, but the path's port is %u; make them equal", name,
@@ -210,7 +211,8 @@ static int check_values(const struct change *change)
 		const char *name;
 		unsigned int value, least, most;
 	} ranges[] = {
-		{ IBV_QP_PORT, "port_num", attr->port_num, 1, ADAPTER_PORTS },
+		{ IBV_QP_PORT, "port_num", attr->port_num, 1,
+		  change->qp->context->adapter->spec.ports },
 		{ IBV_QP_PKEY_INDEX, "pkey_index", attr->pkey_index, 0, last_pkey },
 		{ IBV_QP_PATH_MTU, "path_mtu", attr->path_mtu, IBV_MTU_256, type->port.max_mtu },
 		{ IBV_QP_MAX_QP_RD_ATOMIC, "max_rd_atomic", attr->max_rd_atomic, 0,
@@ -403,7 +405,7 @@ static int resolve_path(const struct qp *qp, const struct ibv_ah_attr *path)
 
 	if (adapter->spec.link != LINK_ROCE ||
 	    !(type == IBV_QPT_UC || qp_type_of(qp->state)->reliable) || !path->is_global ||
-	    !is_port(path->port_num))
+	    !is_port(qp, path->port_num))
 		return 0;
 	snprintf(subject, sizeof(subject), "%s %s QP %#x cannot connect", adapter->name,
 		 qp_type_name(type), qp->state->number);
@@ -415,9 +417,9 @@ static int check_iwarp_ports(const struct qp *qp, const struct ibv_qp_attr *attr
 {
 	const char *cause = NULL;
 
-	if ((mask & IBV_QP_PORT) && !is_port(attr->port_num))
+	if ((mask & IBV_QP_PORT) && !is_port(qp, attr->port_num))
 		cause = "port_num is no port; use 1";
-	else if ((mask & IBV_QP_AV) && !is_port(attr->ah_attr.port_num))
+	else if ((mask & IBV_QP_AV) && !is_port(qp, attr->ah_attr.port_num))
 		cause = "ah_attr.port_num is no port; leave out IBV_QP_AV";
 	else if (mask & IBV_QP_ALT_PATH)
 		cause = "Linux has alternate paths only on InfiniBand; leave out IBV_QP_ALT_PATH";

@@ -124,6 +124,7 @@ struct qp {
 	bool last_send_failed;
 	bool has_migrated; /* and the peer may not have followed yet */
 	bool flowing;	   /* the last message found a receive */
+	uint8_t misdirected; /* datagrams that went to another port than their QP's */
 	uint32_t psn;	   /* of the oldest request's first packet */
 	struct send_progress progress;
 	struct stall stall;

@@ -40,7 +40,7 @@ void reply_set(struct reply *reply, enum verdict verdict, enum diag_rule rule, c
 
 	reply->verdict = verdict;
 	reply->rule = rule;
-	reply->fatal = reply->completed = false;
+	reply->fatal = reply->completed = reply->other_port = false;
 	reply->refused_at = 0;
 	va_start(arguments, format);
 	vsnprintf(reply->cause, sizeof(reply->cause), format, arguments);

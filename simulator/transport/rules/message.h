@@ -82,6 +82,7 @@ struct reply {
 	/* The rest is set unless the verdict is ACCEPTED. */
 	bool fatal;	     /* to the responder's QP */
 	bool completed;	     /* a receive has told the responder's program */
+	bool other_port;     /* the QP is on the adapter, but not on the port that was addressed */
 	uint32_t refused_at; /* where the packet that was refused starts in the message */
 	enum diag_rule rule;
 	char cause[CAUSE_MAX + 100];

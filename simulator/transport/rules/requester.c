@@ -46,6 +46,23 @@ void send_succeed(struct qp *qp, const struct send_request *request, uint32_t le
 	send_complete(qp, request, IBV_WC_SUCCESS, length);
 }
 
+/*
+ * One such datagram may be a stale address. More are a program that takes two ports for one, and
+ * that will wait for ever.
+ */
+static void note_misdirected(struct qp *qp, const struct reply *reply)
+{
+	enum {
+		SUSPICIOUS = 3
+	};
+
+	if (qp->misdirected < SUSPICIOUS && ++qp->misdirected == SUSPICIOUS)
+		diag_report(RULE_DROPPED,
+			    "datagrams of %s QP %#x keep being dropped: %s, or give each adapter "
+			    "one port with --ports 1",
+			    qp->context->adapter->name, qp->state->number, reply->cause);
+}
+
 void send_lose(struct qp *qp, const struct send_request *request, const struct reply *reply)
 {
 	struct fabric_port *peer = reply->verdict == NO_RECEIVE && qp_type_of(qp->state)->datagram
@@ -61,6 +78,8 @@ void send_lose(struct qp *qp, const struct send_request *request, const struct r
 			    qp_type_name(qp->state->type), qp->state->number, reply->cause,
 			    reply->verdict == NO_RECEIVE ? "; post receives before the peer sends"
 							 : "");
+	if (reply->other_port && qp_type_of(qp->state)->datagram)
+		note_misdirected(qp, reply);
 	send_succeed(qp, request, request_length(request));
 }
 

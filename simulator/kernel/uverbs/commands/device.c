@@ -303,13 +303,15 @@ int command_query_device_ex(const struct call *call)
 int command_query_port(const struct call *call)
 {
 	const struct ib_uverbs_query_port *command = call->in;
+	const struct fabric_adapter *adapter = call->file->context.device.adapter;
 	struct ibv_port_attr attr;
 
-	if (command->port_num < 1 || command->port_num > ADAPTER_PORTS)
-		return diag_refuse(EINVAL, RULE_BAD_COMMAND,
-				   "%s has no port %u; its ports are 1 and 2", call_device(call),
-				   command->port_num);
-	hca_query_port(&call->file->context.device.adapter->ports[command->port_num - 1], &attr);
+	if (!adapter_has_port(adapter, command->port_num))
+		return diag_refuse(EINVAL, RULE_BAD_COMMAND, "%s has no port %u; its %s",
+				   call_device(call), command->port_num,
+				   adapter->spec.ports == 1 ? "only port is 1"
+							    : "ports are 1 and 2");
+	hca_query_port(&adapter->ports[command->port_num - 1], &attr);
 	*(struct ib_uverbs_query_port_resp *)call->out = (struct ib_uverbs_query_port_resp){
 		.port_cap_flags = attr.port_cap_flags,
 		.max_msg_sz = attr.max_msg_sz,

@@ -162,7 +162,7 @@ static int check_flow(const struct call *call, const struct ib_uverbs_create_flo
 		return call_unsupported(call, "flows to QPs other than raw packet ones");
 	if (command->comp_mask || attr->flags)
 		return call_unsupported(call, "flows with flags");
-	if (call_check_limit(call, "flow's port", attr->port, 1, ADAPTER_PORTS))
+	if (call_check_limit(call, "flow's port", attr->port, 1, qp->context->adapter->spec.ports))
 		return -EINVAL;
 	return call_check_limit(call, "flow's priority", attr->priority, 0, LAST_PRIORITY);
 }

@@ -90,11 +90,12 @@ static bool is_on_port(const struct target *target, const struct fabric_port *po
 
 	if (likely(qp->attr.port_num == port->number) || qp->state == IBV_QPS_RESET)
 		return true;
-	return reply_refuse(
-		reply, UNANSWERED, RULE_UNREACHABLE_PEER,
-		"QP %#x in process %d is on port %u, and the address is that of port %u; use "
-		"the address of its own port",
-		qp->number, target->space->process->pid, qp->attr.port_num, port->number);
+	reply_set(reply, UNANSWERED, RULE_UNREACHABLE_PEER,
+		  "QP %#x in process %d is on port %u, and the address is that of port %u; use "
+		  "the address of its own port",
+		  qp->number, target->space->process->pid, qp->attr.port_num, port->number);
+	reply->other_port = true;
+	return false;
 }
 
 /* A responder follows a requester that has moved to the alternate path. */
