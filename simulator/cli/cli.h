@@ -17,15 +17,24 @@ struct invocation {
 	struct settings settings;
 	bool json;
 	bool watch;
+	const char *hosts_text; /* what -n gave, or NULL */
+	unsigned int hosts;	/* of a cluster */
 	char **operands; /* ends with NULL */
 };
 
 /* Each returns the exit status. */
 int command_run(struct invocation *invocation);
+int command_cluster(struct invocation *invocation);
 int command_env(struct invocation *invocation);
 int command_status(struct invocation *invocation);
 int command_fault(struct invocation *invocation);
 int command_doctor(struct invocation *invocation);
+
+/* Runs the operands in the present environment, and returns their wait status. */
+typedef int (*command_runner)(const struct invocation *invocation);
+
+/* All that `run` does before and after its command. Returns the exit status. */
+int run_on_host(struct invocation *invocation, command_runner runner);
 
 /* Prints "softhca: MESSAGE" on stderr. */
 void complain(const char *format, ...) __attribute__((format(printf, 1, 2)));

@@ -90,6 +90,14 @@ int installation_find(struct installation *installation)
 	return -ENOENT;
 }
 
+void set_variable(const char *name, const char *value)
+{
+	if (value)
+		setenv(name, value, true);
+	else
+		unsetenv(name);
+}
+
 /* Joins two texts, of which it frees the first. */
 static char *append(char *list, const char *separator, const char *item)
 {

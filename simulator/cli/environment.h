@@ -18,6 +18,9 @@ int installation_find(struct installation *installation);
 /* Sets a variable, or with a NULL value removes it. */
 typedef void (*variable_sink)(const char *name, const char *value);
 
+/* The sink that changes this process's environment. */
+void set_variable(const char *name, const char *value);
+
 /*
  * Gives the sink every change to the present environment, or none if it fails, which has then been
  * explained. Applying it twice gives the same as once.

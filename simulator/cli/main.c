@@ -8,6 +8,7 @@
 #include <string.h>
 
 #include "simulator/cli/cli.h"
+#include "simulator/cli/cluster/cluster.h"
 #include "simulator/cli/faults.h"
 #include "simulator/hca/hca.h"
 
@@ -15,6 +16,7 @@
 enum {
 	OPTION_JSON = SETTING_COUNT,
 	OPTION_WATCH,
+	OPTION_HOSTS,
 	OPTION_HELP,
 	OPTION_COUNT
 };
@@ -32,12 +34,16 @@ struct command {
 	const char *operands; /* NULL if it takes none */
 	const char *summary;
 	unsigned int options;
-	int (*run)(struct invocation *invocation);
+	int (*run)(struct invocation *invocation); /* NULL for ssh, whose options are not ours */
 };
 
 static const struct command commands[] = {
 	{ "run", "-- COMMAND [ARG...]", "run a command with simulated RDMA adapters", ALL_SETTINGS,
 	  command_run },
+	{ "cluster", "-n N -- COMMAND [ARG...]",
+	  "run one on a private fabric of named hosts, ready for mpiexec",
+	  ALL_SETTINGS | BIT(OPTION_HOSTS), command_cluster },
+	{ "ssh", "HOST COMMAND...", "run a shell command on another host of the fabric", 0, NULL },
 	{ "env", NULL, "print shell commands that give the same to a shell", ALL_SETTINGS,
 	  command_env },
 	{ "status", NULL, "show a fabric's hosts, processes, QPs and connections",
@@ -77,14 +83,17 @@ char *format_text(const char *format, ...)
 
 static const struct setting *option_of(unsigned int option)
 {
-	static const struct setting json = { .option = "json", .help = "print JSON" };
-	static const struct setting watch = { .option = "watch",
-					      .help = "show rates and queue depths every second" };
-	static const struct setting help = { .option = "help", .help = "show this help" };
+	static const struct setting others[OPTION_COUNT] = {
+		[OPTION_JSON] = { .option = "json", .help = "print JSON" },
+		[OPTION_WATCH] = { .option = "watch",
+				   .help = "show rates and queue depths every second" },
+		[OPTION_HOSTS] = { .option = "hosts",
+				   .argument = "N",
+				   .help = "or -n N: make host1 to hostN" },
+		[OPTION_HELP] = { .option = "help", .help = "show this help" },
+	};
 
-	if (option < SETTING_COUNT)
-		return &setting_table[option];
-	return option == OPTION_JSON ? &json : option == OPTION_WATCH ? &watch : &help;
+	return option < SETTING_COUNT ? &setting_table[option] : &others[option];
 }
 
 static bool takes_option(const struct command *command, unsigned int option)
@@ -122,6 +131,8 @@ static void print_command_help(const struct command *command)
 	print_options(command);
 	if (command->run == command_fault)
 		print_fault_help();
+	if (!command->run)
+		print_ssh_help();
 }
 
 static void print_help(void)
@@ -131,7 +142,7 @@ static void print_help(void)
 	     "Commands:");
 	for (size_t i = 0; i < ARRAY_SIZE(commands); i++)
 		printf("  %-8s %s\n", commands[i].name, commands[i].summary);
-	puts("\nOptions of run and env:");
+	puts("\nOptions of run, cluster and env:");
 	print_options(&commands[0]);
 	puts("\nExample: softhca run -- ibv_devinfo");
 }
@@ -148,12 +159,20 @@ static int refuse_command(const char *word)
 	return EXIT_USAGE;
 }
 
+/* Returns OPTION_COUNT, which no command takes, if getopt_long()'s code is of no option. */
+static unsigned int option_with_code(int code)
+{
+	if (code >= FIRST_OPTION_CODE)
+		return code - FIRST_OPTION_CODE;
+	return code == 'h' ? OPTION_HELP : code == 'n' ? OPTION_HOSTS : OPTION_COUNT;
+}
+
 static void refuse_option(const struct command *command, const char *word)
 {
 	const char *separator = "";
 
-	if (optopt >= FIRST_OPTION_CODE) {
-		const struct setting *option = option_of(optopt - FIRST_OPTION_CODE);
+	if (takes_option(command, option_with_code(optopt))) {
+		const struct setting *option = option_of(option_with_code(optopt));
 
 		if (option->argument)
 			complain("--%s needs a value: %s", option->option, option->argument);
@@ -198,7 +217,7 @@ static int check_operands(const struct command *command, char *const *operands)
 			 "--help");
 	else if (command->operands && !operands[0])
 		complain("%s needs a command, as in: softhca %s -- ibv_devinfo", command->name,
-			 command->name);
+			 command->run == command_cluster ? "cluster -n 2" : command->name);
 	else if (!command->operands && operands[0])
 		complain("%s takes only options, not \"%s\"; see softhca %s --help", command->name,
 			 operands[0], command->name);
@@ -211,15 +230,18 @@ static int invoke(const struct command *command, int argc, char **argv)
 {
 	struct invocation invocation = { 0 };
 	struct settings *settings = &invocation.settings;
+	const bool is_cluster = takes_option(command, OPTION_HOSTS);
 	struct option options[OPTION_COUNT + 1];
 
 	settings_init(settings);
+	if (!command->run && !(argc == 2 && !strcmp(argv[1], "--help")))
+		return ssh_main(argc, argv);
 	list_options(command, options);
 	opterr = 0;
 	for (;;) {
 		const char *word = argv[optind];
-		const int code = getopt_long(argc, argv, "+h", options, NULL);
-		const int option = code == 'h' ? OPTION_HELP : code - FIRST_OPTION_CODE;
+		const int code = getopt_long(argc, argv, is_cluster ? "+hn:" : "+h", options, NULL);
+		const unsigned int option = option_with_code(code);
 
 		if (code == -1)
 			break;
@@ -235,10 +257,14 @@ static int invoke(const struct command *command, int argc, char **argv)
 			invocation.json = true;
 		else if (option == OPTION_WATCH)
 			invocation.watch = true;
+		else if (option == OPTION_HOSTS)
+			invocation.hosts_text = optarg;
 		else if (settings_set(settings, option, optarg ?: "1", FROM_OPTION))
 			return refuse_settings(settings);
 	}
 	invocation.operands = argv + optind;
+	if (is_cluster)
+		cluster_set_defaults(settings);
 	if (command->options && (settings_read_environment(settings) || settings_finish(settings)))
 		return refuse_settings(settings);
 	return check_operands(command, invocation.operands) ?: command->run(&invocation);
@@ -270,7 +296,10 @@ int main(int argc, char **argv)
 	int status;
 
 	hca_offer_types();
-	status = dispatch(argc, argv);
+	if (argc && !strcmp(basename(argv[0]), SSH_NAME))
+		status = ssh_main(argc, argv);
+	else
+		status = dispatch(argc, argv);
 	if (!fflush(stdout) && !ferror(stdout))
 		return status;
 	complain("cannot write the output: %s", strerror(errno));

@@ -12,6 +12,7 @@
 #include <unistd.h>
 
 #include "simulator/hca/hca.h"
+#include "simulator/kernel/identity/identity.h"
 #include "simulator/runtime/service.h"
 #include "simulator/wire/interface.h"
 
@@ -102,10 +103,9 @@ static int parse_dma(struct settings *settings, const struct setting *setting, c
 
 static int parse_host(struct settings *settings, const struct setting *setting, const char *text)
 {
-	char *end;
-	const unsigned long number = strtoul(text, &end, 10);
+	const unsigned int number = host_number(text);
 
-	if (!isdigit((unsigned char)text[0]) || *end || number < 1 || number > FABRIC_MAX_HOSTS)
+	if (!number)
 		return refuse(settings, "\"%.80s\" is not a host; use a number from 1 to %d", text,
 			      FABRIC_MAX_HOSTS);
 	*(unsigned int *)field(settings, setting) = number;

@@ -9,6 +9,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "simulator/kernel/identity/identity.h"
 #include "simulator/kernel/netdev/interface.h"
 #include "simulator/kernel/session.h"
 #include "simulator/kernel/sysfs/sysfs.h"
@@ -134,7 +135,8 @@ const char *redirect_at(struct redirect *buffer, int directory_fd, const char *p
 		if (!mentions_rdma(path) || !make_absolute(buffer, directory_fd, path))
 			return path;
 	}
-	return is_ours(buffer->path) ? move_into_tree(buffer) : path;
+	return is_ours(buffer->path) || is_identity_file(buffer->path) ? move_into_tree(buffer)
+								       : path;
 }
 
 bool may_be_in_tree(const char *path)

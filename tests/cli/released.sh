@@ -20,10 +20,15 @@ done
 expect 0 "SOFTHCA_FABRIC='private-" softhca env --private
 expect 0 "SOFTHCA_FABRIC='private-" env SOFTHCA_PRIVATE=1 softhca env
 
-for command in run env status fault doctor; do
+for command in run cluster ssh env status fault doctor; do
 	expect 0 "^Usage: softhca $command" softhca "$command" --help
 done
 expect 0 '--watch' softhca status --help
+for count in '-n 2' '--hosts 2'; do
+	# shellcheck disable=SC2086
+	expect 0 '^2.host1.host2$' softhca cluster $count -- sh -c 'echo "$SOFTHCA_HOSTS"; cat "$SOFTHCA_HOSTFILE"'
+done
+expect 0 '^host2$' env SOFTHCA_HOSTS=2 softhca cluster -- softhca ssh host2 uname -n
 
 for rule in unreachable-peer bad-qp-attr protection no-receive sq-overflow rq-overflow limit length \
 	cq-overrun bad-request bad-command in-use unsupported dropped flushed torn-doorbell \

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 /*
- * `softhca run` as a parent: signals, exit statuses, terminals and job control. The command that it
- * runs is this program again, which then reports each signal that it gets as one byte.
+ * `softhca run` and `cluster` as parents: signals, exit statuses, terminals and job control. Their
+ * command is this program again, which then reports each signal that it gets as one byte.
  */
 #include <setjmp.h>
 #include <stdarg.h>
@@ -30,6 +30,7 @@ enum {
 };
 
 static char self[PATH_MAX], fabric[32], fabric_files[64];
+static bool in_cluster;
 
 struct job {
 	pid_t run;
@@ -77,8 +78,8 @@ static struct job start(bool on_terminal)
 		dup2(ends[1], REPORT_FD);
 		fcntl(REPORT_FD, F_SETFD, 0);
 		signal(SIGTSTP, SIG_DFL);
-		execl(SOFTHCA_COMMAND, "softhca", "run", "--fabric", fabric, "--", self, "report",
-		      NULL);
+		execl(SOFTHCA_COMMAND, "softhca", in_cluster ? "cluster" : "run", "--fabric",
+		      fabric, "--", self, "report", NULL);
 		_exit(1);
 	}
 	close(ends[1]);
@@ -155,11 +156,16 @@ static void kill_9_takes_the_command_too(void **state)
 	(void)state;
 	kill(job.run, SIGKILL);
 	assert_int_equal(wait_for(job.run, 0), SIGKILL);
-	assert_int_equal(wait_for(job.command, 0), SIGKILL);
+	if (in_cluster) {
+		/* The keeper, which is the only orphan. */
+		assert_true(wait(NULL) > 0);
+		assert_int_equal(kill(job.command, 0), -1);
+	} else {
+		assert_int_equal(wait_for(job.command, 0), SIGKILL);
+		/* Any later run sweeps up. */
+		assert_int_equal(system(SOFTHCA_COMMAND " run --private -- true"), 0);
+	}
 	close(job.reports);
-
-	/* Any later run sweeps up. */
-	assert_int_equal(system(SOFTHCA_COMMAND " run --private -- true"), 0);
 	assert_int_equal(access(fabric_files, F_OK), -1);
 }
 
@@ -229,6 +235,7 @@ int main(int argc, char **argv)
 		cmocka_unit_test(the_job_stops_and_continues),
 		cmocka_unit_test(the_command_can_be_paused_alone),
 	};
+	int failures;
 
 	if (argc > 1)
 		return report_signals();
@@ -238,5 +245,8 @@ int main(int argc, char **argv)
 	snprintf(fabric_files, sizeof(fabric_files), "/dev/shm/softhca-%u-%s", geteuid(), fabric);
 	prctl(PR_SET_CHILD_SUBREAPER, 1);
 	alarm(PATIENCE_SECONDS);
-	return cmocka_run_group_tests(tests, NULL, NULL);
+	failures = cmocka_run_group_tests_name("run", tests, NULL, NULL);
+	in_cluster = true;
+	setenv("SOFTHCA_HOSTS", "2", true);
+	return failures + cmocka_run_group_tests_name("cluster", tests, NULL, NULL);
 }

@@ -8,8 +8,8 @@ expect 0 '^softhca [0-9]+\.[0-9]+\.[0-9]+$' softhca --version
 expect 0 'run .*env .*status .*doctor .*--hca .*--quiet .*Models: mlx4' softhca --help
 expect 0 'Usage: softhca status.*--fabric NAME.*--json' softhca status --help
 
-expect 2 'a command is missing.*run, env, status' softhca
-expect 2 '"rnu" is not a command.*run, env, status' softhca rnu
+expect 2 'a command is missing.*run, cluster, ssh, env, status' softhca
+expect 2 '"rnu" is not a command.*run, cluster, ssh, env, status' softhca rnu
 expect 2 'run needs a command' softhca run --private
 expect 2 'env takes only options, not "ls"' softhca env ls
 expect 2 '"--hots=2" is not an option of run.*--host' softhca run --hots=2 -- true

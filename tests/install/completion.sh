@@ -46,4 +46,5 @@ expect '' run --host ''
 expect --quiet run --hca mthca --bus = trap --private --qu
 expect ibv_devinfo run --host 2 ibv_devin
 expect ibv_devinfo run --private -- ibv_devin
+expect ibv_devinfo cluster -n 2 ibv_devin
 expect alpha run --bus trap -- wrapped a

@@ -144,6 +144,9 @@ static void one_sided(void)
 
 int main(int argc, char **argv)
 {
+	char host[MPI_MAX_PROCESSOR_NAME];
+	int length;
+
 	MPI_Init(&argc, &argv);
 	MPI_Comm_rank(MPI_COMM_WORLD, &rank);
 	MPI_Comm_size(MPI_COMM_WORLD, &size);
@@ -153,7 +156,8 @@ int main(int argc, char **argv)
 	collectives(1);
 	collectives(WORDS);
 	one_sided();
-	printf("rank %d of %d: all results are right\n", rank, size);
+	MPI_Get_processor_name(host, &length);
+	printf("rank %d of %d on %s: all results are right\n", rank, size, host);
 	MPI_Finalize();
 	return 0;
 }

@@ -8,6 +8,7 @@
 
 #include "simulator/fabric/address.h"
 #include "simulator/kernel/cm/cm.h"
+#include "simulator/kernel/identity/identity.h"
 #include "simulator/kernel/kernel.h"
 #include "simulator/kernel/netdev/interface.h"
 #include "simulator/kernel/sysfs/counters.h"
@@ -297,6 +298,7 @@ static void describe_adapter(struct walk *walk, const struct fabric_adapter *ada
 
 void walk_tree(struct walk *walk)
 {
+	describe_identity(walk);
 	if (walk_enter(walk, "sys/class/infiniband_verbs"))
 		walk_attribute(walk, "abi_version", "%d", IB_USER_VERBS_ABI_VERSION);
 	if (walk_enter(walk, "sys/devices/virtual/misc/rdma_cm"))

@@ -1,0 +1,29 @@
+#!/bin/bash
+# SPDX-License-Identifier: MIT
+# usage: mpi.sh PROGRAM HOSTS [VARIABLE=VALUE...]
+# `softhca cluster -n N -- mpiexec -n N PROGRAM` passes with a rank on each host, and each host's
+# port counters show that the payload crossed its adapter. SOFTHCA_HCA names the model.
+provider=${SOFTHCA_PROVIDER:-} bus=${SOFTHCA_BUS:-}
+# shellcheck source=tests/cluster/common.sh disable=SC2016
+. "$(dirname "$0")/common.sh"
+program=$1 hosts=$2
+shift 2
+
+env "$@" SOFTHCA_PROVIDER="$provider" SOFTHCA_BUS="$bus" timeout -k 5 "${TIME_LIMIT:-300}" \
+	softhca cluster -n "$hosts" --hca "$MATRIX_HCA" --fabric "$fabric" -- \
+	sh -c 'mpiexec -n "$SOFTHCA_HOSTS" "$0" && softhca status --json >"$1"' \
+	"$program" "$work/status" </dev/null 2>&1 | tee "$work/log" || fail "the job failed"
+
+for ((rank = 0; rank < hosts; rank++)); do
+	grep -q "^rank $rank of $hosts on host$((rank + 1)): all results are right" "$work/log" ||
+		fail "rank $rank did not pass on its own host"
+done
+# libfabric finds the largest inline size by trial.
+! grep '^softhca: ' "$work/log" | grep -qv '^softhca: limit: ' || fail "there was a finding"
+
+# The point-to-point part alone is 42 MiB from each rank, and to each.
+jq -r '.ports[] | "host\(.host) sent \(.sent_bytes) bytes and received \(.received_bytes)"' "$work/status"
+expect 0 "^$hosts\$" jq '[.ports[] | select([.sent_bytes, .received_bytes] | min >= 42 * 1048576)]
+	| length' "$work/status"
+[[ ! -e $fabric_files ]] || fail "$fabric_files was left behind"
+expect_only_the_stand_in
