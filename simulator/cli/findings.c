@@ -4,6 +4,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -82,11 +83,17 @@ int tally_end(struct tally *tally, const struct settings *settings, int status)
 	}
 	free(tally->path);
 	free(tally->outer);
-	if (status || !rules)
-		return status;
-	format_rules(rules, ", ", names);
-	if (!settings->quiet)
-		complain("exit status %d, for the errors that --check found: %s", EXIT_FINDINGS,
-			 names);
-	return W_EXITCODE(EXIT_FINDINGS, 0);
+	if (!status && rules) {
+		format_rules(rules, ", ", names);
+		if (!settings->quiet)
+			complain("exit status %d, for the errors that --check found: %s",
+				 EXIT_FINDINGS, names);
+		status = W_EXITCODE(EXIT_FINDINGS, 0);
+	}
+	/* Even a quiet run says this, since nothing else could. */
+	if (status && settings->check == CHECKS_STRICT)
+		complain("the run failed under --check=strict; --seed %" PRIu64
+			 " repeats the adapter's choices",
+			 settings->seed);
+	return status;
 }

@@ -111,7 +111,9 @@ static void print_options(const struct command *command)
 
 		if (!takes_option(command, i))
 			continue;
-		usage = format_text("--%s %s", option->option, option->argument ?: "");
+		usage = option->optional
+				? format_text("--%s[=%s]", option->option, option->optional)
+				: format_text("--%s %s", option->option, option->argument ?: "");
 		printf("  %-28s %s\n", usage, option->help);
 		free(usage);
 	}
@@ -197,7 +199,9 @@ static void list_options(const struct command *command, struct option *options)
 		if (takes_option(command, i))
 			*options++ = (struct option){
 				.name = option_of(i)->option,
-				.has_arg = option_of(i)->argument ? required_argument : no_argument,
+				.has_arg = option_of(i)->argument   ? required_argument
+					   : option_of(i)->optional ? optional_argument
+								    : no_argument,
 				.val = FIRST_OPTION_CODE + i,
 			};
 	}

@@ -123,6 +123,9 @@ bool fault_loses_packet(const struct fabric_port *source, struct fabric_port *de
 /* Names the run whose faults SOFTHCA_FAULT repeats, so that its children share them. */
 #define FAULT_OWNER_VARIABLE "SOFTHCA_FAULT_OWNER"
 
+/* A seed that is short enough to type. */
+uint64_t faults_pick_seed(void);
+
 /*
  * Called once after joining the fabric, with a list that may be empty. Without a seed, one is
  * chosen. Failures have been reported.

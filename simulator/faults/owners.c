@@ -184,13 +184,17 @@ static void report(struct fault *fault, bool program_failed)
 			    fault->spec.text, atomic_load(&fault->fired), fault->host, fault->seed);
 }
 
+uint64_t faults_pick_seed(void)
+{
+	return fault_mix(clock_now(), getpid()) % 1000000;
+}
+
 int faults_join(const char *list, bool may_be_inherited, unsigned int host, const uint64_t *seed)
 {
 	char error[FAULT_ERROR_MAX];
 	int result;
 
-	/* Short enough to type. */
-	own_seed = seed ? *seed : fault_mix(clock_now(), getpid()) % 1000000;
+	own_seed = seed ? *seed : faults_pick_seed();
 	faults_settle();
 	if (!*list)
 		return 0;

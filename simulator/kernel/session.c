@@ -37,6 +37,8 @@ static void configure_findings(bool joined)
 	diag_configure(&(struct diag_options){
 		.quiet = settings.quiet && joined,
 		.check = settings.check && joined,
+		.strict = settings.check == CHECKS_STRICT && joined,
+		.seed = settings.seed,
 		.host = settings.host,
 		.ignored = settings.ignored,
 		.report = settings.report[0] ? settings.report : NULL,

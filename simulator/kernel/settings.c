@@ -101,6 +101,14 @@ static int parse_dma(struct settings *settings, const struct setting *setting, c
 	return parse_choice(settings, setting, text);
 }
 
+static int parse_check(struct settings *settings, const struct setting *setting, const char *text)
+{
+	struct setting words = *setting;
+
+	words.argument = "0|1|strict";
+	return parse_choice(settings, &words, text);
+}
+
 static int parse_host(struct settings *settings, const struct setting *setting, const char *text)
 {
 	const unsigned int number = host_number(text);
@@ -272,8 +280,8 @@ const struct setting setting_table[SETTING_COUNT] = {
 			   "reach other machines through it, by RoCEv2 or iWARP", parse_wire,
 			   FIELD(wire) },
 	[SETTING_CHECK] = { "check", "SOFTHCA_CHECK", NULL,
-			    "turn all checks on, and exit with 3 after an error", parse_flag,
-			    FIELD(check) },
+			    "check all, and exit with 3 after an error; strict loses races",
+			    parse_check, FIELD(check), "strict" },
 	[SETTING_QUIET] = { "quiet", "SOFTHCA_QUIET", NULL, "print no findings", parse_flag,
 			    FIELD(quiet) },
 	[SETTING_IGNORE] = { "ignore", "SOFTHCA_IGNORE", "RULE[,RULE...]", "switch these rules off",
@@ -285,8 +293,9 @@ const struct setting setting_table[SETTING_COUNT] = {
 	[SETTING_FAULT] = { "fault", "SOFTHCA_FAULT", "KIND[:KEY=VALUE,...]",
 			    "inject a fault; `softhca fault --help` lists the kinds", parse_faults,
 			    FIELD(faults) },
-	[SETTING_SEED] = { "seed", "SOFTHCA_SEED", "N", "repeat the random decisions of faults",
-			   parse_seed, FIELD(seed) },
+	[SETTING_SEED] = { "seed", "SOFTHCA_SEED", "N",
+			   "repeat the decisions of faults and of strict", parse_seed,
+			   FIELD(seed) },
 	[SETTING_TRACE] = { "trace", "SOFTHCA_TRACE", "FILE", "write a timeline for Perfetto there",
 			    parse_path, FIELD(trace) },
 };
@@ -377,6 +386,16 @@ static int settle_fabric(struct settings *settings)
 	return 0;
 }
 
+/* All processes of a strict run get the same one, so that a single number repeats it. */
+static void settle_seed(struct settings *settings)
+{
+	if (settings->check != CHECKS_STRICT || settings->text[SETTING_SEED])
+		return;
+	settings->seed = faults_pick_seed();
+	snprintf(settings->chosen_seed, sizeof(settings->chosen_seed), "%" PRIu64, settings->seed);
+	settings->text[SETTING_SEED] = settings->chosen_seed;
+}
+
 static int check_provider(struct settings *settings, unsigned int id)
 {
 	const struct hca_model *model = hca_model(id);
@@ -399,6 +418,7 @@ int settings_finish(struct settings *settings)
 		if (check_provider(settings, settings->models.ids[i]))
 			return -EINVAL;
 	}
+	settle_seed(settings);
 	return settle_bus(settings) ?: settle_fabric(settings);
 }
 

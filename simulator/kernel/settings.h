@@ -44,6 +44,11 @@ enum dma_choice {
 	DMA_COPY,
 	DMA_SHARE
 };
+enum check_choice {
+	CHECKS_OFF,
+	CHECKS_ON,
+	CHECKS_STRICT
+};
 
 /* In rising order of precedence. */
 enum setting_origin {
@@ -80,7 +85,7 @@ struct settings {
 	char fabric[FABRIC_NAME_MAX + 1];
 	bool private_fabric;
 	char wire[IF_NAMESIZE]; /* empty for none */
-	bool check;
+	unsigned int check;	/* enum check_choice */
 	bool quiet;
 	uint64_t ignored; /* a bit for each enum diag_rule */
 	char ignored_names[RULE_LIST_MAX];
@@ -88,6 +93,7 @@ struct settings {
 	char pcap[PATH_MAX];
 	char faults[FAULT_LIST_MAX]; /* separated by spaces */
 	uint64_t seed;
+	char chosen_seed[21];
 	char trace[PATH_MAX];
 
 	/* What a child's variable must hold, or NULL. The text is not copied. */
@@ -104,6 +110,7 @@ struct setting {
 	/* Stores the value in the field at offset, or says which values are valid. */
 	int (*parse)(struct settings *settings, const struct setting *setting, const char *text);
 	size_t offset;
+	const char *optional; /* what may follow a flag, after "=" */
 };
 
 extern const struct setting setting_table[SETTING_COUNT];
@@ -115,7 +122,7 @@ int settings_set(struct settings *settings, enum setting_id id, const char *text
 		 enum setting_origin origin);
 /* Takes from the environment what no option gave. */
 int settings_read_environment(struct settings *settings);
-/* Settles what the settings imply for each other, and names a private fabric. */
+/* Settles what the settings imply for each other, names a private fabric, and picks a seed. */
 int settings_finish(struct settings *settings);
 
 /* Checks an existing host against the settings, in the same way. */

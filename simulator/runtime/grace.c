@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "simulator/observe/report/diag.h"
 #include "simulator/runtime/service.h"
 
 static const uint64_t periods[GRACES] = {
@@ -28,5 +29,5 @@ uint64_t grace_period(enum grace grace)
 	static pthread_once_t once = PTHREAD_ONCE_INIT;
 
 	pthread_once(&once, read_switch);
-	return switched_off ? 0 : periods[grace];
+	return switched_off || diag_is_strict() ? 0 : periods[grace];
 }

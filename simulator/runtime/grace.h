@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: MIT
 /*
  * Grace periods: the places where the simulator lets a program win a race that it usually wins on
- * hardware, only because hardware is slower or loses few packets. SOFTHCA_GRACE=0 removes them all.
- * docs/grace.md describes each.
+ * hardware, only because hardware is slower or loses few packets. --check=strict removes them all,
+ * and so does SOFTHCA_GRACE=0. docs/grace.md describes each.
  */
 #pragma once
 

@@ -9,7 +9,7 @@ cd "$work"
 
 for setting in hca={mlx4,mlx4-roce,mthca,mthca-tavor,cxgb3} provider={own,stock} bus={kick,trap} \
 	ports={1,2} dma={auto,copy} host=2 fabric="$fabric" wire=lo ignore=leak report=report pcap=pcap \
-	fault=link-down seed=1 trace=trace check quiet; do
+	fault=link-down seed=1 trace=trace check check=strict quiet; do
 	name=${setting%%=*}
 	variable=SOFTHCA_${name^^}
 	value=1

@@ -23,6 +23,10 @@ expect 2 '"" is not a model' softhca run --hca mlx4, -- true
 expect 2 'at most 4 adapters' softhca run --hca mlx4,mlx4,mlx4,mlx4,mlx4 -- true
 expect 2 '--bus: "pci" .*kick\|trap' softhca run --bus pci -- true
 expect 2 '--provider: "ow" .*own\|stock' softhca run --provider ow -- true
+expect 2 '--check: "hard" .*0\|1\|strict' softhca run --check=hard -- true
+expect 0 "SOFTHCA_CHECK='strict'.*SOFTHCA_SEED='[0-9]+'" softhca env --check=strict
+expect 1 'failed under --check=strict; --seed 7 repeats' \
+	softhca run --private --check=strict --seed 7 -- false
 expect 2 '--dma: "" .*copy\|share' softhca run --dma '' -- true
 expect 0 "SOFTHCA_DMA='share'" softhca env --dma auto
 expect 0 '^share$' env SOFTHCA_DMA=auto softhca run --private -- printenv SOFTHCA_DMA

@@ -27,6 +27,7 @@ static_assert(RULE_COUNT <= 64, "a set of rules is one word");
 static const struct {
 	const char *name;
 	enum diag_level level;
+	bool error_if_strict;
 } rules[RULE_COUNT] = {
 	[RULE_UNREACHABLE_PEER] = { "unreachable-peer", LEVEL_ERROR },
 	[RULE_BAD_QP_ATTR] = { "bad-qp-attr", LEVEL_ERROR },
@@ -110,6 +111,11 @@ const char *diag_rule_name(enum diag_rule rule)
 	return rules[rule].name;
 }
 
+static enum diag_level level_of(enum diag_rule rule)
+{
+	return rules[rule].error_if_strict && diag_options.strict ? LEVEL_ERROR : rules[rule].level;
+}
+
 static uint64_t fingerprint(const char *text, bool with_numbers)
 {
 	uint64_t hash = 1;
@@ -178,7 +184,7 @@ void diag_report(enum diag_rule rule, const char *format, ...)
 	va_list arguments;
 
 	va_start(arguments, format);
-	report(rule, rules[rule].level, (struct diag_origin){ 0 }, format, arguments);
+	report(rule, level_of(rule), (struct diag_origin){ 0 }, format, arguments);
 	va_end(arguments);
 }
 
@@ -187,7 +193,7 @@ void diag_report_from(struct diag_origin origin, enum diag_rule rule, const char
 	va_list arguments;
 
 	va_start(arguments, format);
-	report(rule, rules[rule].level, origin, format, arguments);
+	report(rule, level_of(rule), origin, format, arguments);
 	va_end(arguments);
 }
 
@@ -201,12 +207,23 @@ void diag_warn(enum diag_rule rule, const char *format, ...)
 	va_end(arguments);
 }
 
+void diag_risk_from(struct diag_origin origin, enum diag_rule rule, const char *format, ...)
+{
+	va_list arguments;
+
+	if (!diag_options.check)
+		return;
+	va_start(arguments, format);
+	report(rule, diag_options.strict ? LEVEL_ERROR : LEVEL_WARNING, origin, format, arguments);
+	va_end(arguments);
+}
+
 void diag_explain(enum diag_rule rule, const char *format, ...)
 {
 	va_list arguments;
 
 	va_start(arguments, format);
-	report(rule, rules[rule].level == LEVEL_NOTE ? LEVEL_WARNING : rules[rule].level,
+	report(rule, rules[rule].level == LEVEL_NOTE ? LEVEL_WARNING : level_of(rule),
 	       (struct diag_origin){ 0 }, format, arguments);
 	va_end(arguments);
 }

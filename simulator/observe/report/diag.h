@@ -67,6 +67,8 @@ enum {
 struct diag_options {
 	bool quiet;
 	bool check;
+	bool strict;   /* only with check */
+	uint64_t seed; /* of a strict adapter's choices */
 	unsigned int host;
 	uint64_t ignored;	    /* a bit for each rule */
 	const char *report, *tally; /* absolute paths that stay valid, or NULL */
@@ -100,6 +102,12 @@ static inline bool diag_checks(enum diag_rule rule)
 	return unlikely(diag_options.check) && !diag_ignores(rule);
 }
 
+/* Whether what hardware may let pass is to go wrong. Ignoring a rule does not change that. */
+static inline bool diag_is_strict(void)
+{
+	return unlikely(diag_options.strict);
+}
+
 /* Returns RULE_COUNT for an unknown name. */
 enum diag_rule diag_rule_by_name(const char *name);
 const char *diag_rule_name(enum diag_rule rule);
@@ -120,6 +128,14 @@ void diag_report_from(struct diag_origin origin, enum diag_rule rule, const char
 /* Reports at no more than warning level: nothing has failed yet. */
 void diag_warn(enum diag_rule rule, const char *format, ...)
 	__attribute__((cold, format(printf, 2, 3)));
+
+/*
+ * For a mistake that hardware may let pass, whatever the rule's own level: nothing without --check,
+ * a warning with it, and an error under --check=strict.
+ */
+void diag_risk_from(struct diag_origin origin, enum diag_rule rule, const char *format, ...)
+	__attribute__((cold, format(printf, 3, 4)));
+#define diag_risk(...) diag_risk_from((struct diag_origin){ 0 }, __VA_ARGS__)
 
 /* Explains a call that has failed, and so is shown even if the rule is otherwise a note. */
 void diag_explain(enum diag_rule rule, const char *format, ...)
