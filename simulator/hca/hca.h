@@ -70,6 +70,12 @@ struct driver_ops {
 	int (*create_srq)(struct srq *srq, struct ibv_srq_attr *attr,
 			  const struct driver_data *data);
 	int (*create_qp)(struct qp *qp, struct ibv_qp_cap *cap, const struct driver_data *data);
+	/* For IBV_QPT_DRIVER, before the QP exists: sets its type, and what else that needs. */
+	int (*driver_qp_type)(struct qp_parameters *parameters, const struct driver_data *data);
+	/* Around a change of the QP. Only the first may refuse. */
+	int (*check_modify_qp)(const struct qp *qp, enum ibv_qp_state to,
+			       const struct driver_data *data);
+	void (*qp_modified)(const struct qp *qp, const struct driver_data *data);
 };
 
 /* What a bus delivers. No lock is held, and the values are untrusted. */
@@ -104,6 +110,11 @@ struct hca_identity {
 	const char *firmware; /* as sysfs shows it */
 };
 
+/* What a model with on-demand paging advertises: enum ibv_odp_transport_cap_bits, by transport. */
+struct on_demand_caps {
+	uint32_t rc, uc, ud, xrc;
+};
+
 struct hca_model {
 	const char *name; /* as --hca spells it */
 	struct adapter_spec spec;
@@ -111,7 +122,10 @@ struct hca_model {
 	const struct adapter_type *type;
 	const struct driver_ops *driver;
 	const struct register_ops *registers;
-	bool has_on_demand_paging;
+	const struct on_demand_caps *on_demand; /* NULL without on-demand paging */
+	/* In bytes. With any, it has the class UVERBS_OBJECT_DM, whose state is struct
+	 * device_memory. */
+	uint32_t device_memory_size;
 	const struct method_table *methods; /* its own, of the ioctl; may be NULL */
 };
 

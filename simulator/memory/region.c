@@ -86,6 +86,19 @@ static int refuse_range(const struct registration *wanted)
 			   wanted->length, wanted->address);
 }
 
+static int check_iova(const struct registration *wanted)
+{
+	if (wanted->length && wanted->iova + (wanted->length - 1) < wanted->iova)
+		return refuse_range(wanted);
+	if ((wanted->address ^ wanted->iova) & (getpagesize() - 1))
+		return diag_refuse(EINVAL, RULE_PROTECTION,
+				   "address %#" PRIx64 " and iova %#" PRIx64
+				   " lie at different offsets "
+				   "in their pages; choose an iova with the same low bits",
+				   wanted->address, wanted->iova);
+	return 0;
+}
+
 /* Linux counts pages, so an empty region is good if it lies inside one. */
 static int check_pinned(const struct registration *wanted, bool *has_shared_memory)
 {
@@ -93,7 +106,7 @@ static int check_pinned(const struct registration *wanted, bool *has_shared_memo
 
 	if (page_up(end) <= page_down(wanted->address) || end < wanted->address)
 		return refuse_range(wanted);
-	return check_mapped(wanted, has_shared_memory);
+	return check_iova(wanted) ?: check_mapped(wanted, has_shared_memory);
 }
 
 static void begin_pinned(struct region *region)
@@ -113,8 +126,25 @@ static void end_pinned(struct region *region)
 /* Nothing need be mapped yet, and what is mapped later may be shared. */
 static int check_on_demand(const struct registration *wanted, bool *has_shared_memory)
 {
+	const bool is_implicit = !wanted->address && wanted->length == UINT64_MAX;
+	const uint64_t end = wanted->address + wanted->length;
+
 	*has_shared_memory = true;
-	return wanted->address + wanted->length > wanted->address ? 0 : refuse_range(wanted);
+	if (is_implicit && (wanted->access & IBV_ACCESS_HUGETLB))
+		return diag_refuse(EINVAL, RULE_PROTECTION,
+				   "an implicit region holds pages of every size; leave out "
+				   "IBV_ACCESS_HUGETLB");
+	if (!is_implicit && (end <= wanted->address || page_up(end) < end))
+		return refuse_range(wanted);
+	return check_iova(wanted);
+}
+
+/* It may be empty, and start anywhere in a page. */
+static int check_device(const struct registration *wanted, bool *has_shared_memory)
+{
+	(void)wanted;
+	*has_shared_memory = true;
+	return 0;
 }
 
 static const struct region_ops {
@@ -125,18 +155,11 @@ static const struct region_ops {
 } backings[] = {
 	[BACKING_PINNED] = { check_pinned, begin_pinned, end_pinned },
 	[BACKING_ON_DEMAND] = { check_on_demand, sharing_begin, sharing_end },
+	[BACKING_DEVICE] = { check_device, offers_begin, offers_end },
 };
 
 static int check_registration(const struct registration *wanted, bool *has_shared_memory)
 {
-	if (wanted->length && wanted->iova + (wanted->length - 1) < wanted->iova)
-		return refuse_range(wanted);
-	if ((wanted->address ^ wanted->iova) & (getpagesize() - 1))
-		return diag_refuse(EINVAL, RULE_PROTECTION,
-				   "address %#" PRIx64 " and iova %#" PRIx64
-				   " lie at different offsets "
-				   "in their pages; choose an iova with the same low bits",
-				   wanted->address, wanted->iova);
 	if ((wanted->access & (IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC)) &&
 	    !(wanted->access & IBV_ACCESS_LOCAL_WRITE))
 		return diag_refuse(EINVAL, RULE_PROTECTION,

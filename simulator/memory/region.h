@@ -31,6 +31,7 @@ enum region_kind {
 enum region_backing {
 	BACKING_PINNED,	   /* the pages that were there when it was registered */
 	BACKING_ON_DEMAND, /* whatever is mapped at the time of each access */
+	BACKING_DEVICE,	   /* the adapter's own memory, at the address of our mapping of it */
 };
 
 /* A memory region or window. A free entry remembers its last use, to explain a stale key. */

@@ -163,6 +163,7 @@ const struct hca_model *__wrap_hca_model(unsigned int id)
 {
 	static const struct method_table table = { methods, ARRAY_SIZE(methods), classes,
 						   ARRAY_SIZE(classes) };
+	static const struct on_demand_caps on_demand = { .rc = IBV_ODP_SUPPORT_SEND };
 	static struct register_ops registers;
 	static struct hca_model model;
 
@@ -174,7 +175,7 @@ const struct hca_model *__wrap_hca_model(unsigned int id)
 		registers.doorbell = count_doorbell;
 		model.registers = &registers;
 		model.methods = &table;
-		model.has_on_demand_paging = true;
+		model.on_demand = &on_demand;
 	}
 	return &model;
 }

@@ -41,6 +41,11 @@ int call_dispatch(struct call *call, int (*run)(const struct call *call));
 int method_query_gid_entry(struct method_call *call);
 int method_query_gid_table(struct method_call *call);
 
+/* region.c: these take their attributes from call->method */
+
+int method_reg_dm_mr(const struct call *call);
+int method_advise_mr(const struct call *call);
+
 /* methods.c */
 extern const struct method_table core_methods;
 

@@ -98,15 +98,23 @@ static int check_registration(const struct call *call, command_function *run)
 	const struct ib_uverbs_reg_mr *first = call->in;
 	const struct ib_uverbs_rereg_mr *again = call->in;
 	struct object *old;
+	unsigned int access;
+	int error;
 
-	if (run == command_reg_mr)
+	if (run == command_reg_mr && !(first->access_flags & IBV_ACCESS_ON_DEMAND))
 		return check_memlock(call, pinned_by_process(),
 				     whole_pages(first->start, first->length));
 	if (run != command_rereg_mr || !(again->flags & IBV_REREG_MR_CHANGE_TRANSLATION))
 		return 0;
-	return object_get(call, OBJECT_MR, again->mr_handle, &old)
-		       ?: check_memlock(call, pinned_by_process() - pinned_by(old),
-					whole_pages(again->start, again->length));
+	error = object_get(call, OBJECT_MR, again->mr_handle, &old);
+	if (error)
+		return error;
+	access = again->flags & IBV_REREG_MR_CHANGE_ACCESS ? again->access_flags
+							   : old->region->access;
+	return access & IBV_ACCESS_ON_DEMAND
+		       ? 0
+		       : check_memlock(call, pinned_by_process() - pinned_by(old),
+				       whole_pages(again->start, again->length));
 }
 
 /* Only the model knows how large a ring is, so the queue is made first and taken apart again. */

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-/* The ioctl methods that every adapter has. Each leads to the handler that write() reaches too. */
+/* The ioctl methods that every adapter has. Most lead to a handler that write() reaches too. */
 #include <rdma/ib_user_ioctl_cmds.h>
 #include <rdma/ib_user_ioctl_verbs.h>
 
@@ -145,6 +145,45 @@ static int destroy_mr(struct method_call *call)
 	return run_command(call, IB_USER_VERBS_CMD_DEREG_MR, &command, sizeof(command), NULL, 0);
 }
 
+/* For a method that no command stands for. */
+static int run_alone(struct method_call *call, int (*run)(const struct call *call))
+{
+	return call_dispatch(&(struct call){ .file = method_file(call),
+					     .name = call->method->name,
+					     .method = call },
+			     run);
+}
+
+static const struct attribute_spec reg_dm_mr_attributes[] = {
+	HANDLE(UVERBS_ATTR_REG_DM_MR_HANDLE, UVERBS_OBJECT_MR, ACCESS_NEW),
+	INPUT(UVERBS_ATTR_REG_DM_MR_OFFSET, uint64_t),
+	INPUT(UVERBS_ATTR_REG_DM_MR_LENGTH, uint64_t),
+	HANDLE(UVERBS_ATTR_REG_DM_MR_PD_HANDLE, UVERBS_OBJECT_PD, ACCESS_KEEP),
+	{ UVERBS_ATTR_REG_DM_MR_ACCESS_FLAGS, ATTRIBUTE_FLAGS_IN, .allowed_flags = UINT32_MAX },
+	HANDLE(UVERBS_ATTR_REG_DM_MR_DM_HANDLE, UVERBS_OBJECT_DM, ACCESS_KEEP),
+	OUTPUT(UVERBS_ATTR_REG_DM_MR_RESP_LKEY, uint32_t),
+	OUTPUT(UVERBS_ATTR_REG_DM_MR_RESP_RKEY, uint32_t),
+};
+
+static int reg_dm_mr(struct method_call *call)
+{
+	return run_alone(call, method_reg_dm_mr);
+}
+
+static const struct attribute_spec advise_mr_attributes[] = {
+	HANDLE(UVERBS_ATTR_ADVISE_MR_PD_HANDLE, UVERBS_OBJECT_PD, ACCESS_READ),
+	{ UVERBS_ATTR_ADVISE_MR_ADVICE, ATTRIBUTE_CONST_IN, .is_mandatory = true },
+	{ UVERBS_ATTR_ADVISE_MR_FLAGS, ATTRIBUTE_FLAGS_IN, .is_mandatory = true,
+	  .allowed_flags = IB_UVERBS_ADVISE_MR_FLAG_FLUSH },
+	{ UVERBS_ATTR_ADVISE_MR_SGE_LIST, ATTRIBUTE_PTR_IN, .is_mandatory = true,
+	  .size = SIZE_AT_LEAST(0) },
+};
+
+static int advise_mr(struct method_call *call)
+{
+	return run_alone(call, method_advise_mr);
+}
+
 static const struct attribute_spec gid_entry_attributes[] = {
 	{ UVERBS_ATTR_QUERY_GID_ENTRY_PORT, ATTRIBUTE_CONST_IN, .is_mandatory = true },
 	{ UVERBS_ATTR_QUERY_GID_ENTRY_GID_INDEX, ATTRIBUTE_CONST_IN, .is_mandatory = true },
@@ -174,6 +213,10 @@ static const struct method methods[] = {
 	  METHOD_ATTRIBUTES(destroy_cq_attributes) },
 	{ UVERBS_OBJECT_MR, UVERBS_METHOD_MR_DESTROY, "ibv_dereg_mr", destroy_mr,
 	  METHOD_ATTRIBUTES(destroy_mr_attributes) },
+	{ UVERBS_OBJECT_MR, UVERBS_METHOD_DM_MR_REG, "ibv_reg_dm_mr", reg_dm_mr,
+	  METHOD_ATTRIBUTES(reg_dm_mr_attributes) },
+	{ UVERBS_OBJECT_MR, UVERBS_METHOD_ADVISE_MR, "ibv_advise_mr", advise_mr,
+	  METHOD_ATTRIBUTES(advise_mr_attributes) },
 };
 
 const struct method_table core_methods = { .methods = methods,

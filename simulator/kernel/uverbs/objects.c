@@ -67,9 +67,12 @@ void object_identify(const struct object *object, char *text, size_t size)
 		snprintf(text, size, "CQ %#x", object->cq->state->number);
 		break;
 	case OBJECT_MR:
-		snprintf(text, size, "the region of %llu bytes at %#llx",
-			 (unsigned long long)object->region->length,
-			 (unsigned long long)object->region->address);
+		if (object->region->backing == BACKING_DEVICE)
+			snprintf(text, size, "the region of %" PRIu64 " bytes of device memory",
+				 object->region->length);
+		else
+			snprintf(text, size, "the region of %" PRIu64 " bytes at %#" PRIx64,
+				 object->region->length, object->region->address);
 		break;
 	default:
 		snprintf(text, size, "the %s with handle %u", name_of(object), object->handle);

@@ -32,8 +32,13 @@ struct request_header {
 	uint64_t remote_address;
 	uint64_t swap_or_add;
 	uint64_t compare;
-	uint32_t qkey; /* UD */
-	uint32_t srqn; /* XRC */
+	union {
+		struct {
+			uint32_t qkey; /* UD */
+			uint32_t srqn; /* XRC */
+		};
+		uint64_t dc_key;
+	};
 };
 
 struct buffer {
@@ -62,7 +67,7 @@ struct send_request {
 		struct ibv_ah_attr path;
 		uint32_t pd; /* of the address handle */
 		uint32_t qpn;
-	} datagram;
+	} datagram;		/* also of DC */
 	struct binding binding; /* without pd and qpn */
 	struct buffer_list list;
 };

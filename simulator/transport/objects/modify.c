@@ -25,11 +25,6 @@ enum {
 			IBV_QP_PATH_MIG_STATE | IBV_QP_MIN_RNR_TIMER,
 };
 
-struct transition {
-	enum ibv_qp_state from, to;
-	unsigned int required, optional;
-};
-
 /* For a transport that had every attribute. Later states may also go to RESET or ERR, with none. */
 static const struct transition transitions[] = {
 	{ IBV_QPS_RESET, IBV_QPS_INIT, AT_INIT, 0 },
@@ -98,13 +93,31 @@ static unsigned int foreign_attributes(enum ibv_qp_type type)
 	}
 }
 
+static bool find_own_rule(const struct change *change, const struct state_machine *states,
+			  struct transition *rule)
+{
+	for (size_t i = 0; i < states->count; i++) {
+		if (states->transitions[i].from == change->from &&
+		    states->transitions[i].to == change->to) {
+			*rule = states->transitions[i];
+			rule->required |= IBV_QP_STATE;
+			return true;
+		}
+	}
+	return false;
+}
+
 static bool find_rule(const struct change *change, struct transition *rule)
 {
 	const enum ibv_qp_type type = change->qp->state->type;
+	const struct state_machine *states = qp_type_of(change->qp->state)->states;
 
-	*rule = (struct transition){ change->from, change->to, 0, 0 };
-	if (change->to == IBV_QPS_RESET || change->to == IBV_QPS_ERR)
+	*rule = (struct transition){ change->from, change->to, states ? IBV_QP_STATE : 0, 0 };
+	if ((change->to == IBV_QPS_RESET || change->to == IBV_QPS_ERR) &&
+	    (!states || states->can_stop))
 		return change->from != IBV_QPS_RESET || change->to == IBV_QPS_RESET;
+	if (states)
+		return find_own_rule(change, states, rule);
 	for (size_t i = 0; i < ARRAY_SIZE(transitions); i++) {
 		if (transitions[i].from != change->from || transitions[i].to != change->to)
 			continue;
@@ -144,14 +157,15 @@ static const char *name_attributes(unsigned int mask, char *text, size_t size)
 
 static int check_mask(const struct change *change)
 {
+	const struct state_machine *states = qp_type_of(change->qp->state)->states;
 	struct transition rule;
 	unsigned int missing, extra;
 	char names[400];
 
 	if (!find_rule(change, &rule))
-		return refuse(change,
-			      "there is no such transition; go through RESET, INIT, RTR and "
-			      "RTS in that order");
+		return refuse(change, "there is no such transition; %s",
+			      states ? states->sequence
+				     : "go through RESET, INIT, RTR and RTS in that order");
 	missing = rule.required & ~change->mask;
 	extra = change->mask & ~(rule.required | rule.optional | IBV_QP_STATE);
 	if (missing)
@@ -191,8 +205,9 @@ static int check_path(const struct change *change, const char *name, const struc
 	if (port->link == LINK_ROCE && !path->is_global)
 		return refuse(change, "RoCE needs a GRH; set %s.is_global, and the GIDs in %s.grh",
 			      name, name);
-	if (port->link != LINK_ROCE && path->is_global &&
-	    !port_gid(port, path->grh.sgid_index, &gid))
+	/* A path that has been resolved has had its GID looked at. */
+	if ((port->link != LINK_ROCE || qp_type_of(change->qp->state)->is_dynamic) &&
+	    path->is_global && !port_gid(port, path->grh.sgid_index, &gid))
 		return refuse(change,
 			      "%s.grh.sgid_index is %u, where the port has no GID; see "
 			      "`ibv_devinfo -v`",
@@ -278,6 +293,12 @@ static void trim_values(const struct change *change)
 	attr->ah_attr.sl = trim(change, IBV_QP_AV, "ah_attr.sl", attr->ah_attr.sl, 15);
 }
 
+/* The path of a DC QP gives only its own end. */
+static bool names_peer(const struct qp *qp, unsigned int mask)
+{
+	return (mask & IBV_QP_AV) && !qp_type_of(qp->state)->is_dynamic;
+}
+
 #define FIELD(bit, name)                                                                         \
 	{                                                                                        \
 		bit, offsetof(struct ibv_qp_attr, name), sizeof(((struct ibv_qp_attr *)0)->name) \
@@ -315,7 +336,10 @@ static void store_attributes(struct qp *qp, const struct ibv_qp_attr *attr, unsi
 			       (const char *)attr + fields[i].offset, fields[i].size);
 	}
 	state->attr.qp_access_flags &= REMOTE_RIGHTS;
-	if ((mask & IBV_QP_AV) &&
+	/* No attribute sets this for a responder with many requesters. */
+	if (qp_type_of(state)->is_dynamic && qp_type_of(state)->requester_type)
+		state->attr.max_dest_rd_atomic = qp->type->limits.max_qp_rd_atom;
+	if (names_peer(qp, mask) &&
 	    path_is_routed(&qp->context->adapter->ports[attr->ah_attr.port_num - 1],
 			   &attr->ah_attr))
 		state->attr.ah_attr.grh.hop_limit = ROUTE_HOP_LIMIT;
@@ -377,7 +401,7 @@ static void apply(const struct change *change)
 	}
 	trim_values(change);
 	store_attributes(qp, change->attr, change->mask);
-	if (change->mask & IBV_QP_AV)
+	if (names_peer(qp, change->mask))
 		link_follow_path(qp);
 	if (change->mask & IBV_QP_PATH_MIG_STATE)
 		set_migration(qp, change->attr->path_mig_state);
@@ -445,9 +469,11 @@ int qp_modify(struct qp *qp, const struct ibv_qp_attr *wanted, unsigned int mask
 	if (protocol_of(qp->state)->modify)
 		return check_iwarp_ports(qp, wanted, mask)
 			       ?: protocol_of(qp->state)->modify(qp, wanted, mask);
-	error = mask & IBV_QP_AV ? resolve_path(qp, &attr.ah_attr) : 0;
+	error = names_peer(qp, mask) ? resolve_path(qp, &attr.ah_attr) : 0;
+	if (!error && !qp_type_of(qp->state)->is_dynamic)
+		error = roce_before_modify(qp, &attr, mask);
 	if (!error)
-		error = roce_before_modify(qp, &attr, mask) ?: qp_begin_change(qp->entry);
+		error = qp_begin_change(qp->entry);
 	if (error)
 		return error;
 	change.from = qp->state->state;
@@ -469,8 +495,28 @@ int qp_modify(struct qp *qp, const struct ibv_qp_attr *wanted, unsigned int mask
 	qp_changed(qp->entry);
 	if (!error && resumes_sending(&change))
 		qp_run_or_defer(qp);
-	if (!error && (mask & IBV_QP_AV))
+	if (!error && names_peer(qp, mask))
 		path_compare_versions(qp);
 	send_unlock(qp->entry);
 	return error;
+}
+
+int qp_check_query(const struct qp *qp, unsigned int mask)
+{
+	const struct qp_type *type = qp_type_of(qp->state);
+	const unsigned int queryable = type->states ? type->states->queryable : 0;
+	char names[400];
+
+	if (queryable && (mask & ~queryable))
+		return diag_refuse(
+			EINVAL, RULE_BAD_QP_ATTR,
+			"%s %s QP %#x cannot be queried for %s; remove that from the mask",
+			qp->context->adapter->name, type->name, qp->state->number,
+			name_attributes(mask & ~queryable, names, sizeof(names)));
+	if (queryable && qp->state->state != IBV_QPS_RTR)
+		return diag_refuse(EINVAL, RULE_BAD_QP_ATTR,
+				   "%s %s QP %#x cannot be queried in %s; move it to RTR first",
+				   qp->context->adapter->name, type->name, qp->state->number,
+				   qp_state_name(qp->state->state));
+	return 0;
 }

@@ -212,7 +212,10 @@ void srq_unlock(struct srq *srq);
 struct qp_parameters {
 	unsigned int type; /* enum ibv_qp_type */
 	uint32_t pd;
-	uint64_t xrc_domain;
+	union {
+		uint64_t xrc_domain;
+		uint64_t dc_key;
+	};
 	uint64_t handle;
 	struct cq *send_cq;
 	struct cq *receive_cq;
@@ -224,6 +227,8 @@ struct qp_parameters {
 int qp_new(struct device_context *context, const struct qp_parameters *parameters, struct qp **qp);
 void qp_set_capacities(struct qp *qp, const struct ibv_qp_cap *cap);
 int qp_modify(struct qp *qp, const struct ibv_qp_attr *attr, unsigned int mask);
+/* Most types answer whatever the mask and the state. */
+int qp_check_query(const struct qp *qp, unsigned int mask);
 int qp_query(struct qp *qp, struct ibv_qp_attr *attr);
 
 void qp_state_attributes(const struct qp_state *state, struct ibv_qp_attr *attr);

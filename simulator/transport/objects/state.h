@@ -142,9 +142,12 @@ struct responder {
 	uint64_t replay_values[ATOMIC_REPLAYS];
 };
 
-/* An XRC SRQ takes a QP number for its own, and an entry of this type, so that peers can find it.
- */
+/* Types beside those of enum ibv_qp_type. */
 enum {
+	/* The two ends of DC, which the verbs both call IBV_QPT_DRIVER. */
+	QPT_DC_INITIATOR = 0x7d,
+	QPT_DC_TARGET = 0x7e,
+	/* An XRC SRQ takes a QP number for its own, and an entry, so that peers can find it. */
 	QPT_XRC_SRQ = 0x7f
 };
 
@@ -158,6 +161,8 @@ enum qp_type_row {
 	QP_XRC_TARGET,
 	QP_XRC_SRQ,
 	QP_IWARP,
+	QP_DC_INITIATOR,
+	QP_DC_TARGET,
 	QP_TYPES
 };
 
@@ -205,7 +210,10 @@ struct qp_state {
 	uint32_t pd;
 	uint32_t receive_cq; /* an index, as is the next; 0 for none */
 	uint32_t srq;
-	uint64_t xrc_domain;
+	union {
+		uint64_t xrc_domain;
+		uint64_t dc_key;
+	};
 	_Atomic uint32_t xrc_holders; /* the other contexts that have it open, and 1 for its own */
 	struct ibv_qp_attr attr;      /* but for the state and the PSNs */
 	struct event_sink async;

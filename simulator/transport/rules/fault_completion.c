@@ -19,7 +19,7 @@ static void fail_responder(struct qp *qp, const struct send_request *request,
 	struct reply reply;
 
 	if (verdict == ACCEPTED || !destination || !qp_type_of(qp->state)->reliable ||
-	    protocol_of(qp->state)->is_stream ||
+	    qp_type_of(qp->state)->is_dynamic || protocol_of(qp->state)->is_stream ||
 	    target_wait_or_try_lock(&target, port_adapter(destination),
 				    qp->state->attr.dest_qp_num) != TARGET_FOUND)
 		return;
@@ -101,8 +101,9 @@ bool fault_spoils_receive(const struct target *target, const struct message *mes
 	const struct fault *fault;
 
 	if (!message->last || !takes_receive(message->header) || !faults_fail_receives() ||
-	    !state_receives(target->qp->state) || target->qp->type != message->qp_type ||
-	    !receive_is_ready(target) || !receive_fetch(target, &receive))
+	    !state_receives(target->qp->state) || !responder_hears(target, message) ||
+	    qp_type_of(target->qp)->request_names_srq || !receive_is_ready(target) ||
+	    !receive_fetch(target, &receive))
 		return false;
 	fault = fault_fails_request(target_port(target), &target->space->process->subject, true);
 	if (fault)

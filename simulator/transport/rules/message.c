@@ -5,6 +5,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 
+#include "simulator/memory/backing/on_demand.h"
 #include "simulator/wire/roce/roce_packet.h"
 
 const struct verdict_meaning verdicts[VERDICTS] = {
@@ -45,6 +46,21 @@ void reply_set(struct reply *reply, enum verdict verdict, enum diag_rule rule, c
 	va_start(arguments, format);
 	vsnprintf(reply->cause, sizeof(reply->cause), format, arguments);
 	va_end(arguments);
+}
+
+bool request_explain_page_fault(const struct send_request *request, char cause[CAUSE_MAX])
+{
+	for (uint32_t i = 0; i < request->list.count; i++) {
+		const struct buffer *buffer = &request->list.buffers[i];
+		const struct region *region =
+			buffer->inline_data ? NULL : region_find(own_space, buffer->key);
+
+		if (region && on_demand_explain(own_space, region,
+						region->address + (buffer->address - region->iova),
+						buffer->length, is_fetch(&request->header), cause))
+			return true;
+	}
+	return false;
 }
 
 const char *operation_name(const struct request_header *header)

@@ -144,6 +144,9 @@ static inline uint32_t packets_for(uint32_t length, enum ibv_mtu mtu)
 	return length ? ((length - 1) >> mtu_shift(mtu)) + 1 : 1;
 }
 
+/* on_demand_explain() for the buffers of one of this process's requests. */
+bool request_explain_page_fault(const struct send_request *request, char cause[CAUSE_MAX]);
+
 const char *operation_name(const struct request_header *header);
 const char *status_name(enum ibv_wc_status status);
 

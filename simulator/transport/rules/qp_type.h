@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 /*
- * The table of QP types: all in which RC, UC, UD, XRC, raw packet and iWARP QPs differ. The rules
- * ask a QP's row, never its type.
+ * The table of QP types: all in which RC, UC, UD, XRC, DC, raw packet and iWARP QPs differ. The
+ * rules ask a QP's row, never its type.
  */
 #pragma once
 
@@ -37,6 +37,21 @@ struct qp_protocol {
 
 extern const struct qp_protocol infiniband_qp_protocol, iwarp_qp_protocol;
 
+struct transition {
+	enum ibv_qp_state from, to;
+	unsigned int required, optional; /* enum ibv_qp_attr_mask */
+};
+
+/* For a type whose states are not those of the specification. Each change needs IBV_QP_STATE. */
+struct state_machine {
+	const struct transition *transitions;
+	size_t count;
+	bool can_stop;	      /* it goes to RESET and ERR as others do */
+	const char *sequence; /* for a finding: how to go through the states */
+	/* If not 0, it answers a query for no more than these, and only in RTR. */
+	unsigned int queryable;
+};
+
 struct qp_type {
 	const char *name;
 	enum ibv_qp_type verbs_type;
@@ -45,6 +60,9 @@ struct qp_type {
 
 	bool reliable;
 	bool datagram; /* each request has its own address and one packet, and a receive a GRH */
+	/* It has no one peer. Each request names a responder, which serves any requester. */
+	bool is_dynamic;
+	const struct state_machine *states; /* NULL for the usual ones */
 
 	/* As a requester. Local operations have bits too. */
 	unsigned int operations; /* a bit for each enum operation */
@@ -60,7 +78,7 @@ struct qp_type {
 
 extern const struct qp_type qp_types[QP_TYPES];
 
-/* The row for a new QP of that enum ibv_qp_type, or QPT_XRC_SRQ, on that adapter. */
+/* The row for a new QP of that enum ibv_qp_type, or QPT_*, on that adapter. */
 enum qp_type_row qp_type_row_of(const struct fabric_adapter *adapter, unsigned int verbs_type);
 
 static inline const struct qp_type *qp_type_of(const struct qp_state *qp)
@@ -73,15 +91,20 @@ static inline const struct qp_protocol *protocol_of(const struct qp_state *qp)
 	return qp_type_of(qp)->protocol;
 }
 
+static inline bool requests_have_addresses(const struct qp_state *qp)
+{
+	return qp_type_of(qp)->datagram || qp_type_of(qp)->is_dynamic;
+}
+
 /* The path of a request: its own, or the QP's. */
 static inline const struct ibv_ah_attr *request_path(const struct qp_state *qp,
 						     const struct send_request *request)
 {
-	return qp_type_of(qp)->datagram ? &request->datagram.path : &qp->attr.ah_attr;
+	return requests_have_addresses(qp) ? &request->datagram.path : &qp->attr.ah_attr;
 }
 
 static inline uint32_t request_peer_qpn(const struct qp_state *qp,
 					const struct send_request *request)
 {
-	return qp_type_of(qp)->datagram ? request->datagram.qpn : qp->attr.dest_qp_num;
+	return requests_have_addresses(qp) ? request->datagram.qpn : qp->attr.dest_qp_num;
 }

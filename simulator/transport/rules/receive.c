@@ -158,3 +158,19 @@ bool receives_flush(const struct target *target)
 		async_raise(target->space, &qp->async, IBV_EVENT_QP_LAST_WQE_REACHED);
 	return true;
 }
+
+void target_check_memory(const struct target *target, const struct dma_list *list)
+{
+	if (diag_checks(RULE_STALE_REGISTRATION))
+		transport_observer->target_memory(target, list);
+	/* An adapter has the sender try again while it takes a page fault. */
+	for (uint32_t i = 0; i < list->count && !qp_type_of(target->qp)->reliable; i++) {
+		if (list->pieces[i].region->backing == BACKING_ON_DEMAND)
+			diag_warn(RULE_UNSUPPORTED,
+				  "%s QP %#x in process %d receives into the on-demand region with "
+				  "key %#x, where an adapter loses the message unless the page "
+				  "happens to be present; register it without IBV_ACCESS_ON_DEMAND",
+				  qp_type_name(target->qp->type), target->qp->number,
+				  target->space->process->pid, list->pieces[i].region->key);
+	}
+}

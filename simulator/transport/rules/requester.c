@@ -100,8 +100,14 @@ void send_fail(struct qp *qp, const struct send_request *request, enum ibv_wc_st
 
 void send_fail_on_memory(struct qp *qp, const struct send_request *request)
 {
-	send_fail(qp, request, verdicts[LOCAL_MEMORY_GONE].status, RULE_STALE_REGISTRATION,
-		  "its buffer has been unmapped or protected; deregister it first");
+	char cause[CAUSE_MAX];
+
+	if (request_explain_page_fault(request, cause))
+		send_fail(qp, request, verdicts[LOCAL_MEMORY_GONE].status, RULE_PROTECTION, "%s",
+			  cause);
+	else
+		send_fail(qp, request, verdicts[LOCAL_MEMORY_GONE].status, RULE_STALE_REGISTRATION,
+			  "its buffer has been unmapped or protected; deregister it first");
 }
 
 bool send_recover(struct qp *qp, const struct send_request *request, const struct reply *reply)
@@ -131,7 +137,7 @@ static const char *check_operation(const struct qp *qp, const struct send_reques
 		     (header->has_invalidate && !type->has_invalidate) ||
 		     (header->has_immediate && !type->has_immediate)))
 		return type->unsupported;
-	if (!type->datagram)
+	if (!requests_have_addresses(state) || is_local_operation(header))
 		return NULL;
 	if (request->datagram.pd != state->pd)
 		return "its address handle is in another PD than the QP; use one PD for both";

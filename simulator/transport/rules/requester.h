@@ -16,6 +16,17 @@ static inline bool send_read(const struct qp *qp, uint32_t n, struct send_reques
 	return n < qp->sq.slots && qp->type->ops.read_send(qp, qp->state->sends_done + n, request);
 }
 
+/* The path of the oldest request, or of the QP if there is none. */
+static inline struct ibv_ah_attr send_path(const struct qp *qp)
+{
+	struct send_request request;
+
+	return requests_have_addresses(qp->state) && send_read(qp, 0, &request) &&
+			       !request.malformed && !is_local_operation(&request.header)
+		       ? request.datagram.path
+		       : qp->state->attr.ah_attr;
+}
+
 /*
  * Gives the link's carry() the first request that is not in flight, if the rules let it go. Returns
  * true if the one after it may follow.

@@ -8,6 +8,7 @@
 #include <inttypes.h>
 #include <sys/param.h>
 
+#include "simulator/memory/backing/on_demand.h"
 #include "simulator/transport/rules/error.h"
 
 struct execution {
@@ -73,23 +74,37 @@ static bool refuse_access(const struct execution *execution, const struct access
 	return reply_refuse(execution->reply, verdict, RULE_PROTECTION, "%s", cause);
 }
 
-/* ours is the result that puts the fault on the responder's side. */
-static bool copied(const struct execution *execution, enum dma_result result, enum dma_result ours)
+static __attribute__((cold)) bool refuse_copy(const struct execution *execution,
+					      const struct dma_list *list, enum dma_result result,
+					      enum dma_result ours)
 {
 	const pid_t pid = execution->target->space->process->pid;
+	char cause[CAUSE_MAX];
 
-	if (likely(result == DMA_DONE))
-		return true;
 	if (result == DMA_PEER_BUSY)
 		return busy(execution);
 	if (result == DMA_PEER_DEAD)
 		return reply_refuse(execution->reply, UNANSWERED, RULE_UNREACHABLE_PEER,
 				    "process %d has died; connect again", pid);
+	if (on_demand_explain_list(result == ours ? list : execution->message->data,
+				   result == DMA_TARGET_GONE, cause))
+		return reply_refuse(execution->reply,
+				    result != ours	? LOCAL_MEMORY_GONE
+				    : list->unannounced ? ACCESS_VIOLATION
+							: OPERATION_FAILED,
+				    RULE_PROTECTION, "%s", cause);
 	return reply_refuse(execution->reply, result == ours ? OPERATION_FAILED : LOCAL_MEMORY_GONE,
 			    RULE_STALE_REGISTRATION,
 			    "process %d has unmapped or protected memory that is still registered; "
 			    "deregister it first",
 			    result == ours ? pid : own_space->process->pid);
+}
+
+/* The list is the responder's, and ours is the result that puts the fault there. */
+static bool copied(const struct execution *execution, const struct dma_list *list,
+		   enum dma_result result, enum dma_result ours)
+{
+	return likely(result == DMA_DONE) || refuse_copy(execution, list, result, ours);
 }
 
 static void complete_receive(const struct execution *execution,
@@ -167,8 +182,8 @@ static bool scatter(const struct execution *execution, const struct receive_requ
 			return fail_receive(execution, receive, IBV_WC_LOC_PROT_ERR);
 		}
 	}
-	if (diag_checks(RULE_STALE_REGISTRATION))
-		transport_observer->target_memory(target, list);
+	if (unlikely(diag_options.check))
+		target_check_memory(target, list);
 	if (likely(list->length >= needed))
 		return true;
 	refuse_length(execution, needed, list->length);
@@ -215,7 +230,7 @@ static bool execute_send(const struct execution *execution)
 		result = dma_copy(&list, offset, message->data, message->data_offset,
 				  message->length);
 	dma_end(&list);
-	if (unlikely(!copied(execution, result, DMA_TARGET_GONE)))
+	if (unlikely(!copied(execution, &list, result, DMA_TARGET_GONE)))
 		return result == DMA_TARGET_GONE &&
 		       fail_receive(execution, &receive, IBV_WC_LOC_PROT_ERR);
 	if (!message->last)
@@ -258,8 +273,8 @@ static bool reach(const struct execution *execution, unsigned int right, uint32_
 	if (unlikely(result != ACCESS_GRANTED))
 		return result == ACCESS_BUSY ? busy(execution)
 					     : refuse_access(execution, &access, ACCESS_VIOLATION);
-	if (diag_checks(RULE_STALE_REGISTRATION))
-		transport_observer->target_memory(target, list);
+	if (unlikely(diag_options.check))
+		target_check_memory(target, list);
 	return true;
 }
 
@@ -297,7 +312,7 @@ static bool execute_write(const struct execution *execution)
 		       fail_receive(execution, &receive, IBV_WC_LOC_ACCESS_ERR);
 	if (notifies && !receive_is_first && !take_receive(execution, &receive))
 		return false;
-	if (!copied(execution,
+	if (!copied(execution, &list,
 		    dma_copy(&list, 0, message->data, message->data_offset, message->length),
 		    DMA_TARGET_GONE))
 		return false;
@@ -314,7 +329,7 @@ static bool execute_read(const struct execution *execution)
 
 	return reach(execution, IBV_ACCESS_REMOTE_READ, message->header->rkey,
 		     message->header->remote_address, message->total_length, &list) &&
-	       copied(execution,
+	       copied(execution, &list,
 		      dma_copy(message->data, message->data_offset, &list, 0, message->length),
 		      DMA_SOURCE_GONE);
 }
@@ -394,7 +409,7 @@ static bool execute_atomic(const struct execution *execution)
 	if (!reach(execution, IBV_ACCESS_REMOTE_ATOMIC, header->rkey, header->remote_address,
 		   sizeof(uint64_t), &word))
 		return false;
-	if (!copied(execution, update_locked(execution, &word), DMA_TARGET_GONE))
+	if (!copied(execution, &word, update_locked(execution, &word), DMA_TARGET_GONE))
 		return false;
 	responder->replay_psns[replay] = execution->message->psn + 1;
 	responder->replay_values[replay] = execution->reply->original;
@@ -478,8 +493,11 @@ static bool is_listening(const struct execution *execution)
 	if (unlikely(message->qp_type != qp_type_of(qp)->requester_type))
 		return reply_refuse(
 			execution->reply, UNANSWERED, RULE_UNREACHABLE_PEER,
-			"QP %#x in process %d is of type %s, and this one %s; connect like to like",
-			qp->number, pid, qp_type_name(qp->type), qp_type_name(message->qp_type));
+			"QP %#x in process %d is of type %s, and this one %s; %s", qp->number, pid,
+			qp_type_name(qp->type), qp_type_name(message->qp_type),
+			qp_type_of(qp)->is_dynamic || message->qp_type == QPT_DC_INITIATOR
+				? "send from a DCI to a DCT"
+				: "connect like to like");
 	if (unlikely(message->bad_pkey || qp->attr.pkey_index)) {
 		port_count(target_port(target), PORT_BAD_PKEY);
 		return reply_refuse(execution->reply, UNANSWERED, RULE_UNREACHABLE_PEER,
@@ -494,6 +512,11 @@ static bool is_listening(const struct execution *execution)
 			"QP %#x in process %d has Q_Key %#x, not %#x; set remote_qkey to that",
 			qp->number, pid, qp->attr.qkey, message->header->qkey);
 	}
+	if (unlikely(qp_type_of(qp)->is_dynamic && message->header->dc_key != qp->dc_key))
+		return reply_refuse(execution->reply, UNANSWERED, RULE_UNREACHABLE_PEER,
+				    "DCT %#x in process %d has the key %#" PRIx64 ", not %#" PRIx64
+				    "; send with its dct_access_key",
+				    qp->number, pid, qp->dc_key, message->header->dc_key);
 	return true;
 }
 
@@ -646,8 +669,10 @@ void responder_fail(const struct target *target, const struct message *message,
 {
 	const struct qp_protocol *protocol = protocol_of(target->qp);
 	const bool has_cqe = reply->completed && !protocol->provider_flushes;
+	/* One requester's mistake ends only its own connection. */
+	const bool survives = qp_type_of(target->qp)->is_dynamic;
 
-	if (!reply->completed && (target->space != own_space || message->from_outside))
+	if (!survives && !reply->completed && (target->space != own_space || message->from_outside))
 		target_leave_note(
 			target, reply->rule, "QP %#x has failed on a %s from QP %#x: %s%s",
 			target->qp->number, operation_name(message->header), message->source_qpn,
@@ -658,6 +683,8 @@ void responder_fail(const struct target *target, const struct message *message,
 		port_count(target_port(target), PORT_RQ_INVALID_REQUEST);
 	else if (reply->verdict == ACCESS_VIOLATION)
 		port_count(target_port(target), PORT_RQ_REMOTE_ACCESS);
+	if (survives)
+		return;
 	target_fail(target,
 		    has_cqe ? NO_EVENT : protocol->failure_event(message->header, reply->verdict));
 }

@@ -30,11 +30,23 @@ void receive_complete(const struct target *target, const struct receive_request 
 		      struct completion *completion);
 /* Needs no receive_is_ready(), and returns false if it is to be tried again. */
 bool receives_flush(const struct target *target);
+/* What --check asks of the buffers that a request has been granted. */
+void target_check_memory(const struct target *target, const struct dma_list *list)
+	__attribute__((cold));
 
 /* responder.c */
+/* Whether the request is of its transport and, on DC, has its key. */
+static inline bool responder_hears(const struct target *target, const struct message *message)
+{
+	const struct qp_type *type = qp_type_of(target->qp);
+
+	return message->qp_type == type->requester_type &&
+	       (!type->is_dynamic || message->header->dc_key == target->qp->dc_key);
+}
+
 void responder_execute(const struct target *target, const struct message *message,
 		       struct reply *reply);
-/* Puts the QP in error after a fatal verdict, and tells its program why. */
+/* Puts the QP in error after a fatal verdict, and tells its program why. A DCT only counts it. */
 void responder_fail(const struct target *target, const struct message *message,
 		    const struct reply *reply);
 

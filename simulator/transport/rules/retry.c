@@ -49,7 +49,8 @@ static uint64_t begin_stall(struct qp *qp)
 static void count_nak(const struct qp *qp, enum port_event_counter ours,
 		      enum port_event_counter theirs)
 {
-	struct fabric_port *peer = qp_destination(qp->state, qp_port(qp), &qp->state->attr.ah_attr);
+	const struct ibv_ah_attr path = send_path(qp);
+	struct fabric_port *peer = qp_destination(qp->state, qp_port(qp), &path);
 
 	port_count(qp_port(qp), ours);
 	if (peer)

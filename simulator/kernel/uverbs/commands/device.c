@@ -21,6 +21,8 @@ enum {
 	BACK_OFF_DOUBLINGS = 6,
 };
 
+#define DEVICE_ON_DEMAND_PAGING (UINT64_C(1) << 31) /* which libibverbs has no name for */
+
 static LIST_HEAD(, uverbs_file) open_files;
 
 static struct uverbs_file *as_uverbs(struct kernel_file *file)
@@ -286,13 +288,30 @@ int command_query_device(const struct call *call)
 	return 0;
 }
 
+static void describe_memory(const struct hca_model *model,
+			    struct ib_uverbs_ex_query_device_resp *response)
+{
+	const struct on_demand_caps *caps = model->on_demand;
+
+	response->max_dm_size = model->device_memory_size;
+	if (!caps)
+		return;
+	response->device_cap_flags_ex = DEVICE_ON_DEMAND_PAGING;
+	response->odp_caps.general_caps = IBV_ODP_SUPPORT | IBV_ODP_SUPPORT_IMPLICIT;
+	response->odp_caps.per_transport_caps.rc_odp_caps = caps->rc;
+	response->odp_caps.per_transport_caps.uc_odp_caps = caps->uc;
+	response->odp_caps.per_transport_caps.ud_odp_caps = caps->ud;
+	response->xrc_odp_caps = caps->xrc;
+}
+
 int command_query_device_ex(const struct call *call)
 {
 	struct ib_uverbs_ex_query_device_resp *response = call->out;
 
 	command_query_device(call);
+	describe_memory(call->file->context.model, response);
 	response->response_length = MIN(call->out_length, sizeof(*response));
-	response->device_cap_flags_ex = response->base.device_cap_flags;
+	response->device_cap_flags_ex |= response->base.device_cap_flags;
 	if (call->file->context.device.type->has_timestamps) {
 		response->timestamp_mask = (UINT64_C(1) << TIMESTAMP_BITS) - 1;
 		response->hca_core_clock = TIMESTAMP_KHZ;

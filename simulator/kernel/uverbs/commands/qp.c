@@ -20,6 +20,8 @@ static bool has_qp_type(const struct call *call, unsigned int type)
 		return abilities & IBV_DEVICE_XRC;
 	case IBV_QPT_RAW_PACKET:
 		return abilities & IBV_DEVICE_MANAGED_FLOW_STEERING;
+	case IBV_QPT_DRIVER:
+		return call->file->context.model->driver->driver_qp_type;
 	default:
 		return type == IBV_QPT_RC;
 	}
@@ -91,7 +93,7 @@ static int make_qp(const struct call *call, const struct ib_uverbs_ex_create_qp 
 		   const struct qp_objects *from, struct ibv_qp_cap *cap, struct qp **qp)
 {
 	struct hca_context *context = &call->file->context;
-	const struct qp_parameters parameters = {
+	struct qp_parameters parameters = {
 		.type = command->qp_type,
 		.pd = from->pd->kind == OBJECT_PD ? from->pd->pd : 0,
 		.xrc_domain = from->pd->kind == OBJECT_XRCD ? from->pd->domain : 0,
@@ -102,8 +104,12 @@ static int make_qp(const struct call *call, const struct ib_uverbs_ex_create_qp 
 		.signal_all = command->sq_sig_all,
 		.blocks_own_multicast = command->create_flags & IBV_QP_CREATE_BLOCK_SELF_MCAST_LB,
 	};
-	int error = qp_new(&context->device, &parameters, qp);
+	int error = parameters.type == IBV_QPT_DRIVER
+			    ? context->model->driver->driver_qp_type(&parameters, &call->driver)
+			    : 0;
 
+	if (!error)
+		error = qp_new(&context->device, &parameters, qp);
 	if (error)
 		return error;
 	error = context->model->driver->create_qp(*qp, cap, &call->driver);
@@ -180,6 +186,9 @@ static int create(const struct call *call, const struct ib_uverbs_ex_create_qp *
 						       .max_send_sge = cap.max_send_sge,
 						       .max_recv_sge = cap.max_recv_sge,
 						       .max_inline_data = cap.max_inline_data };
+	/* The adapter makes a DCT only on its way to RTR, and the model answers the number then. */
+	if (object->qp->state->type == QPT_DC_TARGET)
+		response->qpn = 0;
 	return 0;
 }
 

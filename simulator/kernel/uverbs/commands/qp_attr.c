@@ -71,15 +71,22 @@ int command_modify_qp(const struct call *call)
 	struct ibv_qp_attr attr = { .ah_attr = path_from_command(&command->dest),
 				    .alt_ah_attr = path_from_command(&command->alt_dest),
 				    .en_sqd_async_notify = command->en_sqd_async_notify };
+	const struct driver_ops *driver = call->file->context.model->driver;
 	struct qp *qp;
-	const int error = own_qp_of(call, command->qp_handle, &qp);
+	int error = own_qp_of(call, command->qp_handle, &qp);
 
 	if (error)
 		return error;
 	if (command->attr_mask & IBV_QP_RATE_LIMIT)
 		return call_unsupported(call, "packet pacing");
 	COPY_ATTRIBUTES(&attr, command);
-	return qp_modify(qp, &attr, command->attr_mask);
+	if (driver->check_modify_qp && (command->attr_mask & IBV_QP_STATE))
+		error = driver->check_modify_qp(qp, attr.qp_state, &call->driver);
+	if (!error)
+		error = qp_modify(qp, &attr, command->attr_mask);
+	if (!error && driver->qp_modified)
+		driver->qp_modified(qp, &call->driver);
+	return error;
 }
 
 int command_modify_qp_ex(const struct call *call)
@@ -102,6 +109,8 @@ int command_query_qp(const struct call *call)
 	if (error)
 		return error;
 	if (object->qp) {
+		if (qp_check_query(object->qp, command->attr_mask))
+			return -EINVAL;
 		if (qp_query(object->qp, &attr))
 			return -ERESTART;
 		response->sq_sig_all = object->qp->signal_all;

@@ -1,12 +1,18 @@
 // SPDX-License-Identifier: MIT
-/* Commands for protection domains, memory regions and windows. */
-#include "simulator/kernel/uverbs/uverbs.h"
+/* Commands and methods for protection domains, memory regions and windows. */
+#include <rdma/ib_user_ioctl_cmds.h>
+#include <rdma/ib_user_ioctl_verbs.h>
+
+#include "simulator/kernel/uverbs/dispatch.h"
+#include "simulator/memory/backing/device.h"
+#include "simulator/memory/backing/on_demand.h"
 
 enum {
 	KNOWN_ACCESS = IBV_ACCESS_LOCAL_WRITE | REMOTE_RIGHTS | IBV_ACCESS_MW_BIND |
 		       IBV_ACCESS_ZERO_BASED | IBV_ACCESS_ON_DEMAND | IBV_ACCESS_HUGETLB,
 	/* Hints, which a kernel may ignore. */
 	OPTIONAL_ACCESS = 0x3ff * IBV_ACCESS_OPTIONAL_FIRST,
+	DEVICE_ACCESS = IBV_ACCESS_LOCAL_WRITE | REMOTE_RIGHTS | IBV_ACCESS_ZERO_BASED,
 	KNOWN_CHANGES = IBV_REREG_MR_CHANGE_TRANSLATION | IBV_REREG_MR_CHANGE_PD |
 			IBV_REREG_MR_CHANGE_ACCESS,
 };
@@ -65,10 +71,16 @@ static int check_registration(const struct call *call, struct registration *want
 			EINVAL, RULE_PROTECTION,
 			"%s() was given access %#x, with bits that mean nothing; use IBV_ACCESS_*",
 			call->name, wanted->access);
-	wanted->backing =
-		wanted->access & IBV_ACCESS_ON_DEMAND ? BACKING_ON_DEMAND : BACKING_PINNED;
-	if (wanted->backing == BACKING_ON_DEMAND &&
-	    !call->file->context.model->has_on_demand_paging)
+	if (wanted->backing == BACKING_DEVICE &&
+	    ((wanted->access & ~DEVICE_ACCESS) || !(wanted->access & IBV_ACCESS_ZERO_BASED)))
+		return diag_refuse(
+			EINVAL, RULE_PROTECTION,
+			"%s() was given access %#x for device memory; give "
+			"IBV_ACCESS_ZERO_BASED, and otherwise only local and remote rights",
+			call->name, wanted->access);
+	if (wanted->access & IBV_ACCESS_ON_DEMAND)
+		wanted->backing = BACKING_ON_DEMAND;
+	if (wanted->backing == BACKING_ON_DEMAND && !call->file->context.model->on_demand)
 		return call_unsupported(call, "on-demand paging");
 	if (wanted->length > call_limits(call)->max_mr_size)
 		return diag_refuse(EINVAL, RULE_LIMIT,
@@ -76,6 +88,25 @@ static int check_registration(const struct call *call, struct registration *want
 				   call->name, call_device(call),
 				   (unsigned long long)wanted->length,
 				   (unsigned long long)call_limits(call)->max_mr_size);
+	return 0;
+}
+
+static int make_region(const struct call *call, struct object *pd, struct registration *wanted,
+		       struct object **made)
+{
+	struct object *object = object_new(call, OBJECT_MR);
+	int error;
+
+	if (!object)
+		return -ENOMEM;
+	wanted->pd = pd->pd;
+	wanted->constant_tag = call->file->context.device.type->constant_key_tag;
+	error = object_count(call, object, call_limits(call)->max_mr)
+			?: region_register(wanted, &object->region);
+	if (error)
+		return object_discard(call, object, error);
+	object_use(object, pd);
+	*made = object;
 	return 0;
 }
 
@@ -88,27 +119,84 @@ int command_reg_mr(const struct call *call)
 	struct registration wanted = { .address = command->start,
 				       .length = command->length,
 				       .iova = command->hca_va,
-				       .access = command->access_flags,
-				       .constant_tag = model->type->constant_key_tag };
+				       .access = command->access_flags };
 	int error = object_get(call, OBJECT_PD, command->pd_handle, &pd)
 			    ?: check_registration(call, &wanted);
 
 	if (!error && model->driver->reg_mr)
 		error = model->driver->reg_mr(&call->driver);
+	if (!error)
+		error = make_region(call, pd, &wanted, &object);
 	if (error)
 		return error;
-	object = object_new(call, OBJECT_MR);
-	if (!object)
-		return -ENOMEM;
-	wanted.pd = pd->pd;
-	error = object_count(call, object, call_limits(call)->max_mr)
-			?: region_register(&wanted, &object->region);
-	if (error)
-		return object_discard(call, object, error);
-	object_use(object, pd);
 	response->mr_handle = object->handle;
 	response->lkey = response->rkey = object->region->key;
 	return 0;
+}
+
+int method_reg_dm_mr(const struct call *call)
+{
+	struct method_call *method = call->method;
+	const uint64_t offset = method_value(method, UVERBS_ATTR_REG_DM_MR_OFFSET);
+	struct registration wanted = {
+		.backing = BACKING_DEVICE,
+		.length = method_value(method, UVERBS_ATTR_REG_DM_MR_LENGTH),
+		.access = method_value(method, UVERBS_ATTR_REG_DM_MR_ACCESS_FLAGS),
+	};
+	struct object *object, *pd, *memory;
+	int error = object_get(call, OBJECT_PD,
+			       method_value(method, UVERBS_ATTR_REG_DM_MR_PD_HANDLE), &pd);
+
+	if (!error)
+		error = object_get_by_id(call, UVERBS_OBJECT_DM,
+					 method_value(method, UVERBS_ATTR_REG_DM_MR_DM_HANDLE),
+					 &memory);
+	if (!error)
+		error = check_registration(call, &wanted)
+				?: device_memory_locate(memory->state, offset, wanted.length,
+							&wanted.address);
+	if (!error)
+		error = make_region(call, pd, &wanted, &object);
+	if (error)
+		return error;
+	object_use(object, memory);
+	method_attribute(method, UVERBS_ATTR_REG_DM_MR_HANDLE)->value = object->handle;
+	error = method_output(method, UVERBS_ATTR_REG_DM_MR_RESP_LKEY, &object->region->key,
+			      sizeof(uint32_t))
+			?: method_output(method, UVERBS_ATTR_REG_DM_MR_RESP_RKEY,
+					 &object->region->key, sizeof(uint32_t));
+	if (error)
+		object_end(call, object, NULL);
+	return error;
+}
+
+int method_advise_mr(const struct call *call)
+{
+	struct method_call *method = call->method;
+	const struct attribute *list = method_attribute(method, UVERBS_ATTR_ADVISE_MR_SGE_LIST);
+	const uint64_t advice = method_value(method, UVERBS_ATTR_ADVISE_MR_ADVICE);
+
+	static_assert(sizeof(struct ibv_sge) == sizeof(struct ib_uverbs_sge), "one layout");
+	if (!call->file->context.model->on_demand)
+		return call_unsupported(call, "on-demand paging");
+	if (list->raw->len % sizeof(struct ibv_sge))
+		return command_malformed(EINVAL, call->name,
+					 "has a list that ends inside an entry");
+	if (!list->raw->len)
+		return diag_refuse(EINVAL, RULE_BAD_COMMAND,
+				   "%s() was given an empty list; name at least one range",
+				   call->name);
+	if (advice > IB_UVERBS_ADVISE_MR_ADVICE_PREFETCH_NO_FAULT)
+		return call_unsupported(call, "such advice");
+	return on_demand_prefetch(&(struct prefetch){
+		.pd = method_attribute(method, UVERBS_ATTR_ADVISE_MR_PD_HANDLE)->pd,
+		.ranges = list->in,
+		.count = list->raw->len / sizeof(struct ibv_sge),
+		.for_writing = advice == IB_UVERBS_ADVISE_MR_ADVICE_PREFETCH_WRITE,
+		.faults = advice != IB_UVERBS_ADVISE_MR_ADVICE_PREFETCH_NO_FAULT,
+		.is_awaited = method_value(method, UVERBS_ATTR_ADVISE_MR_FLAGS) &
+			      IB_UVERBS_ADVISE_MR_FLAG_FLUSH,
+	});
 }
 
 int command_rereg_mr(const struct call *call)
@@ -117,7 +205,7 @@ int command_rereg_mr(const struct call *call)
 	struct ib_uverbs_rereg_mr_resp *response = call->out;
 	const bool moves = command->flags & IBV_REREG_MR_CHANGE_TRANSLATION;
 	struct registration wanted;
-	struct object *object, *pd;
+	struct object *object, *pd, *memory;
 	struct region *region;
 	int error;
 
@@ -136,7 +224,9 @@ int command_rereg_mr(const struct call *call)
 	if (error)
 		return error;
 	region = object->region;
+	memory = moves ? NULL : object->uses[1];
 	wanted = (struct registration){
+		.backing = memory ? BACKING_DEVICE : BACKING_PINNED,
 		.pd = pd->pd,
 		.address = moves ? command->start : region->address,
 		.length = moves ? command->length : region->length,
@@ -152,6 +242,7 @@ int command_rereg_mr(const struct call *call)
 		return error;
 	object_stop_using(object);
 	object_use(object, pd);
+	object_use(object, memory);
 	response->lkey = response->rkey = region->key;
 	return 0;
 }

@@ -72,12 +72,21 @@ static void recording_close(struct recording *recording)
 		space_put(recording->peer.space);
 }
 
+static void warn_of_dc(void)
+{
+	static atomic_flag has_warned = ATOMIC_FLAG_INIT;
+
+	if (!atomic_flag_test_and_set(&has_warned))
+		diag_warn(RULE_UNSUPPORTED, "the capture leaves out DC, whose packets are not "
+					    "public; see its transfers with --trace, or use RC");
+}
+
 /* Returns false if there is nothing to do. What leaves the fabric is captured at its socket. */
 static bool recording_open(struct recording *recording, struct qp *qp,
 			   const struct send_request *request)
 {
 	const struct qp_state *state = qp->state;
-	const bool datagram = request && qp_type_of(state)->datagram;
+	const bool datagram = request && requests_have_addresses(state);
 	const struct fabric_port *destination;
 
 	*recording = (struct recording){
@@ -93,8 +102,11 @@ static bool recording_open(struct recording *recording, struct qp *qp,
 		find_peer(recording, destination);
 	else if (recording->port->on_wire)
 		return false;
-	/* A doorbell may be running on a small signal stack. */
-	if (!capture_set_is_empty(&recording->files) && recording->port->up) {
+	if (qp_type_of(state)->is_dynamic) {
+		if (!capture_set_is_empty(&recording->files))
+			warn_of_dc();
+	} else if (!capture_set_is_empty(&recording->files) && recording->port->up) {
+		/* A doorbell may be running on a small signal stack. */
 		signals_hold();
 		recording->packet = malloc(PACKET_ROOM);
 		signals_release();

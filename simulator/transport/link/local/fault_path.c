@@ -135,6 +135,7 @@ static bool is_noticed(const struct transfer *transfer, uint32_t followers)
 bool fault_note_posts(struct qp *qp)
 {
 	struct transfer transfer = { .qp = qp };
+	struct ibv_ah_attr path;
 	uint32_t found;
 
 	if (!local_state_of(qp)->faulty_path)
@@ -144,7 +145,8 @@ bool fault_note_posts(struct qp *qp)
 	if (!found || !retry_awaits_answer(qp) || !transfer.progress->awaits_timeout ||
 	    !retry_may_go_back(qp))
 		return false;
-	find_ends(&transfer, &qp->state->attr.ah_attr);
+	path = send_path(qp);
+	find_ends(&transfer, &path);
 	path_faults_find(&transfer.path, transfer.source, transfer.destination);
 	return is_noticed(&transfer, found);
 }

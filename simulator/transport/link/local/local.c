@@ -39,6 +39,8 @@ static enum carry_result carry(struct qp *qp, const struct outgoing *out, struct
 		.sl = request_path(state, request)->sl,
 	};
 
+	if (unlikely(qp_type_of(state)->is_dynamic) && dc_refuses_path(qp, request))
+		return CARRY_STOPPED;
 	if (unlikely(local_state_of(qp)->faulty_path || faults_want_messages()))
 		return fault_carry(qp, request, &message, reply) ? CARRY_ANSWERED : CARRY_STOPPED;
 	route_message(qp, request, &message, reply);

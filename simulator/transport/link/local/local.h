@@ -14,6 +14,7 @@ struct local_state {
 	struct pipeline *pipeline;
 	uint32_t sent_directly, sent_ahead, delay;
 	struct faulty_path *faulty_path; /* NULL unless faults are on the fabric's paths */
+	struct responder dc_connection;	 /* a DCI's; see dc.c */
 };
 
 static inline struct local_state *local_state_of(const struct qp *qp)
@@ -34,6 +35,14 @@ void route_message(struct qp *qp, const struct send_request *request, struct mes
 /* For one of several receivers, since the others must not get it again, this waits. */
 void datagram_deliver(struct fabric_port *port, uint32_t qpn, const struct message *message,
 		      struct reply *reply);
+
+/* dc.c */
+
+/* responder_execute() for the request of a DCI. */
+void dc_execute(const struct qp *qp, const struct target *target, const struct message *message,
+		struct reply *reply);
+/* Fails a DCI's request if it could not stay within the fabric. */
+bool dc_refuses_path(struct qp *qp, const struct send_request *request);
 
 /* fault_path.c */
 

@@ -111,14 +111,16 @@ static void follow_migration(const struct target *target, const struct fabric_po
 
 /* Acknowledgements go where the responder's own path leads, whoever sent the request. */
 static bool answers_to(const struct target *target, const struct fabric_port *source,
-		       const struct fabric_port *port, uint32_t qpn, struct reply *reply)
+		       const struct fabric_port *port, const struct message *message,
+		       struct reply *reply)
 {
 	const struct qp_state *qp = target->qp;
 	char address[96];
 
-	if (!qp_type_of(qp)->reliable || !state_receives(qp->state))
+	if (!qp_type_of(qp)->reliable || !state_receives(qp->state) || qp_type_of(qp)->is_dynamic ||
+	    message->qp_type == QPT_DC_INITIATOR)
 		return true;
-	if (likely(qp->attr.dest_qp_num == qpn &&
+	if (likely(qp->attr.dest_qp_num == message->source_qpn &&
 		   qp_destination(qp, port, &qp->attr.ah_attr) == source))
 		return true;
 	return reply_refuse(
@@ -136,6 +138,7 @@ static bool mtus_agree(const struct qp *qp, const struct target *target,
 	const enum ibv_mtu ours = qp->state->attr.path_mtu, theirs = target->qp->attr.path_mtu;
 
 	return likely(ours == theirs) || !state_receives(target->qp->state) ||
+	       !responder_hears(target, message) ||
 	       packets_for(message->total_length, MIN(ours, theirs)) == 1;
 }
 
@@ -218,14 +221,18 @@ bool execute_xrc(struct target *target, const struct fabric_adapter *adapter,
  * Each request that the full rules bring to a responder of the fabric passes here, with the
  * target's receive lock held. Returns false if the target has gone, and with it the lock.
  */
-static bool execute(struct target *target, const struct message *message, struct reply *reply)
+static bool execute(const struct qp *qp, struct target *target, const struct message *message,
+		    struct reply *reply)
 {
 	const struct qp_type *type = qp_type_of(target->qp);
 
 	if (unlikely(type->request_names_srq) && message->qp_type == type->requester_type &&
 	    state_receives(target->qp->state))
 		return execute_xrc(target, target_adapter(target), message, reply);
-	responder_execute(target, message, reply);
+	if (unlikely(type->is_dynamic) && message->qp_type == type->requester_type)
+		dc_execute(qp, target, message, reply);
+	else
+		responder_execute(target, message, reply);
 	return true;
 }
 
@@ -240,7 +247,7 @@ static __attribute__((cold)) bool execute_across_mtus(const struct qp *qp, struc
 	}
 	message->packets = packets_for(message->total_length, target->qp->attr.path_mtu);
 	message->length = 0;
-	if (!execute(target, message, reply))
+	if (!execute(qp, target, message, reply))
 		return false;
 	if (reply->verdict == ACCEPTED)
 		refuse_mtu(qp, target, message, BAD_RESPONSE, reply);
@@ -248,26 +255,32 @@ static __attribute__((cold)) bool execute_across_mtus(const struct qp *qp, struc
 }
 
 /* Returns the port of the target, which is then locked, or NULL. */
-static const struct fabric_port *reach_peer(struct qp *qp, struct target *target,
-					    struct message *message, struct reply *reply)
+static const struct fabric_port *reach_peer(struct qp *qp, const struct send_request *request,
+					    struct target *target, struct message *message,
+					    struct reply *reply)
 {
-	const struct ibv_qp_attr *attr = &qp->state->attr;
+	const struct ibv_ah_attr *path = request_path(qp->state, request);
+	const uint32_t qpn = request_peer_qpn(qp->state, request);
 	struct fabric_port *source = qp_port(qp);
-	const struct fabric_port *port = qp_destination(qp->state, source, &attr->ah_attr);
+	const struct fabric_port *port = qp_destination(qp->state, source, path);
 
-	if (!(likely(port) ? link_carries(source, port, reply)
-			   : no_port(source, &attr->ah_attr, reply)) ||
-	    !target_lock(target, port_adapter(port), attr->dest_qp_num, reply))
+	if (unlikely(!qpn) && qp_type_of(qp->state)->is_dynamic) {
+		reply_set(reply, UNANSWERED, RULE_UNREACHABLE_PEER,
+			  "it names DCT 0; read a DCT's qp_num once it is in RTR, as it has none "
+			  "before");
+		return NULL;
+	}
+	if (!(likely(port) ? link_carries(source, port, reply) : no_port(source, path, reply)) ||
+	    !target_lock(target, port_adapter(port), qpn, reply))
 		return NULL;
 	if (unlikely(qp->has_migrated)) {
 		follow_migration(target, source, port);
 		qp->has_migrated = false;
 	}
-	if (!is_on_port(target, port, reply) ||
-	    !answers_to(target, source, port, message->source_qpn, reply))
+	if (!is_on_port(target, port, reply) || !answers_to(target, source, port, message, reply))
 		return port;
 	if (likely(mtus_agree(qp, target, message)))
-		return execute(target, message, reply) ? port : NULL;
+		return execute(qp, target, message, reply) ? port : NULL;
 	return execute_across_mtus(qp, target, message, reply) ? port : NULL;
 }
 
@@ -278,8 +291,9 @@ static void datagram_try(struct fabric_port *port, uint32_t qpn, const struct me
 
 	if (!target_lock(&target, port_adapter(port), qpn, reply))
 		return;
-	if (!is_on_port(&target, port, reply) || execute(&target, message, reply))
-		finish(&target, port, message, reply);
+	if (is_on_port(&target, port, reply))
+		responder_execute(&target, message, reply);
+	finish(&target, port, message, reply);
 }
 
 void datagram_deliver(struct fabric_port *port, uint32_t qpn, const struct message *message,
@@ -334,7 +348,7 @@ void route_message(struct qp *qp, const struct send_request *request, struct mes
 	if (qp_type_of(qp->state)->datagram)
 		route_datagram(qp, request, message, reply);
 	else
-		port = reach_peer(qp, &target, message, reply);
+		port = reach_peer(qp, request, &target, message, reply);
 	/* Before the responder fails, so that its NAK or TERMINATE precedes what it does next. */
 	if (captured)
 		capture_answer(qp, request, message, reply, shown);
