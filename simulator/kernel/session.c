@@ -25,7 +25,7 @@ static struct settings settings;
 static const struct bus *bus;
 static struct fabric_host *_Atomic host;
 static const char *_Atomic root;
-static atomic_bool near_tree;
+static atomic_bool near_tree, near_parent;
 static _Thread_local bool starting __attribute__((tls_model("initial-exec")));
 
 /* A process that gets no devices says why even if it is to be quiet. */
@@ -130,6 +130,16 @@ bool session_is_near_tree(void)
 	return atomic_load_explicit(&near_tree, memory_order_relaxed) && !starting;
 }
 
+bool session_is_near_parent(void)
+{
+	return atomic_load_explicit(&near_parent, memory_order_relaxed);
+}
+
+void session_note_parent(void)
+{
+	atomic_store_explicit(&near_parent, true, memory_order_relaxed);
+}
+
 bool session_is_starting(void)
 {
 	return starting;
@@ -140,9 +150,12 @@ void session_note_directory(void)
 {
 	char directory[512] = "";
 
-	if (syscall(SYS_getcwd, directory, sizeof(directory)) > 0 &&
-	    strstr(directory, SYSFS_TREE_MARK))
+	if (syscall(SYS_getcwd, directory, sizeof(directory)) <= 0)
+		return;
+	if (strstr(directory, SYSFS_TREE_MARK))
 		near_tree = true;
+	if (!strncmp(directory, "/sys", strlen("/sys")) || !strcmp(directory, "/dev"))
+		session_note_parent();
 }
 
 bool session_has_joined(void)

@@ -14,6 +14,10 @@ const char *session_root(void);
 /* Whether a relative path could lead into the tree. It never joins. */
 bool session_is_near_tree(void);
 
+/* Whether a relative path or a descriptor could name a directory that our entries are added to. */
+bool session_is_near_parent(void);
+void session_note_parent(void);
+
 /* Whether this thread is inside one of the above, whose own calls must pass straight through. */
 bool session_is_starting(void);
 

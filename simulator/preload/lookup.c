@@ -1,25 +1,27 @@
 // SPDX-License-Identifier: MIT
 /*
  * Wrappers that only look paths up. Calls inside libc pass no wrapper, so each entry point needs
- * its own: scandir() does not reach opendir(), nor realpath() readlink().
+ * its own: realpath() does not reach readlink(), nor eaccess() access().
  */
-#include <dirent.h>
 #include <fcntl.h>
-#include <glob.h>
+#include <linux/magic.h>
+#include <spawn.h>
 #include <stdlib.h>
+#include <string.h>
+#include <sys/statfs.h>
+#include <sys/statvfs.h>
 #include <sys/xattr.h>
 #include <unistd.h>
 
+#include "simulator/kernel/sysfs/sysfs.h"
 #include "simulator/preload/next.h"
 #include "simulator/preload/redirect.h"
-
-typedef int (*entry_filter)(const struct dirent *);
-typedef int (*entry_order)(const struct dirent **, const struct dirent **);
 
 /* What _FORTIFY_SOURCE makes of these calls. */
 ssize_t __readlink_chk(const char *path, char *target, size_t length, size_t size);
 ssize_t __readlinkat_chk(int fd, const char *path, char *target, size_t length, size_t size);
 char *__realpath_chk(const char *path, char *resolved, size_t size);
+char *__getcwd_chk(char *buffer, size_t length, size_t size);
 
 EXPORT int access(const char *path, int mode)
 {
@@ -34,7 +36,8 @@ EXPORT_ALIAS(eaccess, euidaccess);
 
 EXPORT int faccessat(int fd, const char *path, int mode, int flags)
 {
-	return NEXT(faccessat)(fd, REDIRECT_AT(fd, path), mode, flags);
+	return NEXT(faccessat)(fd, REDIRECT_IF(!(flags & AT_SYMLINK_NOFOLLOW), fd, path), mode,
+			       flags);
 }
 
 EXPORT int chdir(const char *path)
@@ -42,60 +45,91 @@ EXPORT int chdir(const char *path)
 	return NEXT(chdir)(REDIRECT(path));
 }
 
-EXPORT DIR *opendir(const char *path)
+EXPORT int posix_spawn_file_actions_addchdir_np(posix_spawn_file_actions_t *actions,
+						const char *path)
 {
-	return NEXT(opendir)(REDIRECT(path));
+	/* A relative path starts wherever the earlier actions lead. */
+	return NEXT(posix_spawn_file_actions_addchdir_np)(actions,
+							  path[0] == '/' ? REDIRECT(path) : path);
 }
 
-EXPORT int scandir(const char *path, struct dirent ***entries, entry_filter filter,
-		   entry_order order)
+/* As libc does, allocates if there is no buffer, and then takes a length of 0 for any. */
+static char *copy_directory(const char *name, char *buffer, size_t length)
 {
-	return NEXT(scandir)(REDIRECT(path), entries, filter, order);
-}
-EXPORT_ALIAS(scandir64, scandir);
+	const size_t needed = strlen(name) + 1;
 
-EXPORT int scandirat(int fd, const char *path, struct dirent ***entries, entry_filter filter,
-		     entry_order order)
+	if (!buffer && !length)
+		length = needed;
+	if (length < needed) {
+		errno = length ? ERANGE : EINVAL;
+		return NULL;
+	}
+	buffer = buffer ?: malloc(length);
+	return buffer ? memcpy(buffer, name, needed) : NULL;
+}
+
+EXPORT char *getcwd(char *buffer, size_t length)
 {
-	return NEXT(scandirat)(fd, REDIRECT_AT(fd, path), entries, filter, order);
-}
-EXPORT_ALIAS(scandirat64, scandirat);
+	struct redirect name;
 
-EXPORT int glob(const char *pattern, int flags, int (*failed)(const char *, int), glob_t *found)
+	if (locate_in_tree(&name, AT_FDCWD, "", true))
+		return copy_directory(name.path, buffer, length);
+	return NEXT(getcwd)(buffer, length);
+}
+
+EXPORT char *__getcwd_chk(char *buffer, size_t length, size_t size)
 {
-	const char *actual = REDIRECT(pattern);
-	const int result = NEXT(glob)(actual, flags, failed, found);
-
-	for (size_t i = 0; !result && actual != pattern && i < found->gl_pathc; i++)
-		hide_tree(found->gl_pathv[(flags & GLOB_DOOFFS ? found->gl_offs : 0) + i]);
-	return result;
+	return length > size ? NEXT(__getcwd_chk)(buffer, length, size) : getcwd(buffer, length);
 }
-EXPORT_ALIAS(glob64, glob);
+
+/* The links in /proc to descriptors and working directories would show the tree. */
+static ssize_t link_read(ssize_t length, char *target)
+{
+	struct redirect name;
+
+	if (length <= 0 || length >= (ssize_t)sizeof(name.path) || target[0] != '/' ||
+	    !may_be_in_tree(""))
+		return length;
+	*(char *)mempcpy(name.path, target, length) = '\0';
+	hide_tree(name.path);
+	sysfs_name_of_copy(name.path);
+	length = strlen(name.path);
+	memcpy(target, name.path, length);
+	return length;
+}
 
 EXPORT ssize_t readlink(const char *path, char *target, size_t length)
 {
-	return NEXT(readlink)(REDIRECT(path), target, length);
+	return link_read(NEXT(readlink)(REDIRECT_LINK(path), target, length), target);
 }
 
 EXPORT ssize_t readlinkat(int fd, const char *path, char *target, size_t length)
 {
-	return NEXT(readlinkat)(fd, REDIRECT_AT(fd, path), target, length);
+	return link_read(NEXT(readlinkat)(fd, REDIRECT_IF(false, fd, path), target, length),
+			 target);
 }
 
 EXPORT ssize_t __readlink_chk(const char *path, char *target, size_t length, size_t size)
 {
-	return NEXT(__readlink_chk)(REDIRECT(path), target, length, size);
+	return link_read(NEXT(__readlink_chk)(REDIRECT_LINK(path), target, length, size), target);
 }
 
 EXPORT ssize_t __readlinkat_chk(int fd, const char *path, char *target, size_t length, size_t size)
 {
-	return NEXT(__readlinkat_chk)(fd, REDIRECT_AT(fd, path), target, length, size);
+	return link_read(
+		NEXT(__readlinkat_chk)(fd, REDIRECT_IF(false, fd, path), target, length, size),
+		target);
 }
 
 static char *as_program_knows_it(char *path)
 {
 	hide_tree(path);
 	return path;
+}
+
+EXPORT char *get_current_dir_name(void)
+{
+	return as_program_knows_it(NEXT(get_current_dir_name)());
 }
 
 EXPORT char *canonicalize_file_name(const char *path)
@@ -124,7 +158,7 @@ EXPORT ssize_t getxattr(const char *path, const char *name, void *value, size_t 
 
 EXPORT ssize_t lgetxattr(const char *path, const char *name, void *value, size_t size)
 {
-	return NEXT(lgetxattr)(REDIRECT(path), name, value, size);
+	return NEXT(lgetxattr)(REDIRECT_LINK(path), name, value, size);
 }
 
 EXPORT ssize_t listxattr(const char *path, char *names, size_t size)
@@ -134,5 +168,68 @@ EXPORT ssize_t listxattr(const char *path, char *names, size_t size)
 
 EXPORT ssize_t llistxattr(const char *path, char *names, size_t size)
 {
-	return NEXT(llistxattr)(REDIRECT(path), names, size);
+	return NEXT(llistxattr)(REDIRECT_LINK(path), names, size);
 }
+
+EXPORT long pathconf(const char *path, int name)
+{
+	return NEXT(pathconf)(REDIRECT(path), name);
+}
+
+/*
+ * The mount point on whose file system a file of the tree seems to be, or NULL for another file.
+ * libudev refuses a device that is not on sysfs.
+ */
+static const char *mount_point(int fd, const char *path)
+{
+	struct redirect name;
+
+	return locate_in_tree(&name, fd, path, true) ? sysfs_mount_point(name.path) : NULL;
+}
+
+/* Where the machine has no such mount, the tree's own answer stands. */
+EXPORT int statfs(const char *path, struct statfs *status)
+{
+	const char *actual = REDIRECT(path);
+	const int result = NEXT(statfs)(actual, status);
+	const char *mount = result ? NULL : mount_point(AT_FDCWD, actual);
+
+	if (mount)
+		NEXT(statfs)(mount, status);
+	return result;
+}
+EXPORT_ALIAS(statfs64, statfs);
+
+EXPORT int fstatfs(int fd, struct statfs *status)
+{
+	const int result = NEXT(fstatfs)(fd, status);
+	const char *mount = result || status->f_type != TMPFS_MAGIC ? NULL : mount_point(fd, "");
+
+	if (mount)
+		NEXT(statfs)(mount, status);
+	return result;
+}
+EXPORT_ALIAS(fstatfs64, fstatfs);
+
+EXPORT int statvfs(const char *path, struct statvfs *status)
+{
+	const char *actual = REDIRECT(path);
+	const int result = NEXT(statvfs)(actual, status);
+	const char *mount = result ? NULL : mount_point(AT_FDCWD, actual);
+
+	if (mount)
+		NEXT(statvfs)(mount, status);
+	return result;
+}
+EXPORT_ALIAS(statvfs64, statvfs);
+
+EXPORT int fstatvfs(int fd, struct statvfs *status)
+{
+	const int result = NEXT(fstatvfs)(fd, status);
+	const char *mount = result ? NULL : mount_point(fd, "");
+
+	if (mount)
+		NEXT(statvfs)(mount, status);
+	return result;
+}
+EXPORT_ALIAS(fstatvfs64, fstatvfs);

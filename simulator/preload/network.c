@@ -24,6 +24,14 @@ EXPORT int getifaddrs(struct ifaddrs **list)
 	return result || !host ? result : libc_result(interface_extend_ifaddrs(host, list));
 }
 
+EXPORT struct if_nameindex *if_nameindex(void)
+{
+	const struct fabric_host *host = session_host();
+	struct if_nameindex *list = NEXT(if_nameindex)();
+
+	return list && host ? interface_extend_names(host, list) : list;
+}
+
 EXPORT unsigned int if_nametoindex(const char *name)
 {
 	const struct fabric_host *host = session_host();

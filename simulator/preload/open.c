@@ -13,6 +13,8 @@
 
 #include "simulator/kernel/cm/cm.h"
 #include "simulator/kernel/kernel.h"
+#include "simulator/kernel/netdev/proc_net.h"
+#include "simulator/kernel/session.h"
 #include "simulator/kernel/sysfs/sysfs.h"
 #include "simulator/preload/next.h"
 #include "simulator/preload/redirect.h"
@@ -30,11 +32,24 @@ static int open_device(dev_t number, int flags)
 	return cm_open(flags);
 }
 
+/* Gives the number fd to the file real, which may be a negative errno instead. */
+static int take_over(int fd, int real, int flags)
+{
+	int error = 0;
+
+	if (real < 0)
+		return real;
+	if (dup3(real, fd, flags & O_CLOEXEC) < 0)
+		error = -errno;
+	close(real);
+	return error;
+}
+
 static int substitute(int fd, int flags)
 {
 	struct stat status;
 	dev_t number;
-	int real, error = 0;
+	int real;
 
 	if (NEXT(fstat)(fd, &status))
 		return 0;
@@ -45,24 +60,29 @@ static int substitute(int fd, int flags)
 		real = (flags & O_ACCMODE) == O_RDONLY ? sysfs_read_attribute(fd) : -EACCES;
 	else
 		return 0;
-	if (real < 0)
-		return real;
-	if (dup3(real, fd, flags & O_CLOEXEC) < 0)
-		error = -errno;
-	close(real);
-	return error;
+	return take_over(fd, real, flags);
+}
+
+static int extend_table(int fd, const struct proc_table *table, int flags)
+{
+	const struct fabric_host *host = session_host();
+
+	if (!host || (flags & O_ACCMODE) != O_RDONLY)
+		return 0;
+	return take_over(fd, proc_table_extend(table, host, fd), flags);
 }
 
 /* Returns 0 and keeps errno, or -1 with errno set, and then the caller closes fd. */
 static int finish_open(int fd, const char *path, int flags)
 {
 	const int saved_errno = errno;
+	const struct proc_table *table = session_is_starting() ? NULL : proc_table_named(path);
 	int cancel_state, error;
 
-	if ((flags & (O_PATH | O_DIRECTORY)) || !may_be_in_tree(path))
+	if ((flags & (O_PATH | O_DIRECTORY)) || !(table || may_be_in_tree(path)))
 		return 0;
 	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
-	error = substitute(fd, flags);
+	error = table ? extend_table(fd, table, flags) : substitute(fd, flags);
 	pthread_setcancelstate(cancel_state, NULL);
 	errno = saved_errno;
 	return libc_result(error);
@@ -98,12 +118,12 @@ static bool takes_mode(int flags)
 /* Nobody creates files in sysfs. */
 static int flags_for(const char *path, const char *actual, int flags)
 {
-	return actual == path ? flags : flags & ~O_CREAT;
+	return actual != path && may_be_in_tree(actual) ? flags & ~O_CREAT : flags;
 }
 
 EXPORT int open(const char *path, int flags, ...)
 {
-	const char *actual = REDIRECT(path);
+	const char *actual = REDIRECT_IF(!(flags & O_NOFOLLOW), AT_FDCWD, path);
 	va_list arguments;
 	mode_t mode;
 
@@ -116,7 +136,7 @@ EXPORT_ALIAS(open64, open);
 
 EXPORT int openat(int directory_fd, const char *path, int flags, ...)
 {
-	const char *actual = REDIRECT_AT(directory_fd, path);
+	const char *actual = REDIRECT_IF(!(flags & O_NOFOLLOW), directory_fd, path);
 	va_list arguments;
 	mode_t mode;
 
@@ -130,7 +150,7 @@ EXPORT_ALIAS(openat64, openat);
 
 EXPORT int __open_2(const char *path, int flags)
 {
-	const char *actual = REDIRECT(path);
+	const char *actual = REDIRECT_IF(!(flags & O_NOFOLLOW), AT_FDCWD, path);
 
 	return opened(NEXT(__open_2)(actual, flags), actual, flags);
 }
@@ -138,7 +158,7 @@ EXPORT_ALIAS(__open64_2, __open_2);
 
 EXPORT int __openat_2(int directory_fd, const char *path, int flags)
 {
-	const char *actual = REDIRECT_AT(directory_fd, path);
+	const char *actual = REDIRECT_IF(!(flags & O_NOFOLLOW), directory_fd, path);
 
 	return opened(NEXT(__openat_2)(directory_fd, actual, flags), actual, flags);
 }
@@ -148,7 +168,7 @@ static FILE *stream_opened(FILE *stream, const char *path, const char *mode)
 {
 	int flags, error;
 
-	if (!stream || !may_be_in_tree(path))
+	if (!stream || !path || !(may_be_in_tree(path) || proc_table_named(path)))
 		return stream;
 	flags = mode[0] == 'r' && !strchr(mode, '+') ? O_RDONLY : O_RDWR;
 	if (!finish_open(fileno(stream), path, strchr(mode, 'e') ? flags | O_CLOEXEC : flags))

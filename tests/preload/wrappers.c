@@ -212,7 +212,7 @@ static void links_resolve_as_in_linux(void **state)
 	assert_true(readlink(DEVICE, path, sizeof(path)) > 0);
 	assert_string_equal(path, "../../devices/pci7700:00/7700:00:01.0/infiniband/mlx4_0");
 	assert_string_equal(fortified(DEVICE, path, sizeof(path)), FUNCTION "/infiniband/mlx4_0");
-	assert_contents(open(FUNCTION "/numa_node", O_RDONLY), "-1\n");
+	assert_contents(open(FUNCTION "/max_link_width", O_RDONLY), "8\n");
 	assert_int_equal(count_entries("/sys/class/infiniband"), 1);
 	assert_int_equal(count_entries(DEVICE "/device/net"), 2);
 	assert_int_equal(glob("/sys/class/infiniband/*/ports/*/lid", 0, NULL, &found), 0);

@@ -205,6 +205,35 @@ int interface_extend_ifaddrs(const struct fabric_host *host, struct ifaddrs **li
 	return 0;
 }
 
+struct if_nameindex *interface_extend_names(const struct fabric_host *host,
+					    struct if_nameindex *list)
+{
+	const struct fabric_port *port;
+	struct if_nameindex *grown;
+	size_t count = 0;
+
+	while (list[count].if_name)
+		count++;
+	grown = reallocarray(list, count + HOST_MAX_PORTS + 1, sizeof(*list));
+	list = grown ?: list;
+	for (unsigned int k = 0; grown && (port = host_port(host, k)); k++) {
+		const struct interface interface = interface_of(port);
+		char *name = strdup(interface.name);
+
+		if (!name) {
+			grown = NULL;
+			break;
+		}
+		list[count++] = (struct if_nameindex){ interface.index, name };
+		list[count] = (struct if_nameindex){ 0 };
+	}
+	if (!grown) {
+		if_freenameindex(list);
+		errno = ENOBUFS;
+	}
+	return grown;
+}
+
 bool interface_knows_ioctl(unsigned long request)
 {
 	switch (request) {
@@ -218,6 +247,9 @@ bool interface_knows_ioctl(unsigned long request)
 	case SIOCGIFHWADDR:
 	case SIOCGIFMTU:
 	case SIOCGIFTXQLEN:
+	case SIOCGIFDSTADDR:
+	case SIOCGIFMETRIC:
+	case SIOCGIFMAP:
 		return true;
 	default:
 		return false;
@@ -237,6 +269,7 @@ static void answer(const struct fabric_port *port, unsigned long request, struct
 		reply->ifr_flags = interface.flags;
 		break;
 	case SIOCGIFADDR:
+	case SIOCGIFDSTADDR:
 		reply->ifr_addr = ipv4_address(port->ipv4.s_addr).any;
 		break;
 	case SIOCGIFBRDADDR:
@@ -255,6 +288,12 @@ static void answer(const struct fabric_port *port, unsigned long request, struct
 		break;
 	case SIOCGIFTXQLEN:
 		reply->ifr_qlen = INTERFACE_QUEUE_LENGTH;
+		break;
+	case SIOCGIFMETRIC:
+		reply->ifr_metric = 0;
+		break;
+	case SIOCGIFMAP:
+		reply->ifr_map = (struct ifmap){ 0 };
 		break;
 	default:
 		break;

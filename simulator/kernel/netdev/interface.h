@@ -45,6 +45,10 @@ const struct fabric_port *interface_by_index(const struct fabric_host *host, uns
  */
 int interface_extend_ifaddrs(const struct fabric_host *host, struct ifaddrs **list);
 
+/* The same for if_nameindex() and if_freenameindex(). A failure gives NULL, and sets errno. */
+struct if_nameindex *interface_extend_names(const struct fabric_host *host,
+					    struct if_nameindex *list);
+
 /* Whether this is one of the SIOCGIF* requests that interface_ioctl() has a part in. */
 bool interface_knows_ioctl(unsigned long request);
 

@@ -4,7 +4,6 @@
 #include <rdma/ib_user_verbs.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/sysinfo.h>
 
 #include "simulator/fabric/address.h"
 #include "simulator/kernel/cm/cm.h"
@@ -12,8 +11,13 @@
 #include "simulator/kernel/kernel.h"
 #include "simulator/kernel/netdev/interface.h"
 #include "simulator/kernel/sysfs/counters.h"
+#include "simulator/kernel/sysfs/pci.h"
+#include "simulator/kernel/sysfs/rate.h"
 #include "simulator/kernel/sysfs/sysfs.h"
 #include "simulator/kernel/sysfs/walk.h"
+
+#define PCI_BUS SYSFS_PCI_DOMAIN ":00"
+#define PCI_ROOT "sys/devices/pci" PCI_BUS
 
 enum {
 	NAME_SIZE = 16,
@@ -32,26 +36,15 @@ static void hex_attribute(struct walk *walk, const char *name, const void *value
 	walk_attribute(walk, name, "%s", text);
 }
 
-static void describe_rate(struct walk *walk, const struct ibv_port_attr *attr)
+static void describe_rate(struct walk *walk, const struct fabric_port *port)
 {
-	/* Both fields have one bit set, whose position is the index here. */
-	static const unsigned int lanes[] = { 1, 4, 8, 12 };
-	static const struct {
-		unsigned int tenths;
-		const char *name;
-	} speeds[] = { { 25, "SDR" },	 { 50, "DDR" },	 { 100, "QDR" },
-		       { 100, "FDR10" }, { 140, "FDR" }, { 250, "EDR" } };
-	const unsigned int width = __builtin_ffs(attr->active_width) - 1;
-	const unsigned int speed = __builtin_ffs(attr->active_speed) - 1;
-	unsigned int tenths;
+	const struct port_rate rate = port_rate(port);
 
-	if (width >= ARRAY_SIZE(lanes) || speed >= ARRAY_SIZE(speeds)) {
+	if (rate.tenths)
+		walk_attribute(walk, "rate", "%u%s Gb/sec (%uX %s)", rate.tenths / 10,
+			       rate.tenths % 10 ? ".5" : "", rate.lanes, rate.name);
+	else
 		walk_unreadable(walk, "rate");
-		return;
-	}
-	tenths = lanes[width] * speeds[speed].tenths;
-	walk_attribute(walk, "rate", "%u%s Gb/sec (%uX %s)", tenths / 10, tenths % 10 ? ".5" : "",
-		       lanes[width], speeds[speed].name);
 }
 
 static void describe_state(struct walk *walk, const struct ibv_port_attr *attr)
@@ -153,7 +146,7 @@ static void describe_port(struct walk *walk, const struct fabric_port *port)
 
 	hca_query_port(port, &attr);
 	describe_state(walk, &attr);
-	describe_rate(walk, &attr);
+	describe_rate(walk, port);
 	walk_attribute(walk, "lid", "0x%x", attr.lid);
 	walk_attribute(walk, "lid_mask_count", "%u", attr.lmc);
 	walk_attribute(walk, "sm_lid", "0x%x", attr.sm_lid);
@@ -208,6 +201,7 @@ static void describe_character_device(struct walk *walk, const char *class_path,
 {
 	const struct place place = here(walk);
 	const char *name = strrchr(place.path, '/') + 1;
+	char number[NAME_SIZE];
 
 	walk_attribute(walk, "abi_version", "%u", abi);
 	walk_attribute(walk, "dev", "%u:%u", major, minor);
@@ -216,6 +210,26 @@ static void describe_character_device(struct walk *walk, const char *class_path,
 	join_class(walk, class_path);
 	if (walk_enter(walk, "dev/infiniband"))
 		walk_device(walk, name);
+	/* A miscellaneous device's number may also be that of one of the machine's. */
+	snprintf(number, sizeof(number), "%u:%u", major, minor);
+	if (major == UVERBS_MAJOR && walk_enter(walk, "sys/dev/char"))
+		walk_link(walk, number, place.path);
+}
+
+/* RDMA passes an interface by, so it counts nothing. */
+static void describe_statistics(struct walk *walk)
+{
+	static const char *const names[] = {
+		"collisions",	     "multicast",	    "rx_bytes",		 "rx_compressed",
+		"rx_crc_errors",     "rx_dropped",	    "rx_errors",	 "rx_fifo_errors",
+		"rx_frame_errors",   "rx_length_errors",    "rx_missed_errors",	 "rx_nohandler",
+		"rx_over_errors",    "rx_packets",	    "tx_aborted_errors", "tx_bytes",
+		"tx_carrier_errors", "tx_compressed",	    "tx_dropped",	 "tx_errors",
+		"tx_fifo_errors",    "tx_heartbeat_errors", "tx_packets",	 "tx_window_errors",
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(names); i++)
+		walk_attribute(walk, names[i], "0");
 }
 
 static void describe_interface(struct walk *walk, const char *pci, const struct fabric_port *port)
@@ -235,47 +249,19 @@ static void describe_interface(struct walk *walk, const char *pci, const struct 
 	walk_attribute(walk, "carrier", "%d", port->up);
 	walk_attribute(walk, "dev_port", "%u", port->number - 1U);
 	walk_attribute(walk, "dev_id", "0x%x", port->number - 1U);
+	walk_attribute(walk, "iflink", "%u", interface.index);
+	walk_attribute(walk, "tx_queue_len", "%d", INTERFACE_QUEUE_LENGTH);
+	walk_attribute(walk, "speed", "%u", port_rate(port).tenths * 100);
+	walk_attribute(walk, "duplex", "full");
+	walk_attribute(walk, "uevent", "INTERFACE=%s\nIFINDEX=%u", interface.name, interface.index);
+	if (port->link == LINK_INFINIBAND) {
+		walk_attribute(walk, "mode", "datagram");
+		walk_attribute(walk, "pkey", "0x%04x", DEFAULT_PKEY);
+	}
 	walk_link(walk, "device", pci);
 	join_class(walk, "sys/class/net");
-}
-
-/* Every CPU is near a simulated adapter. */
-static void describe_cpus(struct walk *walk)
-{
-	/* Building needs no value, and libc may open files to find this one. */
-	const unsigned int count = walk->wanted ? get_nprocs_conf() : 1;
-	char mask[ATTRIBUTE_MAX];
-	size_t used = sprintf(mask, "%x", UINT32_MAX >> (-count % 32));
-
-	for (unsigned int i = 32; i < count && used + sizeof(",ffffffff") < sizeof(mask); i += 32)
-		used += sprintf(mask + used, ",ffffffff");
-	walk_attribute(walk, "local_cpus", "%s", mask);
-	walk_attribute(walk, "local_cpulist", "0-%u", count - 1);
-	walk_attribute(walk, "numa_node", "-1");
-}
-
-static void describe_pci_function(struct walk *walk, const struct fabric_adapter *adapter)
-{
-	const struct hca_identity *identity = &hca_model(adapter->spec.model)->identity;
-	const unsigned int vendor = identity->pci_vendor, device = identity->pci_device;
-	const unsigned int subclass = adapter->spec.link == LINK_INFINIBAND ? 0x07 : 0x00;
-	const struct place place = here(walk);
-
-	if (walk->stock)
-		walk_attribute(walk, "modalias", "pci:v%08Xd%08Xsv%08Xsd%08Xbc02sc%02Xi00", vendor,
-			       device, vendor, device, subclass);
-	else
-		walk_attribute(walk, "modalias", "%s", identity->private_modalias);
-	walk_attribute(walk, "vendor", "0x%04x", vendor);
-	walk_attribute(walk, "device", "0x%04x", device);
-	walk_attribute(walk, "subsystem_vendor", "0x%04x", vendor);
-	walk_attribute(walk, "subsystem_device", "0x%04x", device);
-	walk_attribute(walk, "class", "0x02%02x00", subclass);
-	if (!walk->wanted || !strchr(walk->wanted + strlen(place.path) + 1, '/'))
-		describe_cpus(walk);
-	walk_link(walk, "subsystem", "sys/bus/pci");
-	if (walk_enter(walk, "sys/bus/pci/devices"))
-		walk_link(walk, strrchr(place.path, '/') + 1, place.path);
+	if (walk_enter(walk, "%s/net/%s/statistics", pci, interface.name))
+		describe_statistics(walk);
 }
 
 static void describe_adapter(struct walk *walk, const struct fabric_adapter *adapter)
@@ -283,6 +269,9 @@ static void describe_adapter(struct walk *walk, const struct fabric_adapter *ada
 	const struct place pci = here(walk);
 
 	describe_pci_function(walk, adapter);
+	walk_link(walk, "subsystem", "sys/bus/pci");
+	if (walk_enter(walk, "sys/bus/pci/devices"))
+		walk_link(walk, strrchr(pci.path, '/') + 1, pci.path);
 	if (walk_enter(walk, "%s/infiniband/%s", pci.path, adapter->name))
 		describe_node(walk, pci.path, adapter);
 	if (walk_enter(walk, "%s/infiniband_verbs/uverbs%u", pci.path, adapter->index)) {
@@ -304,12 +293,18 @@ void walk_tree(struct walk *walk)
 	if (walk_enter(walk, "sys/devices/virtual/misc/rdma_cm"))
 		describe_character_device(walk, "sys/class/misc", RDMA_CM_MAJOR, RDMA_CM_MINOR,
 					  CM_ABI_VERSION);
+	if (walk_enter(walk, PCI_ROOT))
+		walk_bytes(walk, "uevent", "", 0);
+	if (walk_enter(walk, PCI_ROOT "/pci_bus/" PCI_BUS)) {
+		describe_pci_bus(walk);
+		walk_link(walk, "device", PCI_ROOT);
+		join_class(walk, "sys/class/pci_bus");
+	}
 	for (unsigned int step = 0; step < walk->host->adapter_count; step++) {
 		const unsigned int i =
 			walk->backwards ? walk->host->adapter_count - 1 - step : step;
 
-		if (walk_enter(walk, "sys/devices/pci%s:00/%s:00:%02x.0", SYSFS_PCI_DOMAIN,
-			       SYSFS_PCI_DOMAIN, i + 1))
+		if (walk_enter(walk, PCI_ROOT "/" PCI_BUS ":%02x.0", i + 1))
 			describe_adapter(walk, &walk->host->adapters[i]);
 	}
 }

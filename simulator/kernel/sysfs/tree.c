@@ -20,8 +20,18 @@
 /* Made last, so a tree that has it is whole. */
 #define COMPLETE_FILE "complete"
 
+/* A copy of an attribute is a memfd with this and the attribute's path for a name. */
+#define COPY_MARK "softhca-attribute:"
+
+/* They keep the inodes that programs see apart from the machine's. */
+#define DIRECTORY_INODES ((ino_t)1 << 40)
+#define ATTRIBUTE_INODES ((ino_t)1 << 41)
+
 enum {
-	ROOT_MAX = 160
+	ROOT_MAX = 160,
+	ATTRIBUTE_MODE = S_IFREG | 0444,
+	/* The sticky bit means nothing on a file, so hardly another has it. */
+	COPY_MODE = ATTRIBUTE_MODE | S_ISVTX,
 };
 
 static struct {
@@ -163,6 +173,11 @@ const char *sysfs_root(void)
 	return tree.root;
 }
 
+bool sysfs_is_for_stock_provider(const struct fabric_adapter *adapter)
+{
+	return tree.stock || !hca_model(adapter->spec.model)->identity.private_modalias;
+}
+
 static bool is_beside_tree(dev_t file_system)
 {
 	return atomic_load_explicit(&attached, memory_order_acquire) &&
@@ -189,7 +204,8 @@ int sysfs_read_attribute(int fd)
 {
 	const size_t root_length = strlen(tree.root);
 	char path[ROOT_MAX + WALK_PATH_MAX];
-	struct walk walk = { .host = tree.host, .stock = tree.stock };
+	char name[sizeof(COPY_MARK) + sizeof(path)];
+	struct walk walk = { .host = tree.host };
 
 	walk.error = path_of(fd, path, sizeof(path));
 	if (walk.error)
@@ -198,12 +214,113 @@ int sysfs_read_attribute(int fd)
 		return -ENOENT;
 	faults_catch_up();
 	walk.wanted = path + root_length + 1;
-	walk.output_fd = memfd_create("softhca-attribute", MFD_CLOEXEC);
+	snprintf(name, sizeof(name), COPY_MARK "%s", path + root_length);
+	walk.output_fd = memfd_create(name, MFD_CLOEXEC);
 	if (walk.output_fd < 0)
 		return -errno;
+	fchmod(walk.output_fd, COPY_MODE & ALLPERMS);
 	walk_tree(&walk);
 	if (walk.found && !walk.error)
 		return walk.output_fd;
 	close(walk.output_fd);
 	return walk.error ?: -ENOENT;
+}
+
+bool sysfs_may_be_copy(const struct stat *status)
+{
+	return status->st_mode == COPY_MODE && !status->st_nlink;
+}
+
+bool sysfs_name_of_copy(char *name)
+{
+	static const char start[] = "/memfd:" COPY_MARK;
+	size_t length;
+
+	if (strncmp(name, start, strlen(start)) != 0)
+		return false;
+	/* Linux appends " (deleted)". */
+	length = strcspn(name + strlen(start), " ");
+	memmove(name, name + strlen(start), length);
+	name[length] = '\0';
+	return true;
+}
+
+bool sysfs_may_hold(const struct stat *status)
+{
+	return is_beside_tree(status->st_dev) &&
+	       (!S_ISREG(status->st_mode) || status->st_ino == tree.blank ||
+		sysfs_device_number(status->st_dev, status->st_ino));
+}
+
+const char *sysfs_mount_point(const char *path)
+{
+	return strncmp(path, "/dev", strlen("/dev")) ? "/sys" : "/dev";
+}
+
+/* The attributes share one inode, by which `diff` would take any two for the same. It is FNV-1a. */
+static ino_t inode_of_attribute(const char *path)
+{
+	uint64_t hash = 0xcbf29ce484222325;
+
+	for (; *path; path++)
+		hash = (hash ^ (uint8_t)*path) * 0x100000001b3;
+	return ATTRIBUTE_INODES | hash % ATTRIBUTE_INODES;
+}
+
+void sysfs_disguise(struct stat *status, const char *path)
+{
+	const bool is_attribute =
+		sysfs_may_be_copy(status) || sysfs_is_attribute(status->st_dev, status->st_ino);
+	const int saved_errno = errno;
+	struct stat mount;
+
+	if (!syscall(SYS_newfstatat, AT_FDCWD, sysfs_mount_point(path), &mount, 0)) {
+		status->st_dev = mount.st_dev;
+		status->st_uid = mount.st_uid;
+		status->st_gid = mount.st_gid;
+	}
+	status->st_ino =
+		is_attribute ? inode_of_attribute(path) : DIRECTORY_INODES | status->st_ino;
+	status->st_size = is_attribute ? ATTRIBUTE_MAX : 0;
+	status->st_blocks = 0;
+	if (is_attribute) {
+		status->st_mode = ATTRIBUTE_MODE;
+		status->st_nlink = 1;
+	}
+	errno = saved_errno;
+}
+
+struct list_job {
+	char path[ROOT_MAX + WALK_PATH_MAX];
+	struct sysfs_listing *result;
+};
+
+static int list_job(void *argument)
+{
+	const struct list_job *job = argument;
+	struct listing listing = { .fd = file_open_at(AT_FDCWD, job->path,
+						      O_RDONLY | O_DIRECTORY) };
+	struct sysfs_listing *result = job->result;
+	const char *name;
+
+	if (listing.fd < 0)
+		return listing.fd;
+	while (result->count < ARRAY_SIZE(result->entries) && (name = listing_next(&listing))) {
+		const struct dirent64 *found = container_of(name, struct dirent64, d_name);
+		struct sysfs_entry *entry = &result->entries[result->count++];
+
+		*entry = (struct sysfs_entry){ DIRECTORY_INODES | found->d_ino, found->d_type, "" };
+		memcpy(entry->name, name, strnlen(name, sizeof(entry->name) - 1));
+	}
+	sys_close(listing.fd);
+	return 0;
+}
+
+void sysfs_list(const char *path, struct sysfs_listing *listing)
+{
+	struct list_job job = { .result = listing };
+
+	listing->count = 0;
+	snprintf(job.path, sizeof(job.path), "%s%s", tree.root, path);
+	descriptors_run_apart(list_job, &job);
 }

@@ -63,17 +63,19 @@ bool walk_enter(struct walk *walk, const char *format, ...)
 	return !walk->error;
 }
 
+bool walk_wants(const struct walk *walk, const char *name)
+{
+	const char *rest = walk->wanted ? wanted_below(walk) : NULL;
+
+	return rest && !strcmp(rest, name);
+}
+
 /* Builds the attribute, or returns true if it is the one to read. */
 static bool build_or_match(struct walk *walk, const char *name)
 {
-	const char *rest;
-
-	if (!walk->wanted) {
+	if (!walk->wanted)
 		check(walk, linkat(walk->root_fd, BLANK_FILE, walk->directory_fd, name, 0));
-		return false;
-	}
-	rest = wanted_below(walk);
-	if (!rest || strcmp(rest, name) != 0)
+	if (!walk_wants(walk, name))
 		return false;
 	walk->found = true;
 	return true;
@@ -93,6 +95,12 @@ void walk_attribute(struct walk *walk, const char *name, const char *format, ...
 	length = strlen(text);
 	text[length++] = '\n';
 	check(walk, pwrite(walk->output_fd, text, length, 0));
+}
+
+void walk_bytes(struct walk *walk, const char *name, const void *bytes, size_t length)
+{
+	if (build_or_match(walk, name))
+		check(walk, pwrite(walk->output_fd, bytes, length, 0));
 }
 
 void walk_unreadable(struct walk *walk, const char *name)

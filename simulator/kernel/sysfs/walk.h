@@ -17,7 +17,6 @@ enum {
 
 struct walk {
 	const struct fabric_host *host;
-	bool stock;
 	char directory[WALK_PATH_MAX]; /* the current one, from the root */
 	int error;		       /* the first */
 
@@ -36,9 +35,15 @@ void walk_tree(struct walk *walk);
 /* Changes directory. Returns false if nothing in it, or below it, matters to this walk. */
 bool walk_enter(struct walk *walk, const char *format, ...) __attribute__((format(printf, 2, 3)));
 
+/* Whether this walk reads that attribute of the current directory. */
+bool walk_wants(const struct walk *walk, const char *name);
+
 /* An attribute of one line. */
 void walk_attribute(struct walk *walk, const char *name, const char *format, ...)
 	__attribute__((format(printf, 3, 4)));
+
+/* An attribute of any bytes. */
+void walk_bytes(struct walk *walk, const char *name, const void *bytes, size_t length);
 
 /* An attribute that exists but has no value, as an empty table entry in Linux. */
 void walk_unreadable(struct walk *walk, const char *name);

@@ -1,0 +1,123 @@
+// SPDX-License-Identifier: MIT
+/* Wrappers that select from directories. libc's own would read them past the other wrappers. */
+#include <dirent.h>
+#include <fcntl.h>
+#include <glob.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "simulator/preload/next.h"
+#include "simulator/preload/redirect.h"
+
+typedef int (*entry_filter)(const struct dirent *);
+typedef int (*entry_order)(const struct dirent **, const struct dirent **);
+
+static int compare_entries(const void *one, const void *other, void *order)
+{
+	return (*(entry_order *)order)((const struct dirent **)one, (const struct dirent **)other);
+}
+
+/* Returns the count, or -errno. */
+static int select_entries(DIR *directory, struct dirent ***result, entry_filter filter)
+{
+	struct dirent **entries = NULL, **grown;
+	const struct dirent *entry;
+	int count = 0, error;
+
+	while (errno = 0, entry = readdir(directory)) {
+		if (filter && !filter(entry))
+			continue;
+		grown = reallocarray(entries, count + 1, sizeof(struct dirent *));
+		if (!grown)
+			break;
+		entries = grown;
+		entries[count] = malloc(entry->d_reclen);
+		if (!entries[count])
+			break;
+		memcpy(entries[count++], entry, entry->d_reclen);
+	}
+	error = errno;
+	if (!error) {
+		*result = entries;
+		return count;
+	}
+	while (count)
+		free(entries[--count]);
+	free(entries);
+	return -error;
+}
+
+static int scan(int directory_fd, const char *path, struct dirent ***entries, entry_filter filter,
+		entry_order order)
+{
+	const int saved_errno = errno;
+	const int fd = openat(directory_fd, path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	DIR *directory = fd < 0 ? NULL : fdopendir(fd);
+	const int count = directory ? select_entries(directory, entries, filter) : -errno;
+
+	if (directory)
+		closedir(directory);
+	else if (fd >= 0)
+		close(fd);
+	if (count > 1 && order)
+		qsort_r(*entries, count, sizeof(struct dirent *), compare_entries, &order);
+	errno = saved_errno;
+	return libc_result(count);
+}
+
+EXPORT int scandir(const char *path, struct dirent ***entries, entry_filter filter,
+		   entry_order order)
+{
+	const char *actual = REDIRECT(path);
+
+	if (may_be_parent(actual))
+		return scan(AT_FDCWD, actual, entries, filter, order);
+	return NEXT(scandir)(actual, entries, filter, order);
+}
+EXPORT_ALIAS(scandir64, scandir);
+
+EXPORT int scandirat(int fd, const char *path, struct dirent ***entries, entry_filter filter,
+		     entry_order order)
+{
+	const char *actual = REDIRECT_AT(fd, path);
+
+	if (may_be_parent(actual))
+		return scan(fd, actual, entries, filter, order);
+	return NEXT(scandirat)(fd, actual, entries, filter, order);
+}
+EXPORT_ALIAS(scandirat64, scandirat);
+
+static void *open_for_glob(const char *path)
+{
+	return opendir(path);
+}
+
+static struct dirent *read_for_glob(void *directory)
+{
+	return readdir(directory);
+}
+
+static void close_for_glob(void *directory)
+{
+	closedir(directory);
+}
+
+/* glob() takes the functions with which it is to look, and makes the same calls with them. */
+EXPORT int glob(const char *pattern, int flags, int (*failed)(const char *, int), glob_t *found)
+{
+	int result;
+
+	if (!found || (flags & GLOB_ALTDIRFUNC))
+		return NEXT(glob)(pattern, flags, failed, found);
+	found->gl_opendir = open_for_glob;
+	found->gl_readdir = read_for_glob;
+	found->gl_closedir = close_for_glob;
+	found->gl_stat = stat;
+	found->gl_lstat = lstat;
+	result = NEXT(glob)(pattern, flags | GLOB_ALTDIRFUNC, failed, found);
+	found->gl_flags &= ~GLOB_ALTDIRFUNC;
+	return result;
+}
+EXPORT_ALIAS(glob64, glob);
