@@ -1,15 +1,27 @@
 #!/bin/bash
 # SPDX-License-Identifier: MIT
-# usage: mpi.sh PROGRAM HOSTS [VARIABLE=VALUE...]
+# usage: mpi.sh PROGRAM HOSTS ucx|ofi|openib
 # `softhca cluster -n N -- mpiexec -n N PROGRAM` passes with a rank on each host, and each host's
 # port counters show that the payload crossed its adapter. SOFTHCA_HCA names the model.
 provider=${SOFTHCA_PROVIDER:-} bus=${SOFTHCA_BUS:-}
 # shellcheck source=tests/cluster/common.sh disable=SC2016
 . "$(dirname "$0")/common.sh"
-program=$1 hosts=$2
-shift 2
+program=$1 hosts=$2 transport=$3
 
-env "$@" SOFTHCA_PROVIDER="$provider" SOFTHCA_BUS="$bus" timeout -k 5 "${TIME_LIMIT:-300}" \
+# What docs/cluster.md says to add.
+case $transport,$(mpiexec --version) in
+ucx,*) choice=() ;;
+ofi,HYDRA*) choice=(MPIR_CVAR_CH4_NETMOD=ofi) ;;
+ofi,*') 4.'*) choice=(OMPI_MCA_pml=cm OMPI_MCA_osc=pt2pt) ;;
+ofi,*) choice=(OMPI_MCA_pml=cm OMPI_MCA_osc=rdma 'OMPI_MCA_btl=ofi,self') ;;
+openib,*)
+	choice=(OMPI_MCA_pml=ob1 'OMPI_MCA_osc=rdma,pt2pt' 'OMPI_MCA_btl=openib,self'
+		OMPI_MCA_btl_openib_allow_ib=1)
+	;;
+*) fail "there is no transport $transport" ;;
+esac
+
+env "${choice[@]}" SOFTHCA_PROVIDER="$provider" SOFTHCA_BUS="$bus" timeout -k 5 "${TIME_LIMIT:-300}" \
 	softhca cluster -n "$hosts" --hca "$MATRIX_HCA" --fabric "$fabric" -- \
 	sh -c 'mpiexec -n "$SOFTHCA_HOSTS" "$0" && softhca status --json >"$1"' \
 	"$program" "$work/status" </dev/null 2>&1 | tee "$work/log" || fail "the job failed"
@@ -18,8 +30,12 @@ for ((rank = 0; rank < hosts; rank++)); do
 	grep -q "^rank $rank of $hosts on host$((rank + 1)): all results are right" "$work/log" ||
 		fail "rank $rank did not pass on its own host"
 done
-# libfabric finds the largest inline size by trial.
-! grep '^softhca: ' "$work/log" | grep -qv '^softhca: limit: ' || fail "there was a finding"
+# libfabric finds the largest inline size by trial, and 2.6 posts more receives than it has room for.
+allowed=none
+[[ $transport != ofi ]] || allowed='limit|rq-overflow'
+if grep '^softhca: ' "$work/log" | grep -Ev "^softhca: ($allowed): "; then
+	fail "those findings were not expected"
+fi
 
 # The point-to-point part alone is 42 MiB from each rank, and to each.
 jq -r '.ports[] | "host\(.host) sent \(.sent_bytes) bytes and received \(.received_bytes)"' "$work/status"

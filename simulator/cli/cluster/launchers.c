@@ -37,14 +37,22 @@ void launchers_export(const struct cluster_files *files)
 		{ "PRTE_MCA_rmaps_default_mapping_policy", "node:oversubscribe" },
 		{ "PRTE_MCA_hwloc_default_binding_policy", "none" },
 
+		/* The user of a container is often root. */
 		{ "OMPI_ALLOW_RUN_AS_ROOT", "1" },
 		{ "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM", "1" },
+		/* The hosts share a few cores. */
 		{ "OMPI_MCA_mpi_yield_when_idle", "1" },
+		/* The adapters or nothing: a job must not pass by falling back on TCP. */
 		{ "OMPI_MCA_pml", "ucx" },
+		{ "OMPI_MCA_mtl", "ofi" },
 		{ "OMPI_MCA_btl", "self,vader" },
+		{ "OMPI_MCA_osc", "^rdma" }, /* which needs a BTL between hosts */
+		{ "OMPI_MCA_btl_vader_backing_directory", files->directory },
+		/* By itself it takes UCX only for mlx5. */
 		{ "OMPI_MCA_opal_common_ucx_tls", "any" },
 		{ "OMPI_MCA_opal_common_ucx_devices", "any" },
 
+		/* MPICH starts ranks with Hydra. */
 		{ "HYDRA_HOST_FILE", files->host_file },
 		{ "HYDRA_LAUNCHER", "ssh" },
 		{ "HYDRA_LAUNCHER_EXEC", files->ssh },
@@ -53,6 +61,18 @@ void launchers_export(const struct cluster_files *files)
 		{ "HYDRA_ENV", "none" },
 
 		{ "UCX_TLS", "ib,sm,self" },
+		/* A strong fence over rc_verbs reads with a key that UCX 1.22 has not made. */
+		{ "UCX_FENCE_MODE", "weak" },
+		/*
+		 * Closing a QP with unsignalled sends takes one more write. MPICH 5 does not wait
+		 * for the peer's, which may get its turn on a core only after this rank has gone.
+		 */
+		{ "UCX_RC_TX_CQ_MODERATION", "0" },
+		/* The check looks for a packet's IP version where only mlx5 puts it. */
+		{ "UCX_UD_VERBS_ETH_DGID_CHECK", "n" },
+		/* No release knows all of these. */
+		{ "UCX_WARN_UNUSED_ENV_VARS", "n" },
+
 		{ "FI_PROVIDER", "verbs" },
 	};
 
