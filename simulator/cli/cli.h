@@ -7,6 +7,7 @@
 enum {
 	EXIT_USAGE = 2,
 	EXIT_FINDINGS = 3,
+	EXIT_NO_TRAFFIC = 4,
 	/* The next three are as in env(1). */
 	EXIT_CANNOT_START = 125,
 	EXIT_CANNOT_EXECUTE = 126,

@@ -36,12 +36,14 @@ int report_begin(const struct settings *settings)
 		      settings->origin[SETTING_REPORT] == FROM_OPTION ? O_TRUNC : 0);
 }
 
-int tally_begin(struct tally *tally, const struct settings *settings)
+int tally_begin(struct tally *tally, struct settings *settings)
 {
 	const char *outer = getenv(TALLY_VARIABLE);
 	int fd;
 
 	*tally = (struct tally){ 0 };
+	if (traffic_tally_begin(&tally->traffic, settings))
+		return -EIO;
 	if (!settings->check)
 		return 0;
 	tally->path = format_text("%s/tally-XXXXXX", fabric_directory());
@@ -68,7 +70,7 @@ static uint64_t read_rules(const char *path)
 	return rules;
 }
 
-int tally_end(struct tally *tally, const struct settings *settings, int status)
+static int count_errors(struct tally *tally, const struct settings *settings, int status)
 {
 	char names[RULE_LIST_MAX];
 	uint64_t rules;
@@ -90,6 +92,13 @@ int tally_end(struct tally *tally, const struct settings *settings, int status)
 				 EXIT_FINDINGS, names);
 		status = W_EXITCODE(EXIT_FINDINGS, 0);
 	}
+	return status;
+}
+
+int tally_end(struct tally *tally, const struct settings *settings, int status)
+{
+	status = count_errors(tally, settings, status);
+	status = traffic_tally_end(&tally->traffic, settings, status);
 	/* Even a quiet run says this, since nothing else could. */
 	if (status && settings->check == CHECKS_STRICT)
 		complain("the run failed under --check=strict; --seed %" PRIu64

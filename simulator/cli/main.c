@@ -271,6 +271,9 @@ static int invoke(const struct command *command, int argc, char **argv)
 		cluster_set_defaults(settings);
 	if (command->options && (settings_read_environment(settings) || settings_finish(settings)))
 		return refuse_settings(settings);
+	if (takes_option(command, SETTING_SUPPRESSIONS) &&
+	    suppressions_load(settings->suppressions, settings->error))
+		return refuse_settings(settings);
 	return check_operands(command, invocation.operands) ?: command->run(&invocation);
 }
 

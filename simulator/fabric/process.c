@@ -15,6 +15,7 @@
 #include "simulator/runtime/service.h"
 
 process_id process_self;
+static uint64_t own_run;
 
 static void add_traffic(struct traffic *sum, const struct traffic *part)
 {
@@ -47,6 +48,55 @@ struct traffic port_traffic(const struct fabric_port *port)
 	return sum;
 }
 
+/* The first half of the rows is the requesters'. */
+static struct payload_count payload_of(const struct fabric_process *process)
+{
+	struct payload_count count = { 0 };
+
+	for (size_t row = 0; row < TRAFFIC_ROWS; row++) {
+		struct traffic sum = { 0 };
+
+		for (size_t port = 0; port < HOST_MAX_PORTS; port++)
+			add_traffic(&sum, &process->traffic[row][port]);
+		count.sent += sum.xmit_bytes;
+		count.fetched += row < TRAFFIC_ROWS / 2 ? sum.rcv_bytes : 0;
+	}
+	return count;
+}
+
+static uint64_t run_of(const char *tally)
+{
+	uint64_t run = 0;
+
+	for (; tally && *tally; tally++)
+		run = run << 8 | (unsigned char)*tally;
+	return run;
+}
+
+void process_count_traffic_for(const char *tally)
+{
+	own_run = run_of(tally);
+}
+
+struct payload_count processes_collect_traffic(const char *tally)
+{
+	const uint64_t run = run_of(tally);
+	struct payload_count total = { 0 };
+
+	for (unsigned int slot = 0; slot < fabric->process_count; slot++) {
+		struct fabric_process *process = process_slot(slot);
+		struct payload_count count;
+
+		if (process->run != run)
+			continue;
+		count = payload_of(process);
+		total.sent += count.sent - process->before_run.sent;
+		total.fetched += count.fetched - process->before_run.fetched;
+		process->run = 0;
+	}
+	return total;
+}
+
 /* A reader can miss the counts on their way to the ports, so only a full table comes to this. */
 static void change_host(struct fabric_process *process, unsigned int host)
 {
@@ -58,6 +108,7 @@ static void change_host(struct fabric_process *process, unsigned int host)
 		if (port)
 			add_rows(&port->departed, process, k);
 	}
+	process->run = 0;
 	memset(process->traffic, 0, sizeof(process->traffic));
 	process->host = host;
 }
@@ -78,7 +129,8 @@ static bool claim(struct fabric_process *process)
 
 static bool suits(const struct fabric_process *process, unsigned int host)
 {
-	return !process->host || process->host == host;
+	return (!process->host || process->host == host) &&
+	       (!process->run || process->run == own_run);
 }
 
 static int claim_slot(unsigned int host)
@@ -137,6 +189,11 @@ static int enter(_Atomic uint32_t **futex)
 	process = process_slot(slot);
 	if (process->host != entry.host)
 		change_host(process, entry.host);
+	if (process->run != own_run) {
+		process->run = 0;
+		process->before_run = payload_of(process);
+		process->run = own_run;
+	}
 	process->subject = (struct fault_subject){ 0 };
 	process->wire_place = 0;
 	for (unsigned int i = 0; i < WIRE_LISTENERS; i++)

@@ -67,3 +67,15 @@ void process_answer_requests(void);
 
 /* Makes the process's service thread run its wake handlers. Keeps errno. */
 void process_wake(process_id id);
+
+/*
+ * `softhca run --require-traffic` names a file here. The end of that name, which mkstemp() chose,
+ * marks the slots of the run's processes, so their counts outlast even `kill -9`.
+ */
+#define TRAFFIC_TALLY_VARIABLE "SOFTHCA_TRAFFIC_TALLY"
+
+/* Before process_start(). The tally may be NULL. */
+void process_count_traffic_for(const char *tally);
+
+/* What the run's processes have moved on this fabric. Their slots are then free for all. */
+struct payload_count processes_collect_traffic(const char *tally);

@@ -26,6 +26,11 @@ struct traffic {
 	uint64_t rcv_packets;
 };
 
+/* Payload bytes. A read counts as sent by its target, and as fetched by its requester. */
+struct payload_count {
+	uint64_t sent, fetched;
+};
+
 struct fabric_process {
 	/* Both are robust and held by the service thread: life only once the rest is filled in. */
 	pthread_mutex_t claim, life;
@@ -41,6 +46,9 @@ struct fabric_process {
 	/* Some of the RDMA CM ports on which it listens there, or 0 */
 	_Atomic uint16_t wire_listeners[WIRE_LISTENERS];
 	char name[16];
+	/* The run whose traffic is counted, or 0. Until it ends, the slot is for its processes. */
+	_Atomic uint64_t run;
+	struct payload_count before_run;
 	struct fault_subject subject;
 	struct remote_file space;
 	struct remote_file capture;		    /* with inode 0 unless it has --pcap */

@@ -13,6 +13,9 @@ enum {
 	PATH_MAX_FAULTS = 16
 };
 
+/* Reads a size such as "64K", as options spell it. */
+bool fault_read_bytes(const char *text, uint64_t *count);
+
 /* syntax.c. Each returns 0, or -EINVAL with the word at fault and the valid ones in error. */
 
 int fault_parse(const char *text, struct fault_spec *spec, char error[static FAULT_ERROR_MAX]);

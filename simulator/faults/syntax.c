@@ -225,7 +225,7 @@ static int parse_duration(const struct parser *parser)
 	return say(parser->error, "use a time above 0, or leave it out for a fault that lasts");
 }
 
-static int parse_bytes(const struct parser *parser)
+bool fault_read_bytes(const char *text, uint64_t *count)
 {
 	static const struct unit units[] = { { "", 1 },		 { "K", 1 << 10 },
 					     { "KiB", 1 << 10 }, { "M", 1 << 20 },
@@ -233,10 +233,16 @@ static int parse_bytes(const struct parser *parser)
 					     { "GiB", 1 << 30 }, { 0 } };
 	double bytes;
 
-	if (read_quantity(parser->value, units, &bytes) && bytes <= (double)LARGEST_COUNT) {
-		parser->spec->bytes = bytes;
+	if (!read_quantity(text, units, &bytes) || bytes > (double)LARGEST_COUNT)
+		return false;
+	*count = bytes;
+	return true;
+}
+
+static int parse_bytes(const struct parser *parser)
+{
+	if (fault_read_bytes(parser->value, &parser->spec->bytes))
 		return 0;
-	}
 	refuse_value(parser);
 	return say(parser->error, "use a number of bytes, which may end in K, M or G");
 }

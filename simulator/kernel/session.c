@@ -11,6 +11,7 @@
 
 #include "kernel-abi/kick.h"
 #include "simulator/bus/bus.h"
+#include "simulator/fabric/process.h"
 #include "simulator/kernel/kernel.h"
 #include "simulator/kernel/settings.h"
 #include "simulator/kernel/sysfs/sysfs.h"
@@ -46,6 +47,14 @@ static void configure_findings(bool joined)
 	});
 }
 
+static int load_suppressions(void)
+{
+	if ((!settings.check && !settings.suppressions[0]) || settings.no_default_suppressions)
+		return suppressions_load(settings.suppressions, settings.error);
+	return suppressions_load_default(settings.error)
+		       ?: suppressions_load(settings.suppressions, settings.error);
+}
+
 static void join(void)
 {
 	static const struct diag_services services = { descriptors_run_apart, signals_hold,
@@ -54,7 +63,8 @@ static void join(void)
 
 	diag_use(&services);
 	settings_init(&settings);
-	if (settings_read_environment(&settings) || settings_finish(&settings)) {
+	if (settings_read_environment(&settings) || settings_finish(&settings) ||
+	    load_suppressions()) {
 		diag_report(RULE_SETUP, "%s", settings.error);
 		return;
 	}
@@ -76,6 +86,7 @@ static void join(void)
 	if (settings.trace[0])
 		trace_open(settings.trace, false);
 	configure_findings(true);
+	process_count_traffic_for(getenv(TRAFFIC_TALLY_VARIABLE));
 	kernel_configure(&(struct kernel_options){
 		.host = joined,
 		.bus = bus,

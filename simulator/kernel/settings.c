@@ -197,11 +197,10 @@ static int parse_rules(struct settings *settings, const struct setting *setting,
 	return 0;
 }
 
-/* The field has PATH_MAX bytes. The path is made absolute, since programs change directory. */
-static int parse_path(struct settings *settings, const struct setting *setting, const char *text)
+/* Since programs change directory. */
+static int make_absolute(struct settings *settings, const char *text, char path[static PATH_MAX])
 {
 	const bool relative = text[0] != '/';
-	char *path = field(settings, setting);
 	size_t used;
 
 	path[0] = '\0';
@@ -215,7 +214,53 @@ static int parse_path(struct settings *settings, const struct setting *setting, 
 	if (used + strlen(text) + 1 >= PATH_MAX)
 		return refuse(settings, "the path \"%.80s...\" is too long", text);
 	snprintf(path + used, PATH_MAX - used, "%s%s", relative ? "/" : "", text);
-	settings->text[setting - setting_table] = path;
+	return 0;
+}
+
+/* The field has PATH_MAX bytes. */
+static int parse_path(struct settings *settings, const struct setting *setting, const char *text)
+{
+	settings->text[setting - setting_table] = field(settings, setting);
+	return make_absolute(settings, text, field(settings, setting));
+}
+
+static int add_suppressions(struct settings *settings, const char *name)
+{
+	char path[PATH_MAX];
+
+	if (make_absolute(settings, name, path))
+		return -EINVAL;
+	if (!suppression_list_add(settings->suppressions, path))
+		return refuse(settings, "the paths are too long together; join the files");
+	return 0;
+}
+
+/* Each option names one file, and the variable a list of them. */
+static int parse_suppressions(struct settings *settings, const struct setting *setting,
+			      const char *text)
+{
+	char name[PATH_MAX];
+
+	settings->text[setting - setting_table] = settings->suppressions;
+	if (settings->origin[setting - setting_table] == FROM_OPTION)
+		return add_suppressions(settings, text);
+	while (*text) {
+		if (!suppression_list_take(&text, name))
+			return refuse(settings, "the path \"%.80s...\" is too long", name);
+		if (*name && add_suppressions(settings, name))
+			return -EINVAL;
+	}
+	return 0;
+}
+
+static int parse_bytes(struct settings *settings, const struct setting *setting, const char *text)
+{
+	if (!fault_read_bytes(text, field(settings, setting)))
+		return refuse(
+			settings,
+			"\"%.80s\" is not valid; use a number of bytes, which may end in K, M "
+			"or G",
+			text);
 	return 0;
 }
 
@@ -286,6 +331,16 @@ const struct setting setting_table[SETTING_COUNT] = {
 			    FIELD(quiet) },
 	[SETTING_IGNORE] = { "ignore", "SOFTHCA_IGNORE", "RULE[,RULE...]", "switch these rules off",
 			     parse_rules, FIELD(ignored) },
+	[SETTING_SUPPRESSIONS] = { "suppressions", "SOFTHCA_SUPPRESSIONS", "FILE",
+				   "silence rules for some functions, libraries or programs",
+				   parse_suppressions, FIELD(suppressions) },
+	[SETTING_NO_DEFAULT_SUPPRESSIONS] = { "no-default-suppressions",
+					      "SOFTHCA_NO_DEFAULT_SUPPRESSIONS", NULL,
+					      "leave out those that come with softhca", parse_flag,
+					      FIELD(no_default_suppressions) },
+	[SETTING_REQUIRE_TRAFFIC] = { "require-traffic", "SOFTHCA_REQUIRE_TRAFFIC", NULL,
+				      "exit with 4 if the command sent less (default: 1 byte)",
+				      parse_bytes, FIELD(required_traffic), "BYTES" },
 	[SETTING_REPORT] = { "report", "SOFTHCA_REPORT", "FILE",
 			     "write findings there too, as JSON Lines", parse_path, FIELD(report) },
 	[SETTING_PCAP] = { "pcap", "SOFTHCA_PCAP", "FILE", "capture the packets, for Wireshark",
@@ -321,11 +376,11 @@ int settings_set(struct settings *settings, enum setting_id id, const char *text
 	else
 		snprintf(settings->error, sizeof(settings->error), "%s: ", setting->variable);
 	settings->text[id] = text; /* unless the parser has a better spelling */
+	settings->origin[id] = origin;
 	error = setting->parse(settings, setting, text);
 	if (error)
 		return error;
 	settings->error[0] = '\0';
-	settings->origin[id] = origin;
 	if (id == SETTING_HCA)
 		settings->models_required = true;
 	return 0;

@@ -10,6 +10,7 @@
 #include <stddef.h>
 
 #include "simulator/faults/faults.h"
+#include "simulator/observe/report/suppressions.h"
 
 enum setting_id {
 	SETTING_HCA,
@@ -24,6 +25,9 @@ enum setting_id {
 	SETTING_CHECK,
 	SETTING_QUIET,
 	SETTING_IGNORE,
+	SETTING_SUPPRESSIONS,
+	SETTING_NO_DEFAULT_SUPPRESSIONS,
+	SETTING_REQUIRE_TRAFFIC,
 	SETTING_REPORT,
 	SETTING_PCAP,
 	SETTING_FAULT,
@@ -65,7 +69,7 @@ enum setting_origin {
 
 enum {
 	SETTINGS_MESSAGE_MAX = DIAG_MESSAGE_MAX,
-	RULE_LIST_MAX = 560,
+	RULE_LIST_MAX = 760,
 	MODEL_LIST_MAX = 80
 };
 
@@ -89,7 +93,10 @@ struct settings {
 	bool quiet;
 	uint64_t ignored; /* a bit for each enum diag_rule */
 	char ignored_names[RULE_LIST_MAX];
-	char report[PATH_MAX]; /* absolute, or empty for none */
+	char suppressions[SUPPRESSION_LIST_MAX]; /* absolute paths */
+	bool no_default_suppressions;
+	uint64_t required_traffic; /* in bytes */
+	char report[PATH_MAX];	   /* absolute, or empty for none */
 	char pcap[PATH_MAX];
 	char faults[FAULT_LIST_MAX]; /* separated by spaces */
 	uint64_t seed;

@@ -24,3 +24,7 @@ install(TARGETS softhca-preload DESTINATION ${CMAKE_INSTALL_LIBDIR}/softhca COMP
 
 configure_file(valgrind.supp ${SOFTHCA_LIB_DIR}/valgrind.supp COPYONLY)
 install(FILES valgrind.supp DESTINATION ${CMAKE_INSTALL_LIBDIR}/softhca COMPONENT simulator)
+
+configure_file(../observe/report/default.supp ${SOFTHCA_LIB_DIR}/default.supp COPYONLY)
+install(FILES ../observe/report/default.supp DESTINATION ${CMAKE_INSTALL_LIBDIR}/softhca
+  COMPONENT simulator)

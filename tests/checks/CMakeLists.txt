@@ -15,6 +15,17 @@ softhca_add_matrix_test(checks/rules COMMAND ${run} Rules
 softhca_add_matrix_test(checks/reporting COMMAND ${run} Reporting Manual
   ONLY "^mlx4/kick" LABELS checks)
 
+enable_language(CXX)
+add_executable(checks-names names.cpp)
+# The project's warnings include two that only C has.
+set_target_properties(checks-names PROPERTIES COMPILE_OPTIONS "-g;-fno-optimize-sibling-calls")
+target_link_libraries(checks-names PRIVATE PkgConfig::HARNESS_RDMA)
+add_executable(checks-mover mover.c)
+target_link_libraries(checks-mover PRIVATE PkgConfig::HARNESS_RDMA)
+softhca_add_matrix_test(checks/gate COMMAND ${Python3_EXECUTABLE} -B
+  ${CMAKE_CURRENT_SOURCE_DIR}/gate.py ${SOFTHCA_BIN_DIR}/softhca $<TARGET_FILE:checks-programs>
+  $<TARGET_FILE:checks-names> $<TARGET_FILE:checks-mover> ONLY "^mlx4/kick" LABELS checks)
+
 # add_clean_test(NAME ROUTINE_REGEX LONG_REGEX SCRIPT ARG...) runs another group's script.
 function(add_clean_test name routine long script)
   set(test checks/clean/${name} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/clean.sh

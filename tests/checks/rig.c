@@ -234,7 +234,8 @@ int main(int argc, char **argv)
 			if (argc != 3 || strcmp(argv[1], program->name) != 0)
 				continue;
 			/* Findings then name the program, and the manual's are found by that. */
-			program_invocation_short_name = argv[1];
+			if (!getenv("CHECKS_KEEP_NAME"))
+				program_invocation_short_name = argv[1];
 			program->run(!strcmp(argv[2], "wrong"));
 			rig_close();
 			return 0;

@@ -9,9 +9,11 @@ cd "$work"
 
 for setting in hca={mlx4,mlx4-roce,mthca,mthca-tavor,cxgb3} provider={own,stock} bus={kick,trap} \
 	ports={1,2} dma={auto,copy} host=2 fabric="$fabric" wire=lo ignore=leak report=report pcap=pcap \
-	fault=link-down seed=1 trace=trace check check=strict quiet; do
+	fault=link-down seed=1 trace=trace check check=strict quiet \
+	suppressions=/dev/null no-default-suppressions require-traffic require-traffic=1K; do
 	name=${setting%%=*}
 	variable=SOFTHCA_${name^^}
+	variable=${variable//-/_}
 	value=1
 	[[ $setting != *=* ]] || value=${setting#*=}
 	expect 0 "export $variable=" softhca env "--$setting"

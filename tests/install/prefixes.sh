@@ -9,7 +9,7 @@ make_work_directory
 # expect_files PREFIX CONFIG_DIRECTORY DESTDIR
 expect_files() {
 	local file strays
-	for file in bin/softhca "$LIBDIR"/softhca/{libsofthca-preload.so,valgrind.supp} \
+	for file in bin/softhca "$LIBDIR"/softhca/{libsofthca-preload.so,valgrind.supp,default.supp} \
 		"$LIBDIR"/libibverbs/libsofthca_{mlx4,mthca,cxgb3}.so \
 		share/man/{man1/softhca.1,man7/softhca-providers.7} share/doc/softhca/usage.md \
 		share/bash-completion/completions/softhca \

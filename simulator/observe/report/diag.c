@@ -14,6 +14,7 @@
 
 #include "simulator/observe/report/output.h"
 #include "simulator/observe/report/stack.h"
+#include "simulator/observe/report/suppressions.h"
 
 enum {
 	REMEMBERED = 1024,
@@ -78,11 +79,12 @@ static struct {
 	struct shape shapes[REMEMBERED];
 	unsigned long found[LEVEL_COUNT][RULE_COUNT];
 	unsigned long folded[LEVEL_COUNT][RULE_COUNT];
+	unsigned long suppressed[RULE_COUNT];
 } history;
 
 void diag_configure(const struct diag_options *options)
 {
-	if (options->check && !diag_options.check)
+	if (options->check || suppressions_need_stacks())
 		stacks_start();
 	diag_options = *options;
 }
@@ -131,7 +133,8 @@ static uint64_t fingerprint(const char *text, bool with_numbers)
 
 static bool is_repeat(const struct finding *finding)
 {
-	const uint64_t exact = fingerprint(finding->message, true) + (uintptr_t)finding->stack;
+	const uint64_t exact =
+		fingerprint(finding->message, true) + (uintptr_t)finding->origin.stack;
 	const uint64_t hash = fingerprint(finding->message, false);
 	struct shape *shape = &history.shapes[hash % REMEMBERED];
 	const time_t now = time(NULL);
@@ -148,6 +151,12 @@ static void submit(const struct finding *finding)
 {
 	bool first, folded;
 
+	if (suppressions_match(finding->rule, finding->origin.stack)) {
+		pthread_mutex_lock(&history_mutex);
+		history.suppressed[finding->rule]++;
+		pthread_mutex_unlock(&history_mutex);
+		return;
+	}
 	pthread_mutex_lock(&history_mutex);
 	first = !history.found[finding->level][finding->rule]++;
 	folded = is_repeat(finding) && !first;
@@ -159,24 +168,62 @@ static void submit(const struct finding *finding)
 		output_finding(finding);
 }
 
-static __attribute__((format(printf, 4, 0))) void report(enum diag_rule rule, enum diag_level level,
-							 struct diag_origin origin,
-							 const char *format, va_list arguments)
+static struct diag_origin or_here(struct diag_origin origin)
+{
+	return origin.label ? origin : (struct diag_origin){ "at", stack_capture() };
+}
+
+/* The finding lacks only its message and count. */
+static __attribute__((format(printf, 2, 0))) void complete(struct finding finding,
+							   const char *format, va_list arguments)
 {
 	const int saved_errno = errno;
 	char message[DIAG_MESSAGE_MAX];
 	const struct diag_services *const services = output_services;
 
-	if (diag_ignores(rule) || muted[rule] || (level == LEVEL_NOTE && !diag_options.check))
+	if (diag_ignores(finding.rule) || muted[finding.rule] ||
+	    (finding.level == LEVEL_NOTE && !diag_options.check))
 		return;
 	/* Callers hold locks that other processes need, and a handler's fork() wants malloc()'s. */
 	services->hold_signals();
 	vsnprintf(message, sizeof(message), format, arguments);
-	if (!origin.label)
-		origin = (struct diag_origin){ "at", stack_capture() };
-	submit(&(struct finding){ rule, level, message, 1, origin.stack, origin.label });
+	finding.message = message;
+	finding.count = 1;
+	finding.origin = or_here(finding.origin);
+	submit(&finding);
 	services->release_signals();
 	errno = saved_errno;
+}
+
+static __attribute__((format(printf, 4, 0))) void report(enum diag_rule rule, enum diag_level level,
+							 struct diag_origin origin,
+							 const char *format, va_list arguments)
+{
+	complete((struct finding){ .rule = rule, .level = level, .origin = origin }, format,
+		 arguments);
+}
+
+bool diag_suppresses(struct diag_origin origin, enum diag_rule rule)
+{
+	const int saved_errno = errno;
+	const struct diag_services *const services = output_services;
+	bool suppressed;
+
+	services->hold_signals();
+	suppressed = suppressions_match(rule, or_here(origin).stack);
+	services->release_signals();
+	errno = saved_errno;
+	return suppressed;
+}
+
+void diag_report_after(struct diag_origin earlier, enum diag_rule rule, const char *format, ...)
+{
+	va_list arguments;
+
+	va_start(arguments, format);
+	complete((struct finding){ .rule = rule, .level = level_of(rule), .earlier = earlier },
+		 format, arguments);
+	va_end(arguments);
 }
 
 void diag_report(enum diag_rule rule, const char *format, ...)
@@ -251,7 +298,7 @@ void diag_finish(void)
 			output_folded(rule, level);
 	}
 	if (diag_options.check)
-		output_summary(history.found);
+		output_summary(history.found, history.suppressed);
 	pthread_mutex_unlock(&history_mutex);
 	errno = saved_errno;
 }

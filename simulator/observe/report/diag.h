@@ -125,6 +125,13 @@ struct diag_origin {
 void diag_report_from(struct diag_origin origin, enum diag_rule rule, const char *format, ...)
 	__attribute__((cold, format(printf, 3, 4)));
 
+/* Shows the present call, and then an earlier one that has made it wrong. */
+void diag_report_after(struct diag_origin earlier, enum diag_rule rule, const char *format, ...)
+	__attribute__((cold, format(printf, 3, 4)));
+
+/* Whether a suppression would silence such a finding. */
+bool diag_suppresses(struct diag_origin origin, enum diag_rule rule) __attribute__((cold));
+
 /* Reports at no more than warning level: nothing has failed yet. */
 void diag_warn(enum diag_rule rule, const char *format, ...)
 	__attribute__((cold, format(printf, 2, 3)));

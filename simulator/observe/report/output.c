@@ -16,6 +16,7 @@
 #include "simulator/observe/report/json.h"
 #include "simulator/observe/report/stack.h"
 #include "simulator/observe/report/standard_error.h"
+#include "simulator/observe/report/suppressions.h"
 
 static const char *const level_names[LEVEL_COUNT] = { "note", "warning", "error" };
 
@@ -70,35 +71,59 @@ static int append(const char *path, int flags, const void *bytes, size_t length)
 					  &(struct addition){ path, flags, bytes, length });
 }
 
-/* The length of the first line. */
-static int line_length(const char *text)
+/* Without --check a finding is one line, though suppressions may have needed its backtrace. */
+static const struct frame *shown_frames(struct diag_origin origin)
 {
-	return (int)strcspn(text, "\n");
+	return diag_options.check ? stack_frames(origin.stack) : NULL;
 }
 
-static const char *next_line(const char *text)
+/* A line about folded findings has no origin. */
+static bool shows_entry(const struct finding *finding)
 {
-	return text + line_length(text) + (text[line_length(text)] == '\n');
+	return diag_options.check && finding->origin.label;
 }
 
 #define LINE_FORMAT "softhca: %s: %.32s[%d]: %s\n"
 #define LINE_VALUES(finding) \
 	diag_rule_name((finding)->rule), program_invocation_short_name, getpid(), (finding)->message
 
-static void format_text(FILE *stream, const struct finding *finding)
+static void format_backtrace(FILE *stream, struct diag_origin origin)
 {
-	const char *frame = finding->stack ? stack_text(finding->stack) : "";
+	const char *label = origin.label;
 
-	fprintf(stream, LINE_FORMAT, LINE_VALUES(finding));
-	for (const char *label = finding->stack_label; *frame; frame = next_line(frame)) {
-		fprintf(stream, "%12s %.*s\n", label, line_length(frame), frame);
+	for (const struct frame *frame = shown_frames(origin); frame; frame = frame->caller) {
+		fprintf(stream, "%12s %s\n", label, frame->text);
 		label = "by";
 	}
 }
 
+static void format_text(FILE *stream, const struct finding *finding)
+{
+	char entry[SUPPRESSION_ENTRY_MAX];
+
+	fprintf(stream, LINE_FORMAT, LINE_VALUES(finding));
+	format_backtrace(stream, finding->origin);
+	format_backtrace(stream, finding->earlier);
+	suppression_suggest(finding->rule, finding->origin.stack, entry);
+	fprintf(stream, "to suppress: %s\n", entry);
+}
+
+static void format_json_backtrace(FILE *stream, const char *key, struct diag_origin origin)
+{
+	const char *separator = "";
+
+	fprintf(stream, ",\"%s\":[", key);
+	for (const struct frame *frame = shown_frames(origin); frame; frame = frame->caller) {
+		fputs(separator, stream);
+		json_put_string(stream, frame->text, strlen(frame->text));
+		separator = ",";
+	}
+	fputc(']', stream);
+}
+
 static void format_json(FILE *stream, const struct finding *finding)
 {
-	const char *frame = finding->stack ? stack_text(finding->stack) : "";
+	char entry[SUPPRESSION_ENTRY_MAX];
 	struct timespec now;
 
 	clock_gettime(CLOCK_REALTIME, &now);
@@ -111,12 +136,15 @@ static void format_json(FILE *stream, const struct finding *finding)
 			strlen(program_invocation_short_name));
 	fputs(",\"message\":", stream);
 	json_put_string(stream, finding->message, strlen(finding->message));
-	fputs(",\"backtrace\":[", stream);
-	for (const char *separator = ""; *frame; frame = next_line(frame), separator = ",") {
-		fputs(separator, stream);
-		json_put_string(stream, frame, line_length(frame));
+	format_json_backtrace(stream, "backtrace", finding->origin);
+	if (finding->earlier.label)
+		format_json_backtrace(stream, "earlier_backtrace", finding->earlier);
+	if (shows_entry(finding)) {
+		suppression_suggest(finding->rule, finding->origin.stack, entry);
+		fputs(",\"suppression\":", stream);
+		json_put_string(stream, entry, strlen(entry));
 	}
-	fputs("]}\n", stream);
+	fputs("}\n", stream);
 }
 
 /* Returns text to be freed, or NULL. */
@@ -138,7 +166,7 @@ static char *render(void (*format)(FILE *stream, const struct finding *finding),
 static void print(const struct finding *finding)
 {
 	char line[DIAG_MESSAGE_MAX + 100];
-	char *text = finding->stack ? render(format_text, finding) : NULL;
+	char *text = shows_entry(finding) ? render(format_text, finding) : NULL;
 
 	if (!text)
 		snprintf(line, sizeof(line), LINE_FORMAT, LINE_VALUES(finding));
@@ -180,12 +208,13 @@ static unsigned long total(const unsigned long counts[RULE_COUNT])
 	return sum;
 }
 
-/* ", 3 errors (limit 1, protection 2)" */
-static void format_level(FILE *stream, const char *name, const unsigned long counts[RULE_COUNT])
+/* " 3 errors (limit 1, protection 2)" */
+static void format_counts(FILE *stream, const char *name, const char *plural,
+			  const unsigned long counts[RULE_COUNT])
 {
 	const char *separator = " (";
 
-	fprintf(stream, " %lu %s%s", total(counts), name, total(counts) == 1 ? "" : "s");
+	fprintf(stream, " %lu %s%s", total(counts), name, total(counts) == 1 ? "" : plural);
 	for (enum diag_rule rule = 0; rule < RULE_COUNT; rule++) {
 		if (counts[rule]) {
 			fprintf(stream, "%s%s %lu", separator, diag_rule_name(rule), counts[rule]);
@@ -195,22 +224,27 @@ static void format_level(FILE *stream, const char *name, const unsigned long cou
 	fputs(total(counts) ? ")" : "", stream);
 }
 
-void output_summary(unsigned long counts[LEVEL_COUNT][RULE_COUNT])
+void output_summary(unsigned long counts[LEVEL_COUNT][RULE_COUNT],
+		    const unsigned long suppressed[RULE_COUNT])
 {
 	char line[2048] = "";
 	FILE *stream;
 
 	if (diag_options.quiet || !(total(counts[LEVEL_ERROR]) + total(counts[LEVEL_WARNING]) +
-				    total(counts[LEVEL_NOTE])))
+				    total(counts[LEVEL_NOTE]) + total(suppressed)))
 		return;
 	stream = fmemopen(line, sizeof(line) - 1, "w");
 	if (!stream)
 		return;
 	fprintf(stream, "softhca: summary of %.32s[%d]:", program_invocation_short_name, getpid());
 	for (int level = LEVEL_ERROR; level >= LEVEL_NOTE; level--) {
-		format_level(stream, level_names[level], counts[level]);
-		fputc(level == LEVEL_NOTE ? '\n' : ',', stream);
+		format_counts(stream, level_names[level], "s", counts[level]);
+		if (level != LEVEL_NOTE || total(suppressed))
+			fputc(',', stream);
 	}
+	if (total(suppressed))
+		format_counts(stream, "suppressed", "", suppressed);
+	fputc('\n', stream);
 	fclose(stream);
 	standard_error_write(line);
 }

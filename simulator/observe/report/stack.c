@@ -18,7 +18,7 @@
 #include "simulator/observe/report/budget.h"
 
 enum {
-	MAX_FRAMES = 20,
+	MAX_FRAMES = 32,
 	MAX_OWN_FRAMES = 24,
 	MAX_STACKS = 16384,
 	BUCKETS = 1021,
@@ -33,7 +33,7 @@ enum {
 
 struct stack {
 	uintptr_t frames[MAX_FRAMES]; /* each within a call instruction; the rest are 0 */
-	char *text;
+	const struct frame *named;
 	struct stack *next;
 };
 
@@ -44,8 +44,12 @@ static uintptr_t own_size;					/* 0 until started */
 static pthread_mutex_t table_mutex = PTHREAD_MUTEX_INITIALIZER; /* guards the next two */
 static struct stack *table[BUCKETS];
 static unsigned int stack_count;
+static bool samples_all;
 
-static pthread_mutex_t naming_mutex = PTHREAD_MUTEX_INITIALIZER; /* guards the texts */
+static pthread_mutex_t naming_mutex = PTHREAD_MUTEX_INITIALIZER; /* guards all names */
+
+/* __cxa_demangle(), once a C++ name has been met. */
+static char *(*_Atomic demangle)(const char *name, char *buffer, size_t *size, int *status);
 
 // clang-format off
 #define LIBDW_FUNCTIONS(X)                                                                      \
@@ -53,7 +57,7 @@ static pthread_mutex_t naming_mutex = PTHREAD_MUTEX_INITIALIZER; /* guards the t
 	X(dwfl_report_end) X(dwfl_addrmodule) X(dwfl_module_addrname) X(dwfl_module_getsrc)      \
 	X(dwfl_lineinfo) X(dwfl_module_addrdie) X(dwarf_getscopes) X(dwarf_getscopes_die)        \
 	X(dwarf_tag) X(dwarf_diename) X(dwarf_attr) X(dwarf_formudata) X(dwarf_getsrcfiles)      \
-	X(dwarf_filesrc)
+	X(dwarf_filesrc) X(dwarf_attr_integrate) X(dwarf_formstring)
 // clang-format on
 #define DECLARE(name) __typeof__(name) *name; // NOLINT(*-parentheses)
 #define LOAD(name) dw.name = dlsym(library, #name);
@@ -89,6 +93,8 @@ void stacks_start(void)
 	const ElfW(Phdr) *segments = (const ElfW(Phdr) *)(__ehdr_start + header->e_phoff);
 	void *frame;
 
+	if (own_size)
+		return;
 	backtrace(&frame, 1);
 	load_libdw();
 	for (unsigned int i = 0; i < header->e_phnum; i++) {
@@ -149,15 +155,23 @@ struct stack *stack_sample(uint64_t now)
 {
 	static struct budget budget;
 
-	if (!budget_allows(&budget, now, SAMPLE_BURST * SAMPLE_INTERVAL))
+	if (!samples_all && !budget_allows(&budget, now, SAMPLE_BURST * SAMPLE_INTERVAL))
 		return NULL;
 	budget_charge(&budget, now, SAMPLE_INTERVAL);
 	return stack_capture();
 }
 
+void stacks_stop_sampling(void)
+{
+	samples_all = true;
+}
+
 struct naming {
 	struct stack *stack;
 	Dl_info objects[MAX_FRAMES];
+	bool may_give_up; /* on meeting a C++ name without the means to demangle it */
+	bool has_given_up;
+	struct frame *first, *last;
 };
 
 struct place {
@@ -193,12 +207,110 @@ static struct place call_site(Dwarf_Die *unit, Dwarf_Die *inlined)
 	return (struct place){ dw.dwarf_filesrc(files, file, NULL, NULL), (int)line };
 }
 
+/* Cuts "f.isra.0" and "f@@V1" to "f", and "A::f(int) const [clone .cold]" to "A::f". */
+static void cut_to_function(char *name)
+{
+	char *end = strrchr(name, ')');
+	unsigned int depth = 0;
+
+	if (!end) {
+		name[strcspn(name, ".@")] = '\0';
+		return;
+	}
+	for (; end > name; end--) {
+		depth += (*end == ')') - (*end == '(');
+		if (!depth) {
+			*end = '\0';
+			return;
+		}
+	}
+}
+
+/* Returns a name to be freed, or NULL. */
+static char *readable_name(struct naming *naming, const char *symbol)
+{
+	char *bare, *name;
+	int status;
+
+	if (strncmp(symbol, "_Z", 2) != 0)
+		return strdup(symbol);
+	naming->has_given_up |= !demangle && naming->may_give_up;
+	bare = strndup(symbol, strcspn(symbol, "@"));
+	name = bare && demangle ? demangle(bare, NULL, NULL, &status) : NULL;
+	if (!name)
+		return bare;
+	free(bare);
+	return name;
+}
+
+static void free_frames(struct frame *frame)
+{
+	for (struct frame *caller; frame; frame = caller) {
+		caller = (struct frame *)frame->caller;
+		free((char *)frame->text);
+		free((char *)frame->signature);
+		free((char *)frame->function);
+		free((char *)frame->object);
+		free(frame);
+	}
+}
+
+/* The symbol may be NULL. A frame for which there is no memory is left out. */
+static void add_frame(struct naming *naming, unsigned int index, const char *symbol,
+		      struct place place)
+{
+	const Dl_info *object = &naming->objects[index];
+	struct frame *frame = calloc(1, sizeof(*frame));
+	char *function, *text;
+	int length;
+
+	if (!frame)
+		return;
+	frame->signature = symbol ? readable_name(naming, symbol) : NULL;
+	frame->function = function = frame->signature ? strdup(frame->signature) : NULL;
+	if (function)
+		cut_to_function(function);
+	frame->object = strdup(object->dli_fname ?: "??");
+	frame->is_in_system_header = place.file && strstr(place.file, "/usr/include/");
+	if (place.file)
+		length = asprintf(&text, "%s (%s:%d)", frame->signature ?: "??", place.file,
+				  place.line);
+	else
+		length = asprintf(&text, "%s (%s+%#zx)", frame->signature ?: "??",
+				  object->dli_fname ?: "??",
+				  naming->stack->frames[index] - (uintptr_t)object->dli_fbase);
+	frame->text = length < 0 ? NULL : text;
+	if (!frame->text || !frame->object) {
+		free_frames(frame);
+		return;
+	}
+	if (naming->last)
+		naming->last->caller = frame;
+	else
+		naming->first = frame;
+	naming->last = frame;
+}
+
+static const char *inlined_symbol(Dwarf_Die *inlined)
+{
+	Dwarf_Attribute attribute;
+
+	return dw.dwarf_formstring(dw.dwarf_attr_integrate(inlined, DW_AT_linkage_name, &attribute))
+		       ?: dw.dwarf_diename(inlined);
+}
+
+static bool is_provider(const Dl_info *object)
+{
+	return object->dli_fname && strstr(object->dli_fname, "/libsofthca_");
+}
+
 /*
  * Most verbs are inline, so an address alone leads to a line of <infiniband/verbs.h>. Returns the
- * place in the function that the others were inlined into, and writes those unless stream is NULL.
+ * place in the function that the others were inlined into, and adds those but for our provider's.
  */
-static struct place leave_inlined(FILE *stream, Dwfl_Module *module, uintptr_t address)
+static struct place leave_inlined(struct naming *naming, unsigned int index, Dwfl_Module *module)
 {
+	const uintptr_t address = naming->stack->frames[index];
 	Dwarf_Addr bias;
 	Dwarf_Die *innermost = NULL, *scopes = NULL;
 	Dwarf_Die *unit = dw.dwfl_module_addrdie(module, address, &bias);
@@ -212,9 +324,8 @@ static struct place leave_inlined(FILE *stream, Dwfl_Module *module, uintptr_t a
 	for (int i = 0; i < count && place.file; i++) {
 		if (dw.dwarf_tag(&scopes[i]) != DW_TAG_inlined_subroutine)
 			continue;
-		if (stream)
-			fprintf(stream, "%s (%s:%d)\n", dw.dwarf_diename(&scopes[i]) ?: "??",
-				place.file, place.line);
+		if (!is_provider(&naming->objects[index]))
+			add_frame(naming, index, inlined_symbol(&scopes[i]), place);
 		place = call_site(unit, &scopes[i]);
 	}
 	free(innermost);
@@ -222,85 +333,98 @@ static struct place leave_inlined(FILE *stream, Dwfl_Module *module, uintptr_t a
 	return place;
 }
 
-static bool is_provider(const Dl_info *object)
+/* Returns whether it is that of main(). */
+static bool name_address(struct naming *naming, unsigned int index, Dwfl *session)
 {
-	return object->dli_fname && strstr(object->dli_fname, "/libsofthca_");
-}
-
-/* Returns the function's name. */
-static const char *write_frame(FILE *stream, Dwfl *session, uintptr_t address,
-			       const Dl_info *object)
-{
+	const uintptr_t address = naming->stack->frames[index];
 	Dwfl_Module *module = session ? dw.dwfl_addrmodule(session, address) : NULL;
-	const char *function = object->dli_sname ?: "??";
+	const char *symbol = naming->objects[index].dli_sname;
 	struct place place = { 0 };
 
 	if (module) {
-		function = dw.dwfl_module_addrname(module, address) ?: function;
-		place = leave_inlined(is_provider(object) ? NULL : stream, module, address);
+		symbol = dw.dwfl_module_addrname(module, address) ?: symbol;
+		place = leave_inlined(naming, index, module);
 	}
-	if (place.file)
-		fprintf(stream, "%s (%s:%d)\n", function, place.file, place.line);
-	else
-		fprintf(stream, "%s (%s+%#zx)\n", function, object->dli_fname ?: "??",
-			address - (uintptr_t)object->dli_fbase);
-	return function;
+	add_frame(naming, index, symbol, place);
+	return symbol && !strcmp(symbol, "main");
 }
 
-static void *write_text(void *argument)
+static void *name_addresses(void *argument)
 {
-	const struct naming *naming = argument;
-	const uintptr_t *frames = naming->stack->frames;
-	Dwfl *session;
-	size_t size;
-	FILE *stream = open_memstream(&naming->stack->text, &size);
+	struct naming *naming = argument;
+	Dwfl *session = begin_session();
 
-	if (!stream)
-		return NULL;
-	session = begin_session();
-	for (unsigned int i = 0; i < MAX_FRAMES && frames[i]; i++) {
+	for (unsigned int i = 0; i < MAX_FRAMES && naming->stack->frames[i]; i++) {
 		const Dl_info *object = &naming->objects[i];
 
 		/* Of our provider only the outermost frame tells something: which verb it was. */
 		if (is_provider(object) && i + 1 < MAX_FRAMES && is_provider(object + 1))
 			continue;
-		if (!strcmp(write_frame(stream, session, frames[i], object), "main"))
+		if (name_address(naming, i, session) || naming->has_given_up)
 			break;
 	}
 	if (session)
 		dw.dwfl_end(session);
-	fclose(stream);
+	if (naming->has_given_up)
+		free_frames(naming->first);
+	else
+		naming->stack->named = naming->first;
 	return NULL;
 }
 
-/* libdw needs more stack than a small thread or a signal handler has. */
-static void write_text_in_thread(struct naming *naming)
+/* libdw and the demangler need more stack than a small thread or a signal handler has. */
+static const struct frame *name_in_thread(struct naming *naming)
 {
+	const struct frame *named;
 	pthread_attr_t attributes;
 	pthread_t thread;
 	sigset_t all;
 
+	naming->first = naming->last = NULL;
+	naming->has_given_up = false;
 	sigfillset(&all);
 	pthread_attr_init(&attributes);
 	pthread_attr_setstacksize(&attributes, NAMING_STACK_BYTES);
 	pthread_attr_setsigmask_np(&attributes, &all);
-	if (!pthread_create(&thread, &attributes, write_text, naming))
+	pthread_mutex_lock(&naming_mutex);
+	if (!naming->stack->named && !pthread_create(&thread, &attributes, name_addresses, naming))
 		pthread_join(thread, NULL);
+	named = naming->stack->named;
+	pthread_mutex_unlock(&naming_mutex);
 	pthread_attr_destroy(&attributes);
+	return named;
 }
 
-const char *stack_text(struct stack *stack)
+/* A C++ program nearly always has the library already, though perhaps not in the global scope. */
+static void find_demangler(void)
 {
-	struct naming naming = { .stack = stack };
-	const char *text;
+	void *library, *function = dlsym(RTLD_DEFAULT, "__cxa_demangle");
 
-	/* Before the mutex, since a thread that holds the loader's lock may want that too. */
+	if (!function && (library = dlopen("libstdc++.so.6", RTLD_LAZY | RTLD_LOCAL)))
+		function = dlsym(library, "__cxa_demangle");
+	dlerror(); /* it is not the program's error */
+	demangle = (__typeof__(*demangle) *)function;
+}
+
+/* The loader is asked without the mutex, since a thread that holds its lock may want that too. */
+const struct frame *stack_frames(struct stack *stack)
+{
+	struct naming naming = { .stack = stack, .may_give_up = true };
+	const struct frame *named;
+
+	if (!stack)
+		return NULL;
+	pthread_mutex_lock(&naming_mutex);
+	named = stack->named;
+	pthread_mutex_unlock(&naming_mutex);
+	if (named)
+		return named;
 	for (unsigned int i = 0; i < MAX_FRAMES && stack->frames[i]; i++)
 		dladdr((void *)stack->frames[i], &naming.objects[i]);
-	pthread_mutex_lock(&naming_mutex);
-	if (!stack->text)
-		write_text_in_thread(&naming);
-	text = stack->text ?: "";
-	pthread_mutex_unlock(&naming_mutex);
-	return text;
+	named = name_in_thread(&naming);
+	if (!naming.has_given_up)
+		return named;
+	find_demangler();
+	naming.may_give_up = false;
+	return name_in_thread(&naming);
 }

@@ -181,6 +181,13 @@ static bool may_send(struct qp *qp, const struct send_request *request)
 	    qp->stall.since)
 		return true;
 	if (diag_checks(RULE_IWARP_FIRST_SEND)) {
+		const struct diag_origin origin = transport_observer->send_origin(qp);
+
+		/* The finding is then only counted, and the send passes as under --ignore. */
+		if (diag_suppresses(origin, RULE_IWARP_FIRST_SEND)) {
+			diag_report_from(origin, RULE_IWARP_FIRST_SEND, "%s", first);
+			return true;
+		}
 		send_fail(qp, request, IBV_WC_LOC_QP_OP_ERR, RULE_IWARP_FIRST_SEND, "%s", first);
 		return false;
 	}
