@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-// Formats that InfiniHost (mthca) and ConnectX (mlx4) have in common.
+// Formats that InfiniHost (mthca) and ConnectX (mlx4, mlx5) have in common.
 #pragma once
 
 #include <assert.h>
@@ -17,7 +17,7 @@ enum {
 
 enum mlx_opcode {
 	MLX_OP_NOP = 0x00,
-	MLX_OP_SEND_INVALIDATE = 0x01, /* mlx4 only */
+	MLX_OP_SEND_INVALIDATE = 0x01, /* not mthca */
 	MLX_OP_WRITE = 0x08,
 	MLX_OP_WRITE_IMM = 0x09,
 	MLX_OP_SEND = 0x0a,

@@ -284,13 +284,18 @@ static bool adapters_work(const char *probe)
 	static const struct trial trap = { "own", "trap", LIMITED, "use --bus kick" };
 	static const struct trial stock = { "stock", "trap", LIMITED,
 					    "install ibverbs-providers, or use --provider own" };
+	static const struct trial only_stock = {
+		"stock", "trap", LIMITED, "install ibverbs-providers, or choose another --hca"
+	};
 	bool work = true;
 
 	for (enum setting_id id = 0; id < SETTING_COUNT; id++)
 		unsetenv(setting_table[id].variable);
 	for (unsigned int id = 0; id < HCA_MODELS; id++) {
-		if (hca_model(id))
-			work &= check_adapter(probe, hca_model(id)->name, &own) != BROKEN;
+		const struct hca_model *model = hca_model(id);
+
+		work &= check_adapter(probe, model->name,
+				      hca_has_own_provider(model) ? &own : &only_stock) != BROKEN;
 	}
 	check_adapter(probe, hca_model(HCA_MLX4)->name, &trap);
 	check_adapter(probe, hca_model(HCA_MLX4)->name, &stock);

@@ -147,7 +147,7 @@ static char *append_plugins(char *list, const struct installation *installation)
 		const struct hca_model *model = hca_model(id);
 		char *plugin;
 
-		if (!model)
+		if (!model || !hca_has_own_provider(model))
 			continue;
 		plugin = format_text("%s/" PLUGIN_PREFIX "%s", installation->plugins,
 				     model->identity.provider);

@@ -3,6 +3,7 @@
 #include "simulator/hca/hca.h"
 
 #include <errno.h>
+#include <sys/param.h>
 
 #include "simulator/fabric/address.h"
 #include "simulator/hca/models.h"
@@ -15,9 +16,10 @@ enum {
 };
 
 static const struct hca_model *const models[HCA_MODELS] = {
-	[HCA_MLX4] = &mlx4_model,   [HCA_MLX4_ROCE] = &mlx4_roce_model,
-	[HCA_MTHCA] = &mthca_model, [HCA_MTHCA_TAVOR] = &mthca_tavor_model,
-	[HCA_CXGB3] = &cxgb3_model,
+	[HCA_MLX4] = &mlx4_model,	    [HCA_MLX4_ROCE] = &mlx4_roce_model,
+	[HCA_MTHCA] = &mthca_model,	    [HCA_MTHCA_TAVOR] = &mthca_tavor_model,
+	[HCA_CXGB3] = &cxgb3_model,	    [HCA_MLX5] = &mlx5_model,
+	[HCA_MLX5_ROCE] = &mlx5_roce_model,
 };
 static_assert((int)HCA_MODELS <= MAX_MODELS, "the transport's table has room");
 
@@ -101,4 +103,17 @@ int driver_data_write(const struct driver_data *data, const void *response, size
 		return too_short("response", data->out_length, length);
 	memcpy(data->out, response, length);
 	return 0;
+}
+
+int driver_data_read_growing(const struct driver_data *data, void *command, size_t length,
+			     size_t least)
+{
+	memset(command, 0, length);
+	return driver_data_read(data, command, MAX(least, MIN(length, data->in_length)));
+}
+
+void driver_data_write_growing(const struct driver_data *data, const void *response, size_t length)
+{
+	if (data->out_length)
+		memcpy(data->out, response, MIN(length, data->out_length));
 }

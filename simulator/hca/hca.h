@@ -5,6 +5,8 @@
  */
 #pragma once
 
+#include <linux/if_ether.h>
+#include <rdma/ib_user_verbs.h>
 #include <stdatomic.h>
 #include <stddef.h>
 #include <sys/types.h>
@@ -19,6 +21,8 @@ enum hca_model_id {
 	HCA_MTHCA,
 	HCA_MTHCA_TAVOR,
 	HCA_CXGB3,
+	HCA_MLX5,
+	HCA_MLX5_ROCE,
 	HCA_MODELS
 };
 
@@ -37,6 +41,7 @@ struct hca_context {
 	int fd;		   /* the kernel's own descriptor for the command file */
 	dev_t file_system; /* of that file, by which and its inode the bus knows its mappings */
 	atomic_uint expected_pages;
+	uint32_t pages_issued; /* the model's count of those that its methods have given out */
 };
 
 /*
@@ -59,10 +64,19 @@ struct driver_data {
 int driver_data_read(const struct driver_data *data, void *command, size_t length);
 int driver_data_write(const struct driver_data *data, const void *response, size_t length);
 
+/* For structures that grow with the releases: what the provider lacks is zero, or is left out. */
+int driver_data_read_growing(const struct driver_data *data, void *command, size_t length,
+			     size_t least);
+void driver_data_write_growing(const struct driver_data *data, const void *response, size_t length);
+
 /* The kernel driver's half of each command. Those that a model has no use for are NULL. */
 struct driver_ops {
 	int (*open)(struct hca_context *context, const struct driver_data *data);
+	/* May add to what the core has answered. */
+	void (*query_device)(struct ib_uverbs_ex_query_device_resp *core,
+			     const struct driver_data *data);
 	int (*alloc_pd)(uint32_t number, const struct driver_data *data);
+	int (*create_ah)(const uint8_t mac[static ETH_ALEN], const struct driver_data *data);
 	int (*reg_mr)(const struct driver_data *data);
 	/* These set the geometry and pin the rings; the transport unpins them. */
 	int (*create_cq)(struct cq *cq, uint32_t entries, const struct driver_data *data);
@@ -95,11 +109,12 @@ struct register_ops {
 	void (*blueflame)(struct hca_context *context, uint32_t offset, const uint8_t *bytes,
 			  uint32_t length);
 	uint32_t blueflame_buffer; /* bytes in each half of the register */
+	uint32_t file_pages;	   /* that providers map from the command file, if more than 4 */
 };
 
 struct hca_identity {
 	const char *provider;	      /* "mlx4": our plugin is libsofthca_mlx4 */
-	const char *private_modalias; /* which only our provider matches */
+	const char *private_modalias; /* which only our provider matches; NULL if we have none */
 	bool has_stock_provider;
 	uint16_t pci_vendor;
 	uint16_t pci_device;
@@ -128,6 +143,12 @@ struct hca_model {
 	uint32_t device_memory_size;
 	const struct method_table *methods; /* its own, of the ioctl; may be NULL */
 };
+
+/* If not, the distribution's provider drives it on the trap bus, whatever the settings say. */
+static inline bool hca_has_own_provider(const struct hca_model *model)
+{
+	return model->identity.private_modalias;
+}
 
 /* Tells the transport how each model's queues look. It comes before any use of them. */
 void hca_offer_types(void);

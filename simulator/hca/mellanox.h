@@ -80,6 +80,15 @@ static inline void mlx_decode_opcode(struct send_request *request, uint8_t opcod
 	}
 }
 
+/* After mlx_decode_opcode(), for the adapters that have it. */
+static inline void mlx_decode_send_invalidate(struct send_request *request)
+{
+	request->malformed = NULL;
+	request->header.operation = OP_SEND;
+	request->header.has_invalidate = true;
+	request->header.invalidate_key = be32toh(request->header.immediate);
+}
+
 /* The remote address and atomic segments, if the operation has them. */
 static inline void mlx_decode_remote(struct mlx_segments *segments, struct send_request *request)
 {
@@ -150,6 +159,16 @@ uint8_t mlx_syndrome(enum ibv_wc_status status);
  */
 void mlx_arm(struct hca_context *context, uint32_t command, uint32_t counter,
 	     uint32_t counter_mask);
+
+static inline void mlx_run_send_queue(struct hca_context *context, uint32_t qpn)
+{
+	struct qp *qp = qp_lock_by_number(&context->device, qpn);
+
+	if (unlikely(!qp))
+		return;
+	qp_run(qp);
+	qp_unlock(qp);
+}
 
 /* Reports a store that is no doorbell of the adapter. */
 void mlx_unknown_doorbell(const struct hca_context *context, uint32_t offset, uint32_t length);

@@ -70,6 +70,20 @@ struct attribute_spec {
 	};
 };
 
+/* Mandatory attributes of the commonest kinds. */
+#define METHOD_HANDLE(id, object, use)                                                          \
+	{                                                                                       \
+		id, ATTRIBUTE_IDR, .is_mandatory = true, .object_id = (object), .access = (use) \
+	}
+#define METHOD_INPUT(id, type)                                                    \
+	{                                                                         \
+		id, ATTRIBUTE_PTR_IN, .is_mandatory = true, .size = SIZE_OF(type) \
+	}
+#define METHOD_OUTPUT(id, type)                                                    \
+	{                                                                          \
+		id, ATTRIBUTE_PTR_OUT, .is_mandatory = true, .size = SIZE_OF(type) \
+	}
+
 /* An attribute that the caller gave. */
 struct attribute {
 	const struct attribute_spec *spec;
@@ -117,8 +131,9 @@ struct method {
 /* A kind of object that only one model has. The core gives it handles, and ends it on close. */
 struct object_class {
 	uint16_t id;
-	const char *name;      /* "UAR" */
-	const char *destroyer; /* the function that a program which leaks one should call */
+	const char *name; /* "UAR" */
+	/* What a program that leaks one should call; NULL if they are the provider's own affair. */
+	const char *destroyer;
 	size_t state_size;
 	/* May refuse, or return -ERESTART. It may be NULL. */
 	int (*end)(struct hca_context *context, void *state);

@@ -30,7 +30,6 @@ void kernel_unlock(void)
 void kernel_configure(const struct kernel_options *wanted)
 {
 	hca_offer_types();
-	/* A fork() sees the bus either before both of its steps or after them. */
 	kernel_lock();
 	options = *wanted;
 	cm_start_up();
@@ -43,9 +42,9 @@ struct fabric_host *kernel_host(void)
 	return options.host;
 }
 
-const struct bus_ops *kernel_bus(void)
+const struct bus_ops *kernel_bus(const struct hca_model *model)
 {
-	return &options.bus->ops;
+	return hca_has_own_provider(model) ? &options.bus->ops : &trap_bus.ops;
 }
 
 int kernel_get_locked(void)
@@ -100,22 +99,23 @@ void kernel_in_child(void)
 	uverbs_after_fork();
 }
 
+/* Either may be in use, whatever the settings say: an adapter may have only a stock provider. */
 void kernel_bus_before_fork(void)
 {
-	if (options.bus)
-		options.bus->before_fork();
+	kick_bus.before_fork();
+	trap_bus.before_fork();
 }
 
 void kernel_bus_in_parent(void)
 {
-	if (options.bus)
-		options.bus->after_fork_in_parent();
+	trap_bus.after_fork_in_parent();
+	kick_bus.after_fork_in_parent();
 }
 
 void kernel_bus_in_child(void)
 {
-	if (options.bus)
-		options.bus->after_fork_in_child();
+	trap_bus.after_fork_in_child();
+	kick_bus.after_fork_in_child();
 }
 
 void kernel_unshare_pages(void)

@@ -7,6 +7,7 @@
 #pragma once
 
 struct bus_ops;
+struct hca_model;
 
 void kernel_lock(void);
 void kernel_unlock(void);
@@ -15,4 +16,4 @@ void kernel_unlock(void);
 int kernel_get_locked(void);
 void kernel_put_locked(void);
 
-const struct bus_ops *kernel_bus(void);
+const struct bus_ops *kernel_bus(const struct hca_model *model);

@@ -11,7 +11,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "simulator/hca/hca.h"
+#include "simulator/bus/bus.h"
 #include "simulator/kernel/identity/identity.h"
 #include "simulator/runtime/service.h"
 #include "simulator/wire/interface.h"
@@ -408,10 +408,26 @@ int settings_read_environment(struct settings *settings)
 	return 0;
 }
 
+static bool lists_model_without_own_provider(const char *list)
+{
+	for (size_t length; *list; list += length + (list[length] == ',')) {
+		length = strcspn(list, ",");
+		for (unsigned int id = 0; id < HCA_MODELS; id++) {
+			const struct hca_model *model = hca_model(id);
+
+			if (!hca_has_own_provider(model) && strlen(model->name) == length &&
+			    !strncmp(model->name, list, length))
+				return true;
+		}
+	}
+	return false;
+}
+
 bool environment_selects_trap_bus(void)
 {
 	return variable_is(setting_table[SETTING_BUS].variable, "trap") ||
-	       variable_is(setting_table[SETTING_PROVIDER].variable, "stock");
+	       variable_is(setting_table[SETTING_PROVIDER].variable, "stock") ||
+	       lists_model_without_own_provider(getenv(setting_table[SETTING_HCA].variable) ?: "");
 }
 
 static int settle_bus(struct settings *settings)
@@ -460,6 +476,11 @@ static int check_provider(struct settings *settings, unsigned int id)
 			      settings->host);
 	if (settings->provider == PROVIDER_STOCK && !model->identity.has_stock_provider)
 		return refuse(settings, "rdma-core has no provider for %s; use --provider own",
+			      model->name);
+	if (!hca_has_own_provider(model) && !TRAP_BUS_SUPPORTED)
+		return refuse(settings,
+			      "%s needs the trap bus, which decodes only x86-64 and AArch64 "
+			      "stores; choose another --hca",
 			      model->name);
 	return 0;
 }

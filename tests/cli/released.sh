@@ -7,7 +7,7 @@
 idler=$1 library=$2
 cd "$work"
 
-for setting in hca={mlx4,mlx4-roce,mthca,mthca-tavor,cxgb3} provider={own,stock} bus={kick,trap} \
+for setting in hca={mlx4,mlx4-roce,mthca,mthca-tavor,cxgb3,mlx5,mlx5-roce} provider={own,stock} bus={kick,trap} \
 	ports={1,2} dma={auto,copy} host=2 fabric="$fabric" wire=lo ignore=leak report=report pcap=pcap \
 	fault=link-down seed=1 trace=trace check check=strict quiet \
 	suppressions=/dev/null no-default-suppressions require-traffic require-traffic=1K; do

@@ -18,7 +18,7 @@ expect 2 '"--hca" is not an option of status.*--fabric, --json' softhca status -
 expect 2 '--bus needs a value: kick\|trap' softhca run --bus
 expect 2 '--quiet takes no value' softhca run --quiet=1 -- true
 
-expect 2 '--hca: "mlx5" is not a model; the models are mlx4' softhca run --hca mlx4,mlx5 -- true
+expect 2 '--hca: "mlx9" is not a model; the models are mlx4' softhca run --hca mlx4,mlx9 -- true
 expect 2 '"" is not a model' softhca run --hca mlx4, -- true
 expect 2 'at most 4 adapters' softhca run --hca mlx4,mlx4,mlx4,mlx4,mlx4 -- true
 expect 2 '--bus: "pci" .*kick\|trap' softhca run --bus pci -- true

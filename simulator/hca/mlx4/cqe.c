@@ -27,21 +27,11 @@ void mlx4_empty_ring(ring_ref ring, uint32_t entries, uint32_t first)
 			(owner_bit(n, entries) ^ MLX4_CQE_OWNER) | UNWRITTEN;
 }
 
-void mlx4_write_resize_marker(const struct cq_state *cq)
+void mlx4_end_ring(const struct cq_state *cq, ring_ref next, uint32_t entries)
 {
 	__atomic_store_n(&entry(own_space, cq)->owner_opcode,
 			 owner_bit(cq->producer, cq->entries) | MLX4_CQE_RESIZE, __ATOMIC_RELEASE);
-}
-
-uint32_t mlx4_cqes_pending(const struct space *space, const struct cq_state *cq)
-{
-	const struct mlx4_cq_record *record = ring_at(space, cq->record);
-	const uint32_t pending =
-		(cq->producer - mlx_load(&record->consumed)) & MLX4_CQ_COUNTER_MASK;
-	const uint32_t at_most = cq->producer - cq->consumer_seen;
-
-	/* Just after a resize the record lags by one. */
-	return pending < at_most ? pending : at_most;
+	mlx4_empty_ring(next, entries, cq->producer + 1);
 }
 
 bool mlx4_cqe_written(const struct space *space, const struct cq_state *cq)
@@ -80,7 +70,7 @@ void mlx4_write_cqe(const struct space *space, const struct cq_state *cq,
 	cqe->qpn = htobe32(completion->qpn);
 	cqe->immediate = 0;
 	cqe->grh_path_source =
-		htobe32((completion->has_grh ? MLX4_CQE_GRH : 0) |
+		htobe32((completion->grh ? MLX4_CQE_GRH : 0) |
 			(completion->srqn ? completion->srqn : completion->source_qpn));
 	cqe->timestamp_high = 0;
 	cqe->checksum_status = 0;

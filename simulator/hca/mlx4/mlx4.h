@@ -2,8 +2,7 @@
 /* What the files of the ConnectX model share. */
 #pragma once
 
-#include "kernel-abi/mlx4.h"
-#include "simulator/hca/mellanox.h"
+#include "simulator/hca/connectx.h"
 
 enum {
 	MLX4_BLUEFLAME_REGISTER = 512,
@@ -14,12 +13,7 @@ extern const struct driver_ops mlx4_driver;
 extern const struct register_ops mlx4_registers;
 
 bool mlx4_read_send(const struct qp *qp, uint32_t n, struct send_request *request);
-uint32_t mlx4_receives_waiting(const struct space *space, const struct receive_queue *queue,
-			       uint32_t taken);
-void mlx4_read_receive(const struct space *space, const struct receive_queue *queue, uint32_t slot,
-		       struct receive_request *request);
 
-uint32_t mlx4_cqes_pending(const struct space *space, const struct cq_state *cq);
 void mlx4_write_cqe(const struct space *space, const struct cq_state *cq,
 		    const struct completion *completion);
 bool mlx4_cqe_written(const struct space *space, const struct cq_state *cq);
@@ -27,5 +21,5 @@ bool mlx4_cqe_written(const struct space *space, const struct cq_state *cq);
 /* Makes a ring read as empty for the lap that starts with CQE number first. */
 void mlx4_empty_ring(ring_ref ring, uint32_t entries, uint32_t first);
 
-/* Ends the CQ's ring with the entry that tells the provider to move on to the new one. */
-void mlx4_write_resize_marker(const struct cq_state *cq);
+/* For connectx_resize_cq(). */
+void mlx4_end_ring(const struct cq_state *cq, ring_ref next, uint32_t entries);

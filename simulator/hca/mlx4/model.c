@@ -46,9 +46,9 @@ enum {
 		.qp_table_size = MLX4_QP_TABLE, .has_timestamps = true,      \
 		.has_reregistration = true, .can_block_own_multicast = true, \
 		.ops = { .read_send = mlx4_read_send,                        \
-			 .receives_waiting = mlx4_receives_waiting,          \
-			 .read_receive = mlx4_read_receive,                  \
-			 .cqes_pending = mlx4_cqes_pending,                  \
+			 .receives_waiting = connectx_receives_waiting,      \
+			 .read_receive = connectx_read_receive,              \
+			 .cqes_pending = connectx_cqes_pending,              \
 			 .write_cqe = mlx4_write_cqe,                        \
 			 .cqe_written = mlx4_cqe_written },                  \
 	}

@@ -27,23 +27,13 @@ static uint32_t doorbell_width(uint32_t offset)
 }
 
 /* Neither announcement says more than where to look: ownership bits tell what is new. */
-static void run_send_queue(struct hca_context *context, uint32_t qpn)
-{
-	struct qp *qp = qp_lock_by_number(&context->device, qpn);
-
-	if (unlikely(!qp))
-		return;
-	qp_run(qp);
-	qp_unlock(qp);
-}
-
 static void doorbell(struct hca_context *context, uint32_t offset, const uint8_t *bytes,
 		     uint32_t length)
 {
 	if (unlikely(!length || length != doorbell_width(offset)))
 		mlx_unknown_doorbell(context, offset, length);
 	else if (offset == MLX4_REG_SEND)
-		run_send_queue(context, word_at(bytes, 0) >> MLX4_WQE_QPN_SHIFT);
+		mlx_run_send_queue(context, word_at(bytes, 0) >> MLX4_WQE_QPN_SHIFT);
 	else
 		mlx_arm(context, word_at(bytes, 0), word_at(bytes, 1), MLX4_CQ_COUNTER_MASK);
 }
@@ -83,7 +73,7 @@ static void blueflame(struct hca_context *context, uint32_t offset, const uint8_
 	if (unlikely(length < MLX4_CHUNK))
 		mlx_unknown_doorbell(context, offset, length);
 	else
-		run_send_queue(context, word_at(bytes, 1) >> MLX4_WQE_QPN_SHIFT);
+		mlx_run_send_queue(context, word_at(bytes, 1) >> MLX4_WQE_QPN_SHIFT);
 }
 
 const struct register_ops mlx4_registers = {

@@ -47,10 +47,7 @@ static void decode_window_operation(struct mlx_segments *segments, struct send_r
 
 	switch (request->opcode) {
 	case MLX_OP_SEND_INVALIDATE:
-		request->malformed = NULL;
-		header->operation = OP_SEND;
-		header->has_invalidate = true;
-		header->invalidate_key = be32toh(header->immediate);
+		mlx_decode_send_invalidate(request);
 		break;
 	case MLX_OP_BIND:
 		request->malformed = NULL;
@@ -123,24 +120,4 @@ bool mlx4_read_send(const struct qp *qp, uint32_t n, struct send_request *reques
 	if (request->header.operation == OP_READ)
 		check_read_entries(qp, request);
 	return true;
-}
-
-uint32_t mlx4_receives_waiting(const struct space *space, const struct receive_queue *queue,
-			       uint32_t taken)
-{
-	return (mlx_load(ring_at(space, queue->record)) - taken) & MLX4_WQE_COUNTER_MASK;
-}
-
-void mlx4_read_receive(const struct space *space, const struct receive_queue *queue, uint32_t slot,
-		       struct receive_request *request)
-{
-	const struct mlx_data_segment *data =
-		ring_at(space, queue->ring + (slot << queue->stride_shift));
-	uint32_t next = slot + 1;
-
-	if (queue->is_srq)
-		next = be16toh(((const struct mlx4_srq_header *)data++)->next_slot);
-	request->tag = slot;
-	request->next_slot = next & (queue->slots - 1);
-	mlx_decode_scatter(data, queue->max_sge, &request->list);
 }

@@ -32,8 +32,8 @@ static void encode_receive(const struct completion *completion, struct mthca_com
 	const struct request_header *header = completion->header;
 
 	cqe->source_qpn = htobe32(completion->source_qpn);
-	cqe->sl_grh_path = htobe16(completion->sl << MTHCA_CQE_SL_SHIFT |
-				   (completion->has_grh ? MLX_AV_GRH : 0));
+	cqe->sl_grh_path =
+		htobe16(completion->sl << MTHCA_CQE_SL_SHIFT | (completion->grh ? MLX_AV_GRH : 0));
 	cqe->slid = htobe16(completion->slid);
 	cqe->opcode = MTHCA_CQE_SEND_ONLY;
 	if (header->has_immediate) {

@@ -23,6 +23,8 @@ bool was_made_by_this_process(const struct creation_site *site)
 /* An mthca provider starts with a PD for itself, and registers each ring at I/O address 0. */
 bool object_is_the_providers(const struct uverbs_file *file, const struct object *object)
 {
+	if (object->kind == OBJECT_OF_MODEL)
+		return !object->class->destroyer;
 	if (strcmp(file->context.model->identity.provider, "mthca") != 0)
 		return false;
 	if (object->kind == OBJECT_MR)

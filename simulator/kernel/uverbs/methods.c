@@ -6,19 +6,6 @@
 #include "simulator/kernel/uverbs/dispatch.h"
 #include "simulator/memory/user.h"
 
-#define HANDLE(id, object, use)                                                                 \
-	{                                                                                       \
-		id, ATTRIBUTE_IDR, .is_mandatory = true, .object_id = (object), .access = (use) \
-	}
-#define INPUT(id, type)                                                           \
-	{                                                                         \
-		id, ATTRIBUTE_PTR_IN, .is_mandatory = true, .size = SIZE_OF(type) \
-	}
-#define OUTPUT(id, type)                                                           \
-	{                                                                          \
-		id, ATTRIBUTE_PTR_OUT, .is_mandatory = true, .size = SIZE_OF(type) \
-	}
-
 static const struct attribute_spec invoke_write_attributes[] = {
 	{ UVERBS_ATTR_WRITE_CMD, ATTRIBUTE_CONST_IN, .is_mandatory = true },
 	{ UVERBS_ATTR_CORE_IN, ATTRIBUTE_PTR_IN, .size = SIZE_AT_LEAST(sizeof(uint32_t)) },
@@ -64,16 +51,16 @@ static int run_command(struct method_call *call, uint32_t number, const void *in
 }
 
 static const struct attribute_spec create_cq_attributes[] = {
-	HANDLE(UVERBS_ATTR_CREATE_CQ_HANDLE, UVERBS_OBJECT_CQ, ACCESS_NEW),
-	INPUT(UVERBS_ATTR_CREATE_CQ_CQE, uint32_t),
-	INPUT(UVERBS_ATTR_CREATE_CQ_USER_HANDLE, uint64_t),
+	METHOD_HANDLE(UVERBS_ATTR_CREATE_CQ_HANDLE, UVERBS_OBJECT_CQ, ACCESS_NEW),
+	METHOD_INPUT(UVERBS_ATTR_CREATE_CQ_CQE, uint32_t),
+	METHOD_INPUT(UVERBS_ATTR_CREATE_CQ_USER_HANDLE, uint64_t),
 	{ UVERBS_ATTR_CREATE_CQ_COMP_CHANNEL, ATTRIBUTE_FD,
 	  .object_id = UVERBS_OBJECT_COMP_CHANNEL },
-	INPUT(UVERBS_ATTR_CREATE_CQ_COMP_VECTOR, uint32_t),
+	METHOD_INPUT(UVERBS_ATTR_CREATE_CQ_COMP_VECTOR, uint32_t),
 	{ UVERBS_ATTR_CREATE_CQ_FLAGS, ATTRIBUTE_FLAGS_IN,
 	  .allowed_flags =
 		  IB_UVERBS_CQ_FLAGS_TIMESTAMP_COMPLETION | IB_UVERBS_CQ_FLAGS_IGNORE_OVERRUN },
-	OUTPUT(UVERBS_ATTR_CREATE_CQ_RESP_CQE, uint32_t),
+	METHOD_OUTPUT(UVERBS_ATTR_CREATE_CQ_RESP_CQE, uint32_t),
 };
 
 static int create_cq(struct method_call *call)
@@ -115,8 +102,8 @@ static int create_cq(struct method_call *call)
 }
 
 static const struct attribute_spec destroy_cq_attributes[] = {
-	HANDLE(UVERBS_ATTR_DESTROY_CQ_HANDLE, UVERBS_OBJECT_CQ, ACCESS_DESTROY),
-	OUTPUT(UVERBS_ATTR_DESTROY_CQ_RESP, struct ib_uverbs_destroy_cq_resp),
+	METHOD_HANDLE(UVERBS_ATTR_DESTROY_CQ_HANDLE, UVERBS_OBJECT_CQ, ACCESS_DESTROY),
+	METHOD_OUTPUT(UVERBS_ATTR_DESTROY_CQ_RESP, struct ib_uverbs_destroy_cq_resp),
 };
 
 static int destroy_cq(struct method_call *call)
@@ -133,7 +120,7 @@ static int destroy_cq(struct method_call *call)
 }
 
 static const struct attribute_spec destroy_mr_attributes[] = {
-	HANDLE(UVERBS_ATTR_DESTROY_MR_HANDLE, UVERBS_OBJECT_MR, ACCESS_DESTROY),
+	METHOD_HANDLE(UVERBS_ATTR_DESTROY_MR_HANDLE, UVERBS_OBJECT_MR, ACCESS_DESTROY),
 };
 
 /* libibverbs would fall back on write(), but a provider's cleanup would then lose its errno. */
@@ -155,14 +142,14 @@ static int run_alone(struct method_call *call, int (*run)(const struct call *cal
 }
 
 static const struct attribute_spec reg_dm_mr_attributes[] = {
-	HANDLE(UVERBS_ATTR_REG_DM_MR_HANDLE, UVERBS_OBJECT_MR, ACCESS_NEW),
-	INPUT(UVERBS_ATTR_REG_DM_MR_OFFSET, uint64_t),
-	INPUT(UVERBS_ATTR_REG_DM_MR_LENGTH, uint64_t),
-	HANDLE(UVERBS_ATTR_REG_DM_MR_PD_HANDLE, UVERBS_OBJECT_PD, ACCESS_KEEP),
+	METHOD_HANDLE(UVERBS_ATTR_REG_DM_MR_HANDLE, UVERBS_OBJECT_MR, ACCESS_NEW),
+	METHOD_INPUT(UVERBS_ATTR_REG_DM_MR_OFFSET, uint64_t),
+	METHOD_INPUT(UVERBS_ATTR_REG_DM_MR_LENGTH, uint64_t),
+	METHOD_HANDLE(UVERBS_ATTR_REG_DM_MR_PD_HANDLE, UVERBS_OBJECT_PD, ACCESS_KEEP),
 	{ UVERBS_ATTR_REG_DM_MR_ACCESS_FLAGS, ATTRIBUTE_FLAGS_IN, .allowed_flags = UINT32_MAX },
-	HANDLE(UVERBS_ATTR_REG_DM_MR_DM_HANDLE, UVERBS_OBJECT_DM, ACCESS_KEEP),
-	OUTPUT(UVERBS_ATTR_REG_DM_MR_RESP_LKEY, uint32_t),
-	OUTPUT(UVERBS_ATTR_REG_DM_MR_RESP_RKEY, uint32_t),
+	METHOD_HANDLE(UVERBS_ATTR_REG_DM_MR_DM_HANDLE, UVERBS_OBJECT_DM, ACCESS_KEEP),
+	METHOD_OUTPUT(UVERBS_ATTR_REG_DM_MR_RESP_LKEY, uint32_t),
+	METHOD_OUTPUT(UVERBS_ATTR_REG_DM_MR_RESP_RKEY, uint32_t),
 };
 
 static int reg_dm_mr(struct method_call *call)
@@ -171,7 +158,7 @@ static int reg_dm_mr(struct method_call *call)
 }
 
 static const struct attribute_spec advise_mr_attributes[] = {
-	HANDLE(UVERBS_ATTR_ADVISE_MR_PD_HANDLE, UVERBS_OBJECT_PD, ACCESS_READ),
+	METHOD_HANDLE(UVERBS_ATTR_ADVISE_MR_PD_HANDLE, UVERBS_OBJECT_PD, ACCESS_READ),
 	{ UVERBS_ATTR_ADVISE_MR_ADVICE, ATTRIBUTE_CONST_IN, .is_mandatory = true },
 	{ UVERBS_ATTR_ADVISE_MR_FLAGS, ATTRIBUTE_FLAGS_IN, .is_mandatory = true,
 	  .allowed_flags = IB_UVERBS_ADVISE_MR_FLAG_FLUSH },
@@ -197,7 +184,7 @@ static const struct attribute_spec gid_table_attributes[] = {
 	{ UVERBS_ATTR_QUERY_GID_TABLE_FLAGS, ATTRIBUTE_FLAGS_IN, .allowed_flags = 0 },
 	{ UVERBS_ATTR_QUERY_GID_TABLE_RESP_ENTRIES, ATTRIBUTE_PTR_OUT, .is_mandatory = true,
 	  .size = SIZE_AT_LEAST(0) },
-	OUTPUT(UVERBS_ATTR_QUERY_GID_TABLE_RESP_NUM_ENTRIES, uint64_t),
+	METHOD_OUTPUT(UVERBS_ATTR_QUERY_GID_TABLE_RESP_NUM_ENTRIES, uint64_t),
 };
 
 static const struct method methods[] = {

@@ -34,6 +34,7 @@ static const struct {
 	[OBJECT_SRQ] = { "SRQ", "ibv_destroy_srq", srq_end, UVERBS_OBJECT_SRQ, false },
 	[OBJECT_CQ] = { "CQ", "ibv_destroy_cq", cq_end, UVERBS_OBJECT_CQ, false },
 	[OBJECT_MR] = { "region", "ibv_dereg_mr", region_end, UVERBS_OBJECT_MR, false },
+	[OBJECT_AH] = { "address handle", "ibv_destroy_ah", ah_end, UVERBS_OBJECT_AH, true },
 	[OBJECT_XRCD] = { "XRC domain", "ibv_close_xrcd", xrcd_end, UVERBS_OBJECT_XRCD, true },
 	[OBJECT_PD] = { "PD", "ibv_dealloc_pd", pd_end, UVERBS_OBJECT_PD, true },
 	[OBJECT_OF_MODEL] = { "object", NULL, end_by_class, UINT16_MAX, false },
@@ -41,8 +42,8 @@ static const struct {
 
 /* For what the uses do not show: a window may be bound to a region, whose pages may hold a ring. */
 static const enum object_kind closing_order[] = {
-	OBJECT_FLOW, OBJECT_MW,	      OBJECT_QP,   OBJECT_SRQ, OBJECT_CQ,
-	OBJECT_MR,   OBJECT_OF_MODEL, OBJECT_XRCD, OBJECT_PD,
+	OBJECT_FLOW, OBJECT_MW,	      OBJECT_QP, OBJECT_SRQ,  OBJECT_CQ,
+	OBJECT_MR,   OBJECT_OF_MODEL, OBJECT_AH, OBJECT_XRCD, OBJECT_PD,
 };
 static_assert(ARRAY_SIZE(closing_order) == OBJECT_KINDS, "every kind");
 

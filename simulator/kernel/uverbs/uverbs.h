@@ -29,6 +29,7 @@ enum object_kind {
 	OBJECT_SRQ,
 	OBJECT_CQ,
 	OBJECT_MR,
+	OBJECT_AH,
 	OBJECT_XRCD,
 	OBJECT_PD,
 	OBJECT_OF_MODEL,
@@ -176,6 +177,7 @@ int own_qp_of(const struct call *call, uint32_t handle, struct qp **qp);
 /* Take apart what an object stands for. They may refuse, or return -ERESTART. */
 int pd_end(struct uverbs_file *file, struct object *object);
 int region_end(struct uverbs_file *file, struct object *object);
+int ah_end(struct uverbs_file *file, struct object *object);
 int cq_end(struct uverbs_file *file, struct object *object);
 int srq_end(struct uverbs_file *file, struct object *object);
 int qp_end(struct uverbs_file *file, struct object *object);
@@ -193,6 +195,8 @@ int command_rereg_mr(const struct call *call);
 int command_dereg_mr(const struct call *call);
 int command_alloc_mw(const struct call *call);
 int command_dealloc_mw(const struct call *call);
+int command_create_ah(const struct call *call);
+int command_destroy_ah(const struct call *call);
 int command_create_channel(const struct call *call);
 int command_create_cq(const struct call *call);
 int command_create_cq_ex(const struct call *call);

@@ -91,7 +91,15 @@ struct completion {
 	uint32_t source_qpn;
 	uint32_t srqn; /* of an XRC receive, else 0 */
 	uint16_t slid;
-	bool has_grh;
+	uint32_t user_index; /* the provider's name for the QP, or for an XRC receive the SRQ */
+	const uint8_t *grh;  /* that came with a datagram, or NULL */
+	const uint8_t
+		*payload; /* of a message that goes in the CQE, not in its receive's buffers */
+};
+
+enum {
+	CQE_PAYLOAD_MAX = 64,
+	WQE_TEXT_MAX = 320,
 };
 
 /*
@@ -120,6 +128,8 @@ struct adapter_ops {
 
 	/* Optional. The QP has gone to RESET, and the transport has zeroed its counters. */
 	void (*reset)(struct qp *qp);
+	/* Optional. Shows WQE number n in the adapter's own terms, for a finding. */
+	void (*describe_send)(const struct qp *qp, uint32_t n, char text[static WQE_TEXT_MAX]);
 	/* iWARP only: tells the provider to flush the QP, for which the adapter writes no CQEs. */
 	void (*ask_flush)(struct qp *qp);
 };
@@ -133,6 +143,7 @@ struct adapter_type {
 	bool has_timestamps;
 	bool has_reregistration;
 	bool can_block_own_multicast;
+	bool can_ignore_overrun;
 	bool arms_by_command; /* REQ_NOTIFY_CQ, where others have a doorbell */
 	struct adapter_ops ops;
 };

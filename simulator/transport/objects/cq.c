@@ -262,7 +262,9 @@ static __attribute__((noinline)) bool find_room(struct space *space, struct cq_s
 	if (cq->overrun)
 		return false;
 	pending = adapter_types[cq->model]->ops.cqes_pending(space, cq);
-	if (pending >= cq->capacity) {
+	if (pending >= cq->capacity && cq->ignores_overrun) {
+		pending = cq->capacity - 1;
+	} else if (pending >= cq->capacity) {
 		overrun(space, cq);
 		return false;
 	}

@@ -37,8 +37,10 @@ struct device_context {
 /* The memory that a model has pinned or allocated for an object; released with the object. */
 struct queue_memory {
 	struct ring buffer;
+	struct ring send_buffer; /* where that is apart */
 	struct ring records[2];
 	struct ring tables[2];
+	uint8_t *heap; /* from malloc(), for what no peer needs */
 };
 
 struct cq {
@@ -122,10 +124,10 @@ struct qp {
 	bool flush_reported;
 	_Atomic unsigned int faults_refused; /* a bit for each enum fault_kind, once reported */
 	bool last_send_failed;
-	bool has_migrated; /* and the peer may not have followed yet */
-	bool flowing;	   /* the last message found a receive */
+	bool has_migrated;   /* and the peer may not have followed yet */
+	bool flowing;	     /* the last message found a receive */
 	uint8_t misdirected; /* datagrams that went to another port than their QP's */
-	uint32_t psn;	   /* of the oldest request's first packet */
+	uint32_t psn;	     /* of the oldest request's first packet */
 	struct send_progress progress;
 	struct stall stall;
 	const struct link_ops *link;

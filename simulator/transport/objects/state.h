@@ -60,6 +60,8 @@ struct cq_state {
 	uint8_t adapter;
 	bool overrun;
 	bool timestamps;
+	bool ignores_overrun; /* a full ring is overwritten */
+	uint8_t entry_shift;  /* set by a model whose CQEs come in several sizes */
 	/* Lets the next holder finish a completion if this one dies; see cq_complete(). */
 	struct {
 		uint32_t producer; /* after the CQE; no CQE is under way unless this is ahead */
@@ -118,6 +120,7 @@ struct srq_state {
 	_Atomic uint32_t limit;
 	uint32_t number;
 	uint32_t pd;
+	uint32_t user_index; /* set by the model, and handed back in completions */
 	struct event_sink async;
 	alignas(CACHE_LINE) struct fabric_lock doorbell_lock; /* as a CQ's */
 };
@@ -210,12 +213,14 @@ struct qp_state {
 	uint32_t pd;
 	uint32_t receive_cq; /* an index, as is the next; 0 for none */
 	uint32_t srq;
+	uint32_t user_index; /* set by the model, and handed back in completions */
 	union {
 		uint64_t xrc_domain;
 		uint64_t dc_key;
 	};
 	_Atomic uint32_t xrc_holders; /* the other contexts that have it open, and 1 for its own */
-	struct ibv_qp_attr attr;      /* but for the state and the PSNs */
+	uint8_t cqe_payload_room; /* set by the model: a send this short may arrive in its CQE */
+	struct ibv_qp_attr attr;  /* but for the state and the PSNs */
 	struct event_sink async;
 
 	struct receive_queue queue;

@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* Starts and stops the transport in a process, and carries it across fork(). */
+#include <stdlib.h>
+
 #include "simulator/memory/mappings/vma.h"
 #include "simulator/memory/share/sharing.h"
 #include "simulator/transport/faults.h"
@@ -17,7 +19,10 @@ static const struct transport_hooks *above;
 
 void queue_memory_release(struct queue_memory *memory)
 {
+	free(memory->heap);
+	memory->heap = NULL;
 	ring_release(&memory->buffer);
+	ring_release(&memory->send_buffer);
 	for (unsigned int i = 0; i < 2; i++) {
 		ring_release(&memory->records[i]);
 		ring_release(&memory->tables[i]);

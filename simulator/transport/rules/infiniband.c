@@ -20,15 +20,27 @@ static bool recover(struct qp *qp, const struct send_request *request, const str
 	return false;
 }
 
+/* Whether what the WQE says can be the reason for that status. */
+static bool blames_wqe(enum ibv_wc_status status, enum diag_rule rule)
+{
+	return rule != RULE_FAULT && status != IBV_WC_RETRY_EXC_ERR &&
+	       status != IBV_WC_RNR_RETRY_EXC_ERR && status != IBV_WC_REM_OP_ERR;
+}
+
 static void fail_send(struct qp *qp, const struct send_request *request, enum ibv_wc_status status,
 		      enum diag_rule rule, const char *cause)
 {
 	struct qp_state *state = qp->state;
 	uint8_t before = state->state;
+	char wqe[WQE_TEXT_MAX] = "";
 
+	if (qp->type->ops.describe_send && blames_wqe(status, rule))
+		qp->type->ops.describe_send(qp, state->sends_done, wqe);
 	diag_report_from(transport_observer->send_origin(qp), rule,
-			 "a %s on %s QP %#x failed with %s: %s", operation_name(&request->header),
-			 qp->context->adapter->name, state->number, status_name(status), cause);
+			 "a %s on %s QP %#x failed with %s: %s%s%s%s",
+			 operation_name(&request->header), qp->context->adapter->name,
+			 state->number, status_name(status), cause, *wqe ? " [" : "", wqe,
+			 *wqe ? "]" : "");
 	if (qp_type_of(state)->reliable)
 		qp_fail(qp, NO_EVENT);
 	else if (before !=

@@ -119,6 +119,22 @@ static void prefetch_receive(const struct target *target, const struct receive_q
 					       << queue->stride_shift)));
 }
 
+/*
+ * The provider copies such a message to the addresses in the WQE when it polls. So those must be
+ * the program's own, and --check, which counts what is written when, must not be watching.
+ */
+bool receive_suits_cqe(const struct target *target, const struct receive_request *request,
+		       const struct dma_list *list)
+{
+	if (tables_of(target->space)->counts_writes)
+		return false;
+	for (uint32_t i = 0; i < list->count; i++) {
+		if (list->pieces[i].address != request->list.buffers[i].address)
+			return false;
+	}
+	return true;
+}
+
 void receive_complete(const struct target *target, const struct receive_request *request,
 		      struct completion *completion)
 {
@@ -132,9 +148,14 @@ void receive_complete(const struct target *target, const struct receive_request 
 		port_count_failure(target_port(target), completion->status, false);
 	completion->tag = request->tag;
 	completion->qpn = qp->number;
+	completion->user_index = qp->user_index;
 	if (qp->srq) {
-		if (qp_type_of(qp)->request_names_srq)
-			completion->srqn = srq_state_at(target->space, qp->srq)->number;
+		if (qp_type_of(qp)->request_names_srq) {
+			const struct srq_state *srq = srq_state_at(target->space, qp->srq);
+
+			completion->srqn = srq->number;
+			completion->user_index = srq->user_index;
+		}
 		cq_complete(target->space, cq, completion, qp, 0);
 		return;
 	}

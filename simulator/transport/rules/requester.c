@@ -33,6 +33,7 @@ void send_complete(struct qp *qp, const struct send_request *request, enum ibv_w
 						       .opcode = request->opcode,
 						       .tag = request->tag,
 						       .qpn = qp->state->number,
+						       .user_index = qp->state->user_index,
 						       .byte_count = byte_count,
 						       .header = &request->header };
 

@@ -108,7 +108,8 @@ static bool copied(const struct execution *execution, const struct dma_list *lis
 }
 
 static void complete_receive(const struct execution *execution,
-			     const struct receive_request *receive, uint32_t byte_count)
+			     const struct receive_request *receive, uint32_t byte_count,
+			     const uint8_t *payload)
 {
 	const struct message *message = execution->message;
 	struct completion completion = { .header = message->header,
@@ -116,7 +117,8 @@ static void complete_receive(const struct execution *execution,
 					 .source_qpn = message->source_qpn,
 					 .slid = message->slid,
 					 .sl = message->sl,
-					 .has_grh = message->grh };
+					 .grh = message->grh,
+					 .payload = payload };
 
 	receive_complete(execution->target, receive, &completion);
 }
@@ -219,14 +221,20 @@ static bool execute_send(const struct execution *execution)
 	const uint64_t end = (uint64_t)offset + message->length;
 	struct receive_request receive;
 	enum dma_result result = DMA_DONE;
+	uint8_t payload[CQE_PAYLOAD_MAX];
+	bool in_cqe;
 	DMA_LIST(list, execution->target->space);
 
 	if (!take_receive(execution, &receive) || is_too_long_at_once(execution, &receive, end) ||
 	    !scatter(execution, &receive, end, &list))
 		return false;
+	in_cqe = message->first && message->last &&
+		 receive_goes_in_cqe(execution->target, &receive, &list);
 	if (message->grh)
 		result = dma_write(&list, 0, message->grh, GRH_BYTES);
-	if (likely(result == DMA_DONE))
+	if (in_cqe)
+		result = dma_read(payload, message->data, message->data_offset, message->length);
+	else if (likely(result == DMA_DONE))
 		result = dma_copy(&list, offset, message->data, message->data_offset,
 				  message->length);
 	dma_end(&list);
@@ -237,7 +245,7 @@ static bool execute_send(const struct execution *execution)
 		return true;
 	if (unlikely(message->header->has_invalidate) && !invalidate(execution, &receive))
 		return false;
-	complete_receive(execution, &receive, end);
+	complete_receive(execution, &receive, end, in_cqe ? payload : NULL);
 	return true;
 }
 
@@ -318,7 +326,7 @@ static bool execute_write(const struct execution *execution)
 		return false;
 	dma_end(&list);
 	if (notifies)
-		complete_receive(execution, &receive, responder->length);
+		complete_receive(execution, &receive, responder->length, NULL);
 	return true;
 }
 

@@ -26,6 +26,18 @@ bool receive_is_ready(const struct target *target);
 /* The PD of the buffers that its receives name. */
 uint32_t receive_pd(const struct target *target);
 bool receive_fetch(const struct target *target, struct receive_request *request);
+bool receive_suits_cqe(const struct target *target, const struct receive_request *request,
+		       const struct dma_list *list);
+
+/* Whether a whole send goes into its CQE, instead of the listed bytes of its receive. */
+static inline bool receive_goes_in_cqe(const struct target *target,
+				       const struct receive_request *request,
+				       const struct dma_list *list)
+{
+	return unlikely(list->length - 1 < target->qp->cqe_payload_room) &&
+	       receive_suits_cqe(target, request, list);
+}
+
 void receive_complete(const struct target *target, const struct receive_request *request,
 		      struct completion *completion);
 /* Needs no receive_is_ready(), and returns false if it is to be tried again. */

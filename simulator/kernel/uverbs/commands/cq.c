@@ -4,14 +4,16 @@
 
 static int check_creation(const struct call *call, const struct ib_uverbs_ex_create_cq *command)
 {
-	const bool timestamps = call->file->context.device.type->has_timestamps;
+	const struct adapter_type *type = call->file->context.device.type;
+	const uint32_t flags =
+		(type->has_timestamps ? IB_UVERBS_CQ_FLAGS_TIMESTAMP_COMPLETION : 0) |
+		(type->can_ignore_overrun ? IB_UVERBS_CQ_FLAGS_IGNORE_OVERRUN : 0);
 	const int error =
 		call_check_limit(call, "CQ size", command->cqe, 1, call_limits(call)->max_cqe);
 
 	if (error)
 		return error;
-	if (command->comp_mask ||
-	    (command->flags & ~(timestamps * IB_UVERBS_CQ_FLAGS_TIMESTAMP_COMPLETION)))
+	if (command->comp_mask || (command->flags & ~flags))
 		return call_unsupported(call, "CQs with those flags");
 	return call_check_limit(call, "completion vector", command->comp_vector, 0, 0);
 }
@@ -34,7 +36,10 @@ static int create(const struct call *call, const struct ib_uverbs_ex_create_cq *
 	error = cq_new(&context->device, command->user_handle,
 		       object->channel ? &object->channel->pipe : NULL, &object->cq);
 	if (!error) {
-		object->cq->state->timestamps = command->flags;
+		object->cq->state->timestamps =
+			command->flags & IB_UVERBS_CQ_FLAGS_TIMESTAMP_COMPLETION;
+		object->cq->state->ignores_overrun =
+			command->flags & IB_UVERBS_CQ_FLAGS_IGNORE_OVERRUN;
 		error = context->model->driver->create_cq(object->cq, command->cqe, &call->driver);
 	}
 	if (error) {

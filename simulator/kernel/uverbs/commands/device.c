@@ -82,7 +82,7 @@ int uverbs_hold_device(struct uverbs_file *file)
 /* Takes the kernel's mutex, even if it fails. */
 static int begin_command(struct uverbs_file *file)
 {
-	const struct bus_ops *bus = kernel_bus();
+	const struct bus_ops *bus = kernel_bus(file->context.model);
 
 	if (bus)
 		bus->before_command(&file->context, file->file.inode);
@@ -114,7 +114,7 @@ static int file_ioctl(struct kernel_file *file, unsigned long request, void *arg
 static void file_release(struct kernel_file *released)
 {
 	struct uverbs_file *file = as_uverbs(released);
-	const struct bus_ops *bus = kernel_bus();
+	const struct bus_ops *bus = kernel_bus(file->context.model);
 
 	if (bus)
 		bus->context_closed(&file->context);
@@ -150,7 +150,8 @@ static int open_file(struct uverbs_file *file, struct fabric_adapter *adapter, i
 {
 	const struct hca_model *model = hca_model(adapter->spec.model);
 	struct descriptor *own = &file->context.device.pool.descriptor;
-	int error = file_resize(fd, REGISTER_PAGES * getpagesize());
+	int error = file_resize(fd, (uint64_t)MAX(REGISTER_PAGES, model->registers->file_pages) *
+					    getpagesize());
 
 	*file = (struct uverbs_file){
 		.file = { .ops = &uverbs_ops,
@@ -307,6 +308,7 @@ static void describe_memory(const struct hca_model *model,
 int command_query_device_ex(const struct call *call)
 {
 	struct ib_uverbs_ex_query_device_resp *response = call->out;
+	const struct driver_ops *driver = call->file->context.model->driver;
 
 	command_query_device(call);
 	describe_memory(call->file->context.model, response);
@@ -316,6 +318,8 @@ int command_query_device_ex(const struct call *call)
 		response->timestamp_mask = (UINT64_C(1) << TIMESTAMP_BITS) - 1;
 		response->hca_core_clock = TIMESTAMP_KHZ;
 	}
+	if (driver->query_device)
+		driver->query_device(response, &call->driver);
 	return 0;
 }
 

@@ -84,17 +84,27 @@ static inline bool deliver(struct qp *qp, const struct request_header *header,
 	const uint32_t packets = packets_for(length, qp->state->attr.path_mtu);
 	const bool reliable = qp_type_of(qp->state)->reliable;
 	struct receive_request receive;
+	uint8_t payload[CQE_PAYLOAD_MAX];
+	enum dma_result result;
+	bool in_cqe;
 	DMA_LIST(remote, target->space);
 
-	if (unlikely(!express_reach(target, header, length, &receive, &remote) ||
-		     dma_copy(is_read ? local : &remote, 0, is_read ? &remote : local, 0, length) !=
-			     DMA_DONE))
+	if (unlikely(!express_reach(target, header, length, &receive, &remote)))
+		return false;
+	in_cqe = header->operation == OP_SEND && receive_goes_in_cqe(target, &receive, &remote);
+	if (in_cqe)
+		result = dma_read(payload, local, 0, length);
+	else
+		result = dma_copy(is_read ? local : &remote, 0, is_read ? &remote : local, 0,
+				  length);
+	if (unlikely(result != DMA_DONE))
 		return false;
 	if (header->operation == OP_WRITE && length)
 		state->writes_by_call = dma_needs_call(&remote, remote.pieces);
 	dma_end(&remote);
 	express_complete(target, header, &receive,
 			 &(struct completion){ .byte_count = length,
+					       .payload = in_cqe ? payload : NULL,
 					       .source_qpn = qp->state->number,
 					       .slid = express->slid,
 					       .sl = qp->state->attr.ah_attr.sl });
