@@ -1,4 +1,4 @@
-# DMA is the same below every model and bus, so these vary only the way it is done.
+# DMA is the same below every model and bus, so most vary only the way it is done.
 add_library(memory-owner STATIC owner.c)
 target_link_libraries(memory-owner PUBLIC harness)
 
@@ -35,6 +35,14 @@ add_memory_test(guarded COMMAND memory-guarded
   LABELS memory ENVIRONMENT SOFTHCA_DMA=copy HARNESS_LAYOUTS=hosts)
 add_memory_test(shareable COMMAND deny-copy-calls $<TARGET_FILE:memory-shareable>
   LABELS memory ENVIRONMENT SOFTHCA_DMA=copy HARNESS_LAYOUTS=hosts)
+
+# What only a ConnectX-5 has.
+foreach(topic on_demand device_memory)
+  softhca_add_suite(memory ${topic} ONLY "^mlx5/")
+  softhca_add_matrix_test(memory/denied/${topic} ONLY "^mlx5-roce/" LABELS memory long
+    COMMAND deny-copy-calls $<TARGET_FILE:memory-${topic}>)
+endforeach()
+target_link_libraries(memory-device_memory PRIVATE softhca-api)
 
 # Linux before 6.11.
 add_executable(deny-maps-query deny_maps_query.c)

@@ -91,7 +91,8 @@ void mlx5_query_device(struct ib_uverbs_ex_query_device_resp *core, const struct
 						       MLX5_IB_CQE_RES_FORMAT_CSUM |
 						       MLX5_IB_CQE_RES_FORMAT_CSUM_STRIDX },
 		.flags = MLX5_IB_QUERY_DEV_RESP_FLAGS_CQE_128B_COMP |
-			 MLX5_IB_QUERY_DEV_RESP_FLAGS_CQE_128B_PAD,
+			 MLX5_IB_QUERY_DEV_RESP_FLAGS_CQE_128B_PAD |
+			 MLX5_IB_QUERY_DEV_RESP_FLAGS_SCAT2CQE_DCT,
 	};
 
 	core->timestamp_mask = TIMESTAMP_MASK;

@@ -98,6 +98,8 @@ void mlx5_describe_send(const struct qp *qp, uint32_t n, char text[static WQE_TE
 	describe_control(&wqe, text);
 	if (request.datagram.path.port_num)
 		describe_address(&request, text);
+	if (qp->state->type == QPT_DC_INITIATOR && request.datagram.path.port_num)
+		append(text, ", dc_key %#" PRIx64, header->dc_key);
 	if (qp->state->type == IBV_QPT_XRC_SEND && header->srqn)
 		append(text, " | xrc: srqn %#x", header->srqn);
 	if (header->remote_address || header->rkey)

@@ -7,7 +7,7 @@
 
 enum {
 	/* The others ask for signatures or offloads. */
-	KNOWN_QP_FLAGS = MLX5_QP_FLAG_SCATTER_CQE | MLX5_QP_FLAG_ALLOW_SCATTER_CQE |
+	KNOWN_QP_FLAGS = MLX5_DC_FLAGS | MLX5_QP_FLAG_SCATTER_CQE | MLX5_QP_FLAG_ALLOW_SCATTER_CQE |
 			 MLX5_QP_FLAG_UAR_PAGE_INDEX | MLX5_QP_FLAG_TIR_ALLOW_SELF_LB_UC |
 			 MLX5_QP_FLAG_TIR_ALLOW_SELF_LB_MC,
 	KNOWN_CQ_FLAGS =
@@ -159,13 +159,16 @@ static int create_qp(struct qp *qp, struct ibv_qp_cap *cap, const struct driver_
 					 offsetof(struct mlx5_ib_create_qp, ece_options))
 			?: check_flags("QP", command.flags & ~KNOWN_QP_FLAGS)
 			?: check_geometry(&command)
-			?: pin_rings(qp, &command);
+;
+	if (!error && state->type != QPT_DC_TARGET)
+		error = pin_rings(qp, &command);
 	if (error)
 		return error;
 	set_receive_queue(qp, &command, cap);
 	state->user_index = command.uidx & MLX_NUMBER_MASK;
 	if ((command.flags & MLX5_QP_FLAG_SCATTER_CQE) &&
-	    (state->type == IBV_QPT_RC || state->type == IBV_QPT_UC))
+	    (state->type == IBV_QPT_RC || state->type == IBV_QPT_UC ||
+	     state->type == QPT_DC_TARGET))
 		state->cqe_payload_room = mlx5_cqe_payload_room(qp->receive_cq->state);
 	return 0;
 }
@@ -189,4 +192,7 @@ const struct driver_ops mlx5_driver = {
 	.resize_cq = resize_cq,
 	.create_srq = create_srq,
 	.create_qp = create_qp,
+	.driver_qp_type = mlx5_driver_qp_type,
+	.check_modify_qp = mlx5_check_modify_qp,
+	.qp_modified = mlx5_qp_modified,
 };

@@ -1,11 +1,12 @@
 // SPDX-License-Identifier: MIT
-/* The ConnectX-5's own ioctl methods: UARs, and the port query of mlx5dv. */
+/* The ConnectX-5's own ioctl methods: UARs, device memory, and the port query of mlx5dv. */
 #include <errno.h>
 #include <rdma/mlx5_user_ioctl_cmds.h>
 #include <rdma/mlx5_user_ioctl_verbs.h>
 #include <unistd.h>
 
 #include "simulator/hca/mlx5/mlx5.h"
+#include "simulator/memory/backing/device.h"
 
 static const struct attribute_spec alloc_uar_attributes[] = {
 	METHOD_HANDLE(MLX5_IB_ATTR_UAR_OBJ_ALLOC_HANDLE, MLX5_IB_OBJECT_UAR, ACCESS_NEW),
@@ -67,7 +68,24 @@ static int query_port(struct method_call *call)
 	return method_output(call, MLX5_IB_ATTR_QUERY_PORT, &answer, sizeof(answer));
 }
 
+static const struct attribute_spec alloc_dm_attributes[] = {
+	METHOD_HANDLE(UVERBS_ATTR_ALLOC_DM_HANDLE, UVERBS_OBJECT_DM, ACCESS_NEW),
+	METHOD_INPUT(UVERBS_ATTR_ALLOC_DM_LENGTH, uint64_t),
+	METHOD_INPUT(UVERBS_ATTR_ALLOC_DM_ALIGNMENT, uint32_t),
+	{ MLX5_IB_ATTR_ALLOC_DM_REQ_TYPE, ATTRIBUTE_CONST_IN, .is_mandatory = false },
+	METHOD_OUTPUT(MLX5_IB_ATTR_ALLOC_DM_RESP_START_OFFSET, uint64_t),
+	{ MLX5_IB_ATTR_ALLOC_DM_RESP_PAGE_INDEX, ATTRIBUTE_PTR_OUT, .size = SIZE_OF(uint16_t) },
+};
+
+static const struct attribute_spec free_dm_attributes[] = {
+	METHOD_HANDLE(UVERBS_ATTR_FREE_DM_HANDLE, UVERBS_OBJECT_DM, ACCESS_DESTROY),
+};
+
 static const struct method methods[] = {
+	{ UVERBS_OBJECT_DM, UVERBS_METHOD_DM_ALLOC, "ibv_alloc_dm", mlx5_alloc_dm,
+	  METHOD_ATTRIBUTES(alloc_dm_attributes) },
+	{ UVERBS_OBJECT_DM, UVERBS_METHOD_DM_FREE, "ibv_free_dm", NULL,
+	  METHOD_ATTRIBUTES(free_dm_attributes) },
 	{ MLX5_IB_OBJECT_UAR, MLX5_IB_METHOD_UAR_OBJ_ALLOC, "mlx5dv_devx_alloc_uar", alloc_uar,
 	  METHOD_ATTRIBUTES(alloc_uar_attributes) },
 	{ MLX5_IB_OBJECT_UAR, MLX5_IB_METHOD_UAR_OBJ_DESTROY, "mlx5dv_devx_free_uar", NULL,
@@ -77,6 +95,8 @@ static const struct method methods[] = {
 };
 
 static const struct object_class classes[] = {
+	{ UVERBS_OBJECT_DM, "device memory", "ibv_free_dm", sizeof(struct device_memory),
+	  mlx5_end_dm },
 	{ .id = MLX5_IB_OBJECT_UAR, .name = "UAR" },
 };
 

@@ -8,6 +8,8 @@
 
 enum {
 	MLX5_QP_TABLE = 131072,
+	MLX5_DEVICE_MEMORY = 128 << 10,
+	MLX5_DC_FLAGS = MLX5_QP_FLAG_TYPE_DCI | MLX5_QP_FLAG_TYPE_DCT,
 	MLX5_MAX_UARS = 1024, /* of a context */
 };
 
@@ -18,6 +20,17 @@ extern const struct method_table mlx5_methods;
 /* context.c */
 int mlx5_open(struct hca_context *context, const struct driver_data *data);
 void mlx5_query_device(struct ib_uverbs_ex_query_device_resp *core, const struct driver_data *data);
+
+/* dc.c */
+
+int mlx5_driver_qp_type(struct qp_parameters *parameters, const struct driver_data *data);
+int mlx5_check_modify_qp(const struct qp *qp, enum ibv_qp_state to, const struct driver_data *data);
+void mlx5_qp_modified(const struct qp *qp, const struct driver_data *data);
+
+/* dm.c */
+
+int mlx5_alloc_dm(struct method_call *call);
+int mlx5_end_dm(struct hca_context *context, void *state);
 
 /* send_queue.c */
 

@@ -66,6 +66,15 @@ static const struct adapter_type ethernet = MLX5_TYPE(
 	IBV_DEVICE_MANAGED_FLOW_STEERING, .gid_tbl_len = 255, .pkey_tbl_len = 1,
 	.flags = IBV_QPF_GRH_REQUIRED, .port_cap_flags = IBV_PORT_CM_SUP | IBV_PORT_IP_BASED_GIDS);
 
+enum {
+	RELIABLE_ON_DEMAND = IBV_ODP_SUPPORT_SEND | IBV_ODP_SUPPORT_WRITE | IBV_ODP_SUPPORT_READ |
+			     IBV_ODP_SUPPORT_ATOMIC | IBV_ODP_SUPPORT_SRQ_RECV
+};
+
+static const struct on_demand_caps on_demand = { .rc = RELIABLE_ON_DEMAND | IBV_ODP_SUPPORT_RECV,
+						 .ud = IBV_ODP_SUPPORT_SEND,
+						 .xrc = RELIABLE_ON_DEMAND };
+
 /* mlx5dv accepts only libmlx5's own devices, so softhca has no provider for this adapter. */
 #define MLX5_MODEL(model_name, id, link_type, adapter_type)                                    \
 	{                                                                                      \
@@ -85,7 +94,8 @@ static const struct adapter_type ethernet = MLX5_TYPE(
 			      .board_id = "SOFTHCA_MLX5",                                      \
 			      .firmware = "16.35.2000" },                                      \
 		.type = &(adapter_type), .driver = &mlx5_driver, .registers = &mlx5_registers, \
-		.methods = &mlx5_methods,                                                      \
+		.methods = &mlx5_methods, .on_demand = &on_demand,                             \
+		.device_memory_size = MLX5_DEVICE_MEMORY,                                      \
 	}
 
 const struct hca_model mlx5_model = MLX5_MODEL("mlx5", HCA_MLX5, LINK_INFINIBAND, infiniband);

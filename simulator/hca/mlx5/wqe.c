@@ -62,6 +62,15 @@ static void decode_datagram(const struct qp *qp, struct mlx_segments *segments,
 		request->header.qkey = be32toh(address->qkey);
 }
 
+static void decode_dc(const struct qp *qp, struct mlx_segments *segments,
+		      struct send_request *request)
+{
+	const struct mlx5_address_segment *address = decode_address(qp, segments, request);
+
+	if (address)
+		request->header.dc_key = be64toh(address->dc_key);
+}
+
 static void decode_xrc(struct mlx_segments *segments, struct send_request *request)
 {
 	const struct mlx5_xrc_segment *xrc = mlx_take_segment(segments, sizeof(*xrc), request);
@@ -173,6 +182,10 @@ static void decode_transfer(const struct qp *qp, struct mlx_segments *segments,
 	case IBV_QPT_UC:
 		if (request->header.operation == OP_WRITE)
 			mlx_decode_remote(segments, request);
+		break;
+	case QPT_DC_INITIATOR:
+		decode_dc(qp, segments, request);
+		mlx_decode_remote(segments, request);
 		break;
 	case IBV_QPT_XRC_SEND:
 		decode_xrc(segments, request);

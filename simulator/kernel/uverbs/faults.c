@@ -12,6 +12,16 @@ enum {
 
 typedef int command_function(const struct call *call);
 
+static bool destroys(const struct method *method)
+{
+	for (size_t i = 0; i < method->attribute_count; i++) {
+		if (method->attributes[i].type == ATTRIBUTE_IDR &&
+		    method->attributes[i].access == ACCESS_DESTROY)
+			return true;
+	}
+	return false;
+}
+
 /* A driver lets go of things without its adapter, and keeps the others here in software. */
 static bool needs_adapter(const struct call *call, command_function *run)
 {
@@ -24,6 +34,8 @@ static bool needs_adapter(const struct call *call, command_function *run)
 	};
 	const struct ib_uverbs_modify_qp *change = call->in;
 
+	if (call->method)
+		return !destroys(call->method->method);
 	if (run == command_modify_qp || run == command_modify_qp_ex)
 		return !(change->attr_mask & IBV_QP_STATE) ||
 		       (change->qp_state != IBV_QPS_ERR && change->qp_state != IBV_QPS_RESET);
