@@ -17,11 +17,6 @@ static void sizes(struct end *e)
 	}
 }
 
-static bool takes_empty_entries(const struct end *e)
-{
-	return e->scenario->opcode != IBV_WR_RDMA_READ || has(e, TRAIT_EMPTY_READ_ENTRY);
-}
-
 static void zero_length(struct end *e)
 {
 	struct link *link = LINK_OPEN(e, .inline_size = 16);

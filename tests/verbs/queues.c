@@ -22,7 +22,7 @@ static void only_the_queue_that_is_used(struct end *e)
 				      : LINK_OPEN(e, .send_depth = 0, .send_sges = 0);
 
 	for (uint32_t i = 0; i < 40; i++)
-		TRANSFER(link, .length = i);
+		TRANSFER(link, .length = i, .send_pieces = i || takes_empty_entries(e));
 }
 
 static void depth_of_one(struct end *e)

@@ -125,6 +125,11 @@ void transfer(struct link *link, struct transfer spec)
 		end_sync(link->end);
 }
 
+bool takes_empty_entries(const struct end *e)
+{
+	return e->scenario->opcode != IBV_WR_RDMA_READ || has(e, TRAIT_EMPTY_READ_ENTRY);
+}
+
 uint32_t longest_message(const struct link *link, uint32_t limit)
 {
 	const uint32_t mtu = mtu_bytes(link->end->port.active_mtu);

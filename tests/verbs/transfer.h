@@ -26,6 +26,9 @@ void transfer(struct link *link, struct transfer spec);
 					  .recv_pieces = 1,                        \
 					  __VA_ARGS__ })
 
+/* Whether the scenario's requests may have an entry of no bytes in their lists. */
+bool takes_empty_entries(const struct end *e);
+
 /* The longest message that the link carries, or `limit`. */
 uint32_t longest_message(const struct link *link, uint32_t limit);
 
