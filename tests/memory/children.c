@@ -92,7 +92,9 @@ static void threaded_child_gets_a_whole_heap(struct link *link)
 	unsigned seed = 1;
 	pthread_t thread;
 
+#ifndef __SANITIZE_ADDRESS__ /* whose allocator keeps no links in freed blocks */
 	assert_false(is_shared(freed + 50000));
+#endif
 	free(freed);
 	OK(pthread_create(&thread, NULL, keep_forking, guard));
 	while (!forks_are_done) {

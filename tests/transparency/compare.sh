@@ -20,7 +20,12 @@ visible=''
 
 failures=0
 for ((seed = first; seed <= last; seed++)); do
-	"$program" memcpy "$seed" "$steps" "$work" 2>&1 | sed -E "$visible" >"$work/memcpy"
+	if ! timeout -k 5 120 "$program" memcpy "$seed" "$steps" "$work" 2>&1 |
+		sed -E "$visible" >"$work/memcpy"; then
+		echo "FAILED: seed $seed fails even without softhca"
+		tail -n 3 "$work/memcpy"
+		exit 1
+	fi
 	{
 		timeout -k 5 120 "$softhca" run --private "$@" -- "$program" rdma "$seed" "$steps" "$work" ||
 			echo "exit status $?"
