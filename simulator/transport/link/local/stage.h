@@ -14,7 +14,8 @@
 enum {
 	STAGE_SLOTS = 256,
 	STAGE_DATA_BYTES = 220 << 10,
-	STAGED_INLINE_BYTES = 88,
+	/* No more than fit the line that the receiver watches, which is then written in one go. */
+	STAGED_INLINE_BYTES = 32,
 	LARGEST_STAGED = 64 << 10,
 	/* The receiver copies one piece of this size while the requester copies the next. */
 	STAGED_PIECE = 4 << 10,
@@ -31,10 +32,16 @@ struct staged_message {
 	bool more_follow; /* the requester is far ahead, so looking too soon would only slow it */
 	uint32_t rkey;
 	uint64_t remote_address;
-	uint32_t offset;	 /* in the stage's data, unless it is inline */
-	_Atomic uint32_t filled; /* how many bytes there are ready */
-	uint8_t bytes[STAGED_INLINE_BYTES];
+	union {
+		uint8_t bytes[STAGED_INLINE_BYTES];
+		struct {
+			uint32_t offset;	 /* in the stage's data */
+			_Atomic uint32_t filled; /* how many bytes there are ready */
+		};
+	};
 };
+static_assert(offsetof(struct staged_message, bytes) + STAGED_INLINE_BYTES == CACHE_LINE,
+	      "one line");
 static_assert(sizeof(struct staged_message) == 2 * CACHE_LINE, "lines are fetched in pairs");
 
 struct stage {

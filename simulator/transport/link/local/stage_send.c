@@ -81,20 +81,21 @@ void stage_retire(struct pipeline *pipeline)
 	space_put(pipeline->target.space);
 }
 
-/* The data is a ring in which a message is never cut. Returns false if there is no room. */
-static bool allocate(struct pipeline *pipeline, uint32_t length, uint32_t *offset)
+/* The data is a ring in which a message is never cut. Returns NULL if there is no room. */
+static uint8_t *allocate(struct pipeline *pipeline, uint32_t length)
 {
 	const uint32_t size = roundup(length, 2 * CACHE_LINE);
 	const uint32_t head = pipeline->data_head, tail = pipeline->data_tail;
+	uint32_t offset;
 
 	if (head >= tail && size <= STAGE_DATA_BYTES - head)
-		*offset = head;
+		offset = head;
 	else if (head >= tail ? size < tail : size < tail - head)
-		*offset = head >= tail ? 0 : head;
+		offset = head >= tail ? 0 : head;
 	else
-		return false;
-	pipeline->data_head = *offset + size;
-	return true;
+		return NULL;
+	pipeline->data_head = offset + size;
+	return pipeline->stage->data + offset;
 }
 
 /* The receiver read this line a lap ago. Asking for it now saves the wait at a later barrier. */
@@ -107,15 +108,19 @@ static void prefetch_for_store(const struct staged_message *message)
 #endif
 }
 
-static inline __attribute__((always_inline)) void publish(struct pipeline *pipeline,
-							  struct staged_message *message,
-							  const struct send_request *request,
-							  uint32_t length)
+static inline __attribute__((always_inline)) struct staged_message *
+publish(struct pipeline *pipeline, const struct send_request *request, uint32_t length,
+	const uint8_t *payload, uint32_t filled)
 {
+	struct staged_message *message = &pipeline->stage->messages[pipeline->staged % STAGE_SLOTS];
 	const struct request_header *header = &request->header;
 	struct qp *qp = pipeline->qp;
 	const bool streaming = qp->progress.in_flight >= STREAMING;
 
+	if (length > STAGED_INLINE_BYTES) {
+		message->offset = payload - pipeline->stage->data;
+		atomic_store_explicit(&message->filled, filled, memory_order_relaxed);
+	}
 	message->length = length;
 	message->ack = atomic_load_explicit(&qp->entry->ack_owed, memory_order_acquire);
 	message->immediate = header->immediate;
@@ -139,55 +144,59 @@ static inline __attribute__((always_inline)) void publish(struct pipeline *pipel
 	if (streaming)
 		prefetch_for_store(
 			&pipeline->stage->messages[(pipeline->staged + 6) % STAGE_SLOTS]);
+	return message;
 }
 
-static __attribute__((noinline)) enum stage_result
-stage_any(struct pipeline *pipeline, const struct send_request *request, uint32_t length)
+static __attribute__((noinline)) enum stage_result stage_any(struct pipeline *pipeline,
+							     const struct send_request *request,
+							     uint32_t length, uint8_t *payload)
 {
-	struct stage *stage = pipeline->stage;
-	struct staged_message *message = &stage->messages[pipeline->staged % STAGE_SLOTS];
-	uint32_t offset, done = MIN(length, STAGED_PIECE);
+	uint32_t done = MIN(length, STAGED_PIECE);
+	struct staged_message *message;
 	DMA_LIST(list, own_space);
 
-	if (unlikely(!express_gather(pipeline->qp, request, 0, &list)))
+	if (unlikely(!express_gather(pipeline->qp, request, 0, &list) ||
+		     dma_read(payload, &list, 0, done) != DMA_DONE))
 		return STAGE_REFUSED;
-	if (length <= STAGED_INLINE_BYTES) {
-		if (unlikely(dma_read(message->bytes, &list, 0, length) != DMA_DONE))
-			return STAGE_REFUSED;
-		publish(pipeline, message, request, length);
-		return STAGED;
-	}
-	if (!allocate(pipeline, length, &offset))
-		return STAGE_FULL;
-	if (unlikely(dma_read(stage->data + offset, &list, 0, done) != DMA_DONE))
-		return STAGE_REFUSED;
-	message->offset = offset;
-	atomic_store_explicit(&message->filled, done, memory_order_relaxed);
-	publish(pipeline, message, request, length);
+	message = publish(pipeline, request, length, payload, done);
 	/* After a fault the message stays unfinished, and so is withdrawn in the end. */
 	for (uint32_t step; done < length; done += step) {
 		step = MIN(length - done, STAGED_PIECE);
-		if (dma_read(stage->data + offset + done, &list, done, step) != DMA_DONE)
+		if (dma_read(payload + done, &list, done, step) != DMA_DONE)
 			break;
 		atomic_store_explicit(&message->filled, done + step, memory_order_release);
 	}
 	return STAGED;
 }
 
-/* The commonest message needs no list: a few bytes from one buffer. */
-static bool copy_small(const struct qp *qp, const struct buffer *buffer, uint8_t *to)
+/*
+ * By words, since a wider load of what the provider has just stored would wait for every earlier
+ * store, and so for the stage's cache lines. A segment's padding makes its last word whole.
+ */
+static bool copy_inline(const struct buffer_list *list, uint8_t *to)
 {
-	struct region_use use;
-	bool copied;
+	for (uint32_t i = 0; i < list->count; to += list->buffers[i++].length) {
+		const struct buffer *buffer = &list->buffers[i];
 
-	/* A segment's padding makes a whole number of words of what follows its header. */
-	if (buffer->inline_data) {
+		if (unlikely(!buffer->inline_data || (uintptr_t)to % sizeof(uint32_t)))
+			return false;
 		for (uint32_t done = 0; done < buffer->length; done += sizeof(uint32_t)) {
 			memcpy(to + done, buffer->inline_data + done, sizeof(uint32_t));
 			__asm__ volatile(""); /* or it becomes a call */
 		}
-		return true;
 	}
+	return true;
+}
+
+/* The commonest messages need no list: they are inline, or in one buffer. */
+static bool copy_small(const struct qp *qp, const struct buffer_list *list, uint8_t *to)
+{
+	const struct buffer *buffer = list->buffers;
+	struct region_use use;
+	bool copied;
+
+	if (list->count != 1 || buffer->inline_data)
+		return copy_inline(list, to);
 	if (!guarded_copy_is_possible() || region_get(own_space,
 						      &(struct access){ .key = buffer->key,
 									.pd = qp->state->pd,
@@ -206,14 +215,17 @@ static bool copy_small(const struct qp *qp, const struct buffer *buffer, uint8_t
 enum stage_result stage_request(struct pipeline *pipeline, const struct send_request *request,
 				uint32_t length)
 {
-	struct staged_message *message = &pipeline->stage->messages[pipeline->staged % STAGE_SLOTS];
+	struct stage *stage = pipeline->stage;
+	struct staged_message *message = &stage->messages[pipeline->staged % STAGE_SLOTS];
+	uint8_t *payload = message->bytes;
 
 	if (unlikely(pipeline->staged - pipeline->acked == STAGE_SLOTS))
 		return STAGE_FULL;
-	if (request->list.count != 1 || length > STAGED_INLINE_BYTES ||
-	    unlikely(!copy_small(pipeline->qp, request->list.buffers, message->bytes)))
-		return stage_any(pipeline, request, length);
-	publish(pipeline, message, request, length);
+	if (length > STAGED_INLINE_BYTES && !(payload = allocate(pipeline, length)))
+		return STAGE_FULL;
+	if (length > STAGED_PIECE || unlikely(!copy_small(pipeline->qp, &request->list, payload)))
+		return stage_any(pipeline, request, length, payload);
+	publish(pipeline, request, length, payload, length);
 	return STAGED;
 }
 
