@@ -18,6 +18,8 @@ enum {
 	/* In requests: how many a QP sends in the ordinary way before it tries a pipeline. */
 	FIRST_DELAY = 16,
 	LONGEST_DELAY = 1 << 16,
+	/* Without process_vm_writev(), an ordinary request costs as much as a wait in vain. */
+	LONGEST_DELAY_WHEN_BOUNCING = 16,
 	/* How many must have gone ahead to make up for one wait in vain: by a poll, or the timer.
 	 */
 	PRICE_OF_POLL = 64,
@@ -90,9 +92,10 @@ void pipeline_close(struct qp *qp)
 static void give_up(struct qp *qp, uint32_t price)
 {
 	struct local_state *state = local_state_of(qp);
+	const struct space *peer = state->express.target.space;
+	const uint32_t longest = peer && !peer->task ? LONGEST_DELAY_WHEN_BOUNCING : LONGEST_DELAY;
 
-	state->delay =
-		state->sent_ahead >= price ? 0 : MIN(2 * state->delay + price, LONGEST_DELAY);
+	state->delay = state->sent_ahead >= price ? 0 : MIN(2 * state->delay + price, longest);
 	state->sent_ahead = 0;
 	pipeline_close(qp);
 }
