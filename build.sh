@@ -19,6 +19,7 @@ Usage: ./build.sh [--with-valgrind] [-DNAME=VALUE...] [TASK [ARGUMENT...]]
   fuzz [SECONDS]     run each fuzzer for that long, one to a CPU, and report coverage
   soak [SECONDS]     kill and restart 64 processes under load, for ten minutes
   compat             run the tests on other releases of rdma-core; needs micromamba
+  mpi [N [MODEL...]] run the newest Open MPI and MPICH on N hosts; needs micromamba
   interop LAUNCHER   talk to Linux's rxe and siw in the guest that LAUNCHER starts
   package            build the .deb and .rpm files
 
@@ -149,6 +150,10 @@ soak)
 compat)
 	build_tests
 	"$root/scripts/compat.sh" "$build" "$@"
+	;;
+mpi)
+	build_product jq
+	"$root/scripts/mpi.sh" "$build" "$@"
 	;;
 interop)
 	build_tests qemu-system-x86 busybox-static kmod xz-utils libelf1

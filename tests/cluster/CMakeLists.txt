@@ -5,3 +5,7 @@ foreach(name ports hosts ending)
   set_tests_properties(cluster/${name} PROPERTIES
     LABELS cluster TIMEOUT 300 ENVIRONMENT SOFTHCA_COMMAND=${SOFTHCA_BIN_DIR}/softhca)
 endforeach()
+
+add_test(NAME cluster/ending-16 COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/ending.sh 16)
+set_tests_properties(cluster/ending-16 PROPERTIES
+  LABELS "cluster;long" TIMEOUT 600 ENVIRONMENT SOFTHCA_COMMAND=${SOFTHCA_BIN_DIR}/softhca)

@@ -1,40 +1,45 @@
 #!/bin/bash
 # SPDX-License-Identifier: MIT
-# usage: mpi.sh PROGRAM openib|ucx
-# An MPI program passes on four hosts, and their port counters show that it used the adapters.
-# shellcheck source=tests/tools/common.sh
-. "$(dirname "$0")/../tools/common.sh"
+# usage: mpi.sh PROGRAM HOSTS ucx|ofi|openib
+# `softhca cluster -n N -- mpiexec -n N PROGRAM` passes with a rank on each host, and each host's
+# port counters show that the payload crossed its adapter. SOFTHCA_HCA names the model.
+provider=${SOFTHCA_PROVIDER:-} bus=${SOFTHCA_BUS:-}
+# shellcheck source=tests/cluster/common.sh disable=SC2016
+. "$(dirname "$0")/../cluster/common.sh"
+program=$1 hosts=$2 transport=$3
 
-case ${2:-} in
-openib)
-	transport=(--mca pml ob1 --mca btl 'openib,self' --mca osc 'rdma,pt2pt'
-		--mca btl_openib_allow_ib 1 --mca btl_openib_warn_default_gid_prefix 0)
+# What docs/cluster.md says to add.
+case $transport,$(mpiexec --version) in
+ucx,*) choice=() ;;
+ofi,HYDRA*) choice=(MPIR_CVAR_CH4_NETMOD=ofi) ;;
+ofi,*') 4.'*) choice=(OMPI_MCA_pml=cm OMPI_MCA_osc=pt2pt) ;;
+ofi,*) choice=(OMPI_MCA_pml=cm) ;;
+openib,*)
+	choice=(OMPI_MCA_pml=ob1 'OMPI_MCA_osc=rdma,pt2pt' 'OMPI_MCA_btl=openib,self'
+		OMPI_MCA_btl_openib_allow_ib=1)
 	;;
-ucx)
-	transport=(--mca pml ucx --mca osc ucx --mca btl self --mca pml_ucx_tls any
-		--mca pml_ucx_devices any -x 'UCX_TLS=rc_verbs,ud_verbs,self')
-	# Over RoCE v2 and IPv4, UCX looks for the packet type where only mlx5 puts it.
-	[[ $model != mlx4-roce ]] || transport+=(-x UCX_UD_VERBS_ETH_DGID_CHECK=n)
-	;;
-*) fail "usage: $0 PROGRAM openib|ucx" ;;
+*) fail "there is no transport $transport" ;;
 esac
 
-# Each rank is a host of its own, which adds up the 4-byte words that its ports have sent.
-cat >"$work/rank" <<'END'
-exec "$SOFTHCA_COMMAND" run --host $((OMPI_COMM_WORLD_RANK + 1)) -- sh -c '
-	"$0" && cat /sys/class/infiniband/*/ports/*/counters/port_xmit_data |
-		awk "{ words += \$1 } END { print \"sent\", int(words / 262144), \"MiB\" }"' "$1"
-END
+env "${choice[@]}" SOFTHCA_PROVIDER="$provider" SOFTHCA_BUS="$bus" timeout -k 5 "${TIME_LIMIT:-300}" \
+	softhca cluster -n "$hosts" --hca "$MATRIX_HCA" --fabric "$fabric" -- \
+	sh -c 'mpiexec -n "$SOFTHCA_HOSTS" "$0" && softhca status --json >"$1"' \
+	"$program" "$work/status" </dev/null 2>&1 | tee "$work/log" || fail "the job failed"
 
-OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 TMPDIR=$work \
-	timeout -k 5 "$time_limit" mpirun -n 4 --oversubscribe --mca mpi_yield_when_idle 1 \
-	--mca oob_tcp_if_include lo "${transport[@]}" sh "$work/rank" "$1" >"$work/mpirun.log" 2>&1 &
-pids[mpirun]=$!
-finish mpirun
-for rank in 0 1 2 3; do
-	expect_printed mpirun "^rank $rank of 4: all results are right"
+for ((rank = 0; rank < hosts; rank++)); do
+	grep -q "^rank $rank of $hosts on host$((rank + 1)): all results are right" "$work/log" ||
+		fail "rank $rank did not pass on its own host"
 done
-# The point-to-point part alone is 42 MiB from each rank.
-[[ $(awk '$1 == "sent" && $2 >= 42' "$work/mpirun.log" | wc -l) == 4 ]] ||
-	fail "the traffic did not go through the adapters"
-expect_nothing_left
+# libfabric finds the largest inline size by trial, and 2.6 posts more receives than it has room for.
+allowed=none
+[[ $transport != ofi ]] || allowed='limit|rq-overflow'
+if grep '^softhca: ' "$work/log" | grep -Ev "^softhca: ($allowed): "; then
+	fail "those findings were not expected"
+fi
+
+# The point-to-point part alone is 42 MiB from each rank, and to each.
+jq -r '.ports[] | "host\(.host) sent \(.sent_bytes) bytes and received \(.received_bytes)"' "$work/status"
+expect 0 "^$hosts\$" jq '[.ports[] | select([.sent_bytes, .received_bytes] | min >= 42 * 1048576)]
+	| length' "$work/status"
+[[ ! -e $fabric_files ]] || fail "$fabric_files was left behind"
+expect_only_the_stand_in

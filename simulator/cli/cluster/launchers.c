@@ -25,7 +25,8 @@ void launchers_export(const struct cluster_files *files)
 		{ "OMPI_MCA_plm_rsh_agent", files->ssh },
 		{ "OMPI_MCA_orte_tmpdir_base", files->directory },
 		{ "OMPI_MCA_orte_set_default_slots", "1" },
-		{ "OMPI_MCA_rmaps_base_mapping_policy", "node:oversubscribe" },
+		{ "OMPI_MCA_rmaps_base_mapping_policy", "node" },
+		{ "OMPI_MCA_rmaps_base_oversubscribe", "1" },
 		/* Each host would bind its first rank to the same core. */
 		{ "OMPI_MCA_hwloc_base_binding_policy", "none" },
 
