@@ -130,6 +130,15 @@ struct on_demand_caps {
 	uint32_t rc, uc, ud, xrc;
 };
 
+/* A file of sysfs that shows the sum of some of a port's counters. */
+struct counter_file {
+	const char *name;  /* NULL ends a list */
+	uint64_t counters; /* COUNTER() of each */
+};
+
+#define COUNTER(port_event_counter) (UINT64_C(1) << (port_event_counter))
+static_assert(PORT_COUNTERS <= 64, "each has a bit");
+
 struct hca_model {
 	const char *name; /* as --hca spells it */
 	struct adapter_spec spec;
@@ -141,6 +150,8 @@ struct hca_model {
 	/* In bytes. With any, it has the class UVERBS_OBJECT_DM, whose state is struct
 	 * device_memory. */
 	uint32_t device_memory_size;
+	/* Its own files in hw_counters/, or NULL. The adapter has that directory only with both. */
+	const struct counter_file *port_counters, *adapter_counters;
 	const struct method_table *methods; /* its own, of the ioctl; may be NULL */
 };
 

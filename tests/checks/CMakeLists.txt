@@ -9,7 +9,7 @@ add_dependencies(checks-programs softhca)
 set(run ${Python3_EXECUTABLE} -B ${CMAKE_CURRENT_SOURCE_DIR}/run.py ${SOFTHCA_BIN_DIR}/softhca
   $<TARGET_FILE:checks-programs>)
 softhca_add_matrix_test(checks/rules COMMAND ${run} Rules
-  ONLY "^mlx4/(kick|stock)" LABELS checks)
+  ONLY "^mlx4/(kick|stock)|^mlx5" LABELS checks)
 softhca_add_matrix_test(checks/rules COMMAND ${run} Rules
   ONLY "^mlx4/trap|^mthca" LABELS checks long)
 softhca_add_matrix_test(checks/reporting COMMAND ${run} Reporting Manual
@@ -35,17 +35,17 @@ function(add_clean_test name routine long script)
   softhca_add_matrix_test(${test} ONLY "${long}" LABELS checks long)
 endfunction()
 
-add_clean_test(pingpong "^mlx4/kick" "^mlx4/stock|^mlx4-roce/kick|^mthca.*/(kick|stock)"
+add_clean_test(pingpong "^mlx4/kick" "^mlx4/stock|^mlx4-roce/kick|^mthca.*/(kick|stock)|^mlx5"
   tools/pingpong.sh)
 # Not on cxgb3, where the server of ib_write_lat does break the rule iwarp-first-send.
-add_clean_test(perftest "^$" "^(mlx4|mthca).*/kick|^mlx4/stock" tools/perftest.sh tools)
+add_clean_test(perftest "^$" "^(mlx4|mthca).*/kick|^mlx[45]/stock" tools/perftest.sh tools)
 add_clean_test(perftest-options "^$" "^mlx4/kick" tools/perftest.sh options)
-add_clean_test(cm-tools "^$" "^(mlx4|mlx4-roce|mthca)/kick" cm/tools.sh)
-add_clean_test(ucx "^$" "^mlx4/(kick|stock)" stacks/programs.sh ucx)
+add_clean_test(cm-tools "^$" "^(mlx4|mlx4-roce|mthca)/kick|^mlx5/" cm/tools.sh)
+add_clean_test(ucx "^$" "^mlx[45]/(kick|stock)" stacks/programs.sh ucx)
 add_clean_test(xsrq "^$" "^mlx4/kick" stacks/programs.sh xsrq)
 if(NOT TEST_GROUPS OR "stacks" IN_LIST TEST_GROUPS)
   add_clean_test(mpi-openib "^$" "^mlx4/(kick|stock)|^mthca/kick"
     stacks/mpi.sh $<TARGET_FILE:mpi-check> openib)
-  add_clean_test(mpi-ucx "^mlx4/kick" "^mlx4/stock|^mlx4-roce/kick"
+  add_clean_test(mpi-ucx "^mlx4/kick" "^mlx[45]/stock|^mlx4-roce/kick"
     stacks/mpi.sh $<TARGET_FILE:mpi-check> ucx)
 endif()

@@ -5,7 +5,7 @@ link_libraries(faults-common)
 # Faults act below the bus, and most between hosts, so a few configurations in one layout will do.
 function(add_fault_suite topic only layouts)
   add_executable(faults-${topic} ${topic}.c)
-  softhca_add_matrix_test(faults/${topic} COMMAND faults-${topic} ONLY "^(${only})$"
+  softhca_add_matrix_test(faults/${topic} COMMAND faults-${topic} ONLY "^(${only})$|^mlx5"
     LABELS faults ENVIRONMENT "HARNESS_LAYOUTS=${layouts}")
 endfunction()
 
@@ -32,7 +32,7 @@ add_test(NAME faults/command COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/command.sh)
 set_tests_properties(faults/api faults/command PROPERTIES
   LABELS faults TIMEOUT 300 ENVIRONMENT SOFTHCA_COMMAND=${SOFTHCA_BIN_DIR}/softhca)
 softhca_add_matrix_test(faults/tools COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/tools.sh
-  ONLY "^mlx4/kick$" LABELS faults ENVIRONMENT SOFTHCA_COMMAND=${SOFTHCA_BIN_DIR}/softhca)
+  ONLY "^mlx4/kick$|^mlx5/" LABELS faults ENVIRONMENT SOFTHCA_COMMAND=${SOFTHCA_BIN_DIR}/softhca)
 
 # api.sh builds it. This gives the linters its command line.
 enable_language(CXX)

@@ -20,6 +20,16 @@ set(SOFTHCA_MATRIX
   mthca/kick mthca/trap mthca/stock
   mthca-tavor/kick mthca-tavor/trap mthca-tavor/stock
   cxgb3/kick cxgb3/trap
+  mlx5/stock mlx5-roce/stock
+  CACHE INTERNAL "")
+
+# Every store of these two is a signal, so only the tests named here are routine, and the rest long.
+set(ROUTINE_ON_mlx5
+  "verbs/.*" "mlx5/.*" cm/connect "faults/(loss|adapter)" checks/rules tools/devices
+  "dc/.*" "memory/(on_demand|device_memory)"
+  CACHE INTERNAL "")
+set(ROUTINE_ON_mlx5-roce
+  "verbs/(datagrams|multicast|paths|query|raw)" "mlx5/(direct|beside)" cm/datagram tools/devices
   CACHE INTERNAL "")
 
 # The default configuration runs in every layout. To save time, the others share the layouts out.
@@ -49,6 +59,10 @@ function(softhca_add_matrix_test name)
       set(bus trap)
     endif()
     set(labels ${model} ${bus} ${provider} ${arg_LABELS})
+    list(JOIN ROUTINE_ON_${model} "|" routine)
+    if(routine AND NOT name MATCHES "^(${routine})$")
+      list(APPEND labels long)
+    endif()
     set(environment SOFTHCA_HCA=${model} SOFTHCA_BUS=${bus} SOFTHCA_PROVIDER=${provider}
       "HARNESS_LAYOUTS=${layouts}" ${arg_ENVIRONMENT})
     add_test(NAME ${name}/${configuration} COMMAND ${arg_COMMAND})

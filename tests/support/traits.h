@@ -5,7 +5,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-typedef uint32_t trait_set;
+typedef uint64_t trait_set;
 
 enum trait {
 	/* Advertised by the device. */
@@ -42,7 +42,16 @@ enum trait {
 	TRAIT_POST_CHECKS_STATE = 1 << 27, /* a post in RESET is refused */
 	TRAIT_BLOCK_OWN_MULTICAST = 1 << 28,
 	TRAIT_ROCE = 1 << 29,
-	TRAIT_EMPTY_READ_ENTRY = 1 << 30, /* a read may have an entry of length 0 */
+	TRAIT_EMPTY_READ_ENTRY = 1 << 30,      /* a read may have an entry of length 0 */
+	TRAIT_DEEPEST_SEND_QUEUE = 1ULL << 32, /* an RC QP can have max_qp_wr sends */
+	TRAIT_MLX4_COUNTERS = 1ULL << 33,
+	TRAIT_SEND_BEFORE_RTS = 1ULL << 34,	   /* such a post is taken, and waits */
+	TRAIT_ATOMIC_LENGTH = 1ULL << 35,	   /* the adapter sees the length of its entry */
+	TRAIT_EMPTY_BIND_FAILS = 1ULL << 36,	   /* of a type 2 window */
+	TRAIT_REFUSES_TAG_FIELDS = 1ULL << 37,	   /* of an extended CQ */
+	TRAIT_EXACT_SRQ_DEPTH = 1ULL << 38,	   /* from ibv_query_srq() */
+	TRAIT_DOORBELL_AFTER_REFUSAL = 1ULL << 39, /* the requests before a refused one always go */
+	TRAIT_CLOSE_OPENED_QP = 1ULL << 40,
 
 	/* Known from the environment. */
 	TRAIT_SHARED_FABRIC = 1U << 31, /* each end's adapter can see into the others */

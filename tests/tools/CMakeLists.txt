@@ -10,13 +10,13 @@ endfunction()
 # Both ends spin. If they had to share a CPU, each exchange would take a time slice.
 set(spinning PROPERTIES PROCESSORS 2)
 # iWARP cannot connect without the RDMA CM.
-set(without_cm ONLY "^(mlx4|mthca)")
+set(without_cm ONLY "^(mlx|mthca)")
 
 add_tool_test(devices devices.sh)
 add_tool_test(pingpong pingpong.sh ${without_cm} ${spinning})
 add_tool_test(killed killed.sh ${without_cm})
 add_tool_test(perftest perftest.sh tools ${spinning})
-add_tool_test(perftest-options perftest.sh options ONLY "^mlx4/(kick|stock)" ${spinning})
+add_tool_test(perftest-options perftest.sh options ONLY "^mlx4/(kick|stock)|^mlx5" ${spinning})
 add_tool_test(perftest-everything perftest.sh everything LABELS long ${spinning} TIMEOUT 1200)
 add_tool_test(events events.sh 1 lat
   ONLY "^(mlx4|mthca-tavor)/kick" ${spinning})

@@ -128,7 +128,7 @@ run_pair() {
 # shellcheck disable=SC2034
 case $model in
 cxgb3) client_hosts=(2) gid_index='' ;;
-mlx4-roce) client_hosts=(1 2) gid_index=$(
+*-roce) client_hosts=(1 2) gid_index=$(
 	"$SOFTHCA_COMMAND" run -- ibv_devinfo -v -i 1 |
 		sed -En 's/.*GID\[ *([0-9]+)\].*ffff:127\..*/\1/p' | tail -n 1
 ) ;;

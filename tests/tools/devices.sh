@@ -5,8 +5,8 @@
 . "$(dirname "$0")/common.sh"
 
 case $model in
-mlx4) device=mlx4_0 transport=InfiniBand layer=InfiniBand ;;
-mlx4-roce) device=mlx4_0 transport=InfiniBand layer=Ethernet ;;
+mlx[45]) device=${model}_0 transport=InfiniBand layer=InfiniBand ;;
+mlx[45]-roce) device=${model%-roce}_0 transport=InfiniBand layer=Ethernet ;;
 mthca*) device=mthca0 transport=InfiniBand layer=InfiniBand ;;
 cxgb3) device=cxgb3_0 transport=iWARP layer=Ethernet ;;
 *) fail "no expectations for the model $model" ;;

@@ -64,13 +64,17 @@ static void follow_the_payload(struct end *e)
 	assert_in_range(against.bytes, 0, packets * OVERHEAD);
 }
 
-/* Of the models, only mlx4 has these files, as only it has XRC. */
+/* Of the models, only the ConnectX have such files, as only they have XRC. */
 static void count_a_short_receive(struct end *e)
 {
-	const char *const names[] = {
-		e->active ? "hw_counters/sq_num_rire" : "hw_counters/rq_num_rire",
-		e->active ? "hw_counters/sq_num_wrfe" : "hw_counters/rq_num_lle"
+	/* By adapter, and by whether the end is active. */
+	static const char *const files[2][2][2] = {
+		{ { "hw_counters/rq_num_rire", "hw_counters/rq_num_lle" },
+		  { "hw_counters/sq_num_rire", "hw_counters/sq_num_wrfe" } },
+		{ { "hw_counters/resp_cqe_error", "hw_counters/resp_local_length_error" },
+		  { "hw_counters/req_remote_invalid_request", "hw_counters/req_cqe_flush_error" } },
 	};
+	const char *const *names = files[!has(e, TRAIT_MLX4_COUNTERS)][e->active];
 	struct link *link = LINK_OPEN(e);
 	const uint64_t before[] = { read_port_file(e, names[0]), read_port_file(e, names[1]) };
 

@@ -52,7 +52,8 @@ static void busy_while_in_use(struct end *e)
 	assert_int_equal(ibv_dealloc_td(attr.td), EBUSY);
 	LINK_CREATE(e, .pd = parent);
 	assert_int_equal(ibv_dealloc_pd(parent), EBUSY);
-	expect_finding("in-use", NULL);
+	if (has(e, TRAIT_PROVIDER_FINDINGS))
+		expect_finding("in-use", NULL);
 }
 
 struct allocator {

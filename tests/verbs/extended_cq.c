@@ -146,10 +146,13 @@ static void timestamps_run_at_the_core_clock(struct end *e)
 
 static void what_is_lacking_is_refused(struct end *e)
 {
+	struct ibv_cq_init_attr_ex unknown = { .cqe = 4, .wc_flags = 1U << 31 };
 	struct ibv_cq_init_attr_ex attr = { .cqe = 4, .wc_flags = IBV_WC_EX_WITH_TM_INFO };
 
 	allow_finding("unsupported");
-	REFUSED(ibv_create_cq_ex(e->context, &attr), EOPNOTSUPP);
+	REFUSED(ibv_create_cq_ex(e->context, &unknown), EOPNOTSUPP);
+	if (has(e, TRAIT_REFUSES_TAG_FIELDS))
+		REFUSED(ibv_create_cq_ex(e->context, &attr), EOPNOTSUPP);
 	attr.wc_flags = IBV_WC_EX_WITH_COMPLETION_TIMESTAMP;
 	if (!has(e, TRAIT_TIMESTAMPS))
 		REFUSED(ibv_create_cq_ex(e->context, &attr), EOPNOTSUPP);

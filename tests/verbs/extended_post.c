@@ -162,12 +162,14 @@ static void failed_batch_posts_nothing(struct end *e)
 		for (uint32_t i = 0; i < link->cap.max_send_wr; i++)
 			add_write(link, qp);
 		assert_int_equal(ibv_wr_complete(qp), ENOMEM);
-		expect_finding("sq-overflow", NULL);
+		if (has(e, TRAIT_PROVIDER_FINDINGS))
+			expect_finding("sq-overflow", NULL);
 	} else {
 		ibv_wr_send(qp);
 		ibv_wr_set_inline_data(qp, e->buffer, link->cap.max_inline_data + 1);
 		assert_int_not_equal(ibv_wr_complete(qp), 0);
-		expect_finding("limit", NULL);
+		if (has(e, TRAIT_PROVIDER_FINDINGS))
+			expect_finding("limit", NULL);
 	}
 	link_prove(link);
 	link_prove(link);

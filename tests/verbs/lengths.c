@@ -113,7 +113,7 @@ static const struct scenario scenarios[] = {
 	PAIR(datagram_is_dropped, .type = IBV_QPT_UD),
 	SOLO(datagram_beyond_the_mtu, .type = IBV_QPT_UD),
 	SOLO(message_beyond_the_port, .needs = TRAIT_IB_TRANSPORT),
-	PAIR(atomic_with_little_room, .needs = TRAIT_ATOMICS),
+	PAIR(atomic_with_little_room, .needs = TRAIT_ATOMICS | TRAIT_ATOMIC_LENGTH),
 };
 
 HARNESS_MAIN(scenarios)

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* Queries of the device, its ports, GIDs and P_Keys, and the identity of hosts. */
 #include <endian.h>
+#include <inttypes.h>
 
 #include "tests/support/harness.h"
 
@@ -39,9 +40,11 @@ static void advertises_what_the_table_leaves(struct end *e)
 		const char *lacking = traits_lacking(trait);
 
 		if (lacking && (advertised & trait))
-			harness_fail("trait %#x is advertised, although %s", trait, lacking);
+			harness_fail("trait %#" PRIx64 " is advertised, although %s", trait,
+				     lacking);
 		if (!lacking && !(advertised & trait))
-			harness_fail("trait %#x is not advertised, and the table gives no reason",
+			harness_fail("trait %#" PRIx64
+				     " is not advertised, and the table gives no reason",
 				     trait);
 	}
 }

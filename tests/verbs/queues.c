@@ -53,8 +53,9 @@ static void grants_at_least_what_was_asked(struct end *e)
 static void advertised_depth(struct end *e)
 {
 	struct ibv_cq *cq = end_cq(e, 16, NULL);
+	const int sends = e->device.max_qp_wr / (has(e, TRAIT_DEEPEST_SEND_QUEUE) ? 1 : 4);
 
-	link_prove(LINK_OPEN(e, .send_cq = cq, .recv_cq = cq, .send_depth = e->device.max_qp_wr,
+	link_prove(LINK_OPEN(e, .send_cq = cq, .recv_cq = cq, .send_depth = sends,
 			     .recv_depth = e->device.max_qp_wr));
 }
 
@@ -243,7 +244,7 @@ static const struct scenario scenarios[] = {
 	PAIR(full_send_queue),
 	PAIR(list_overflows_both_queues),
 	PAIR(flawed_send, .arg = MANY_SGES),
-	PAIR(flawed_send, .arg = LONG_INLINE),
+	PAIR(flawed_send, .arg = LONG_INLINE, .needs = TRAIT_DOORBELL_AFTER_REFUSAL),
 	PAIR(flawed_send, .arg = UNKNOWN_OPCODE),
 	PAIR(receive_with_too_many_entries),
 	PAIR(read_with_too_many_entries),

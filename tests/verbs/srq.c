@@ -63,7 +63,8 @@ static void too_large(struct end *e)
 static void full(struct end *e)
 {
 	struct link *link = LINK_OPEN(e, .srq = end_srq(e, 5, 1));
-	const uint32_t depth = query_srq(link->options.srq).max_wr;
+	const uint32_t depth =
+		query_srq(link->options.srq).max_wr / (has(e, TRAIT_EXACT_SRQ_DEPTH) ? 1 : 2);
 	struct ibv_recv_wr wr = { 0 }, *bad = NULL;
 
 	for (size_t i = 0; i < depth; i++)

@@ -212,8 +212,8 @@ static void reconnect_to_another_partner(struct end *e)
 
 static const struct scenario scenarios[] = {
 	SOLO(reset_refuses_posts, .needs = TRAIT_IB_TRANSPORT | TRAIT_POST_CHECKS_STATE),
-	SOLO(send_before_rts_waits, .needs = TRAIT_IB_TRANSPORT),
-	SOLO(send_before_rts_waits, .type = IBV_QPT_UC),
+	SOLO(send_before_rts_waits, .needs = TRAIT_IB_TRANSPORT | TRAIT_SEND_BEFORE_RTS),
+	SOLO(send_before_rts_waits, .type = IBV_QPT_UC, .needs = TRAIT_SEND_BEFORE_RTS),
 	PAIR(rtr_receives, .needs = TRAIT_IB_TRANSPORT),
 	PAIR(rtr_receives, .type = IBV_QPT_UC),
 	PAIR(rtr_receives, .type = IBV_QPT_UD),

@@ -344,7 +344,7 @@ static const struct scenario scenarios[] = {
 	BOTH_TYPES(deallocated),
 	BOTH_TYPES(through_another_qp),
 	PAIR(empty_bind_unbinds, WINDOWS),
-	SOLO(empty_bind_of_type_2_fails, WINDOWS),
+	SOLO(empty_bind_of_type_2_fails, .needs = TRAIT_WINDOWS | TRAIT_EMPTY_BIND_FAILS),
 	PAIR(zero_based, WINDOWS),
 	PAIR(invalidated_locally, WINDOWS),
 	PAIR(invalidated_by_a_send, WINDOWS),

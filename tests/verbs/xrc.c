@@ -280,8 +280,8 @@ static void opening_a_domain(struct end *e)
 static const struct scenario scenarios[] = {
 	PAIR(every_operation, .needs = TRAIT_XRC),
 	PAIR(srq_of_another_domain, .needs = TRAIT_XRC),
-	GROUP(3, across_processes, .needs = TRAIT_XRC, .apart = LAYOUT_HOSTS,
-	      .end_options[SIBLING] = "--host 1"),
+	GROUP(3, across_processes, .needs = TRAIT_XRC | TRAIT_CLOSE_OPENED_QP,
+	      .apart = LAYOUT_HOSTS, .end_options[SIBLING] = "--host 1"),
 	SOLO(opening_a_domain),
 };
 

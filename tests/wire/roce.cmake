@@ -12,6 +12,7 @@ add_wire_test(peer mlx4-roce
 add_wire_test(port mlx4-roce COMMAND ${here}/roce_port.sh)
 
 add_wire_test(tools-2 mlx4-roce COMMAND ${here}/roce_tools.sh 2)
+add_wire_test(tools-2 mlx5-roce COMMAND ${here}/roce_tools.sh 2 LABELS long)
 foreach(loss 0 2)
   add_wire_test(everything-${loss} mlx4-roce
     COMMAND ${here}/roce_tools.sh ${loss} everything LABELS long)
@@ -40,5 +41,7 @@ foreach(suite IN LISTS suites)
     endif()
     add_wire_test(${suite}-${loss} mlx4-roce
       COMMAND ${here}/suite.sh ${loss} $<TARGET_FILE:${suite}> LABELS ${labels})
+    add_wire_test(${suite}-${loss} mlx5-roce
+      COMMAND env SOFTHCA_PROVIDER=stock ${here}/suite.sh ${loss} $<TARGET_FILE:${suite}> LABELS long)
   endforeach()
 endforeach()

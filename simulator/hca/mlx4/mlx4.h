@@ -11,6 +11,7 @@ enum {
 
 extern const struct driver_ops mlx4_driver;
 extern const struct register_ops mlx4_registers;
+extern const struct counter_file mlx4_port_counters[], mlx4_adapter_counters[];
 
 bool mlx4_read_send(const struct qp *qp, uint32_t n, struct send_request *request);
 

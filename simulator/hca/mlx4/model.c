@@ -63,25 +63,26 @@ static const struct adapter_type ethernet =
 		  .max_vl_num = 1, .flags = IBV_QPF_GRH_REQUIRED,
 		  .port_cap_flags = IBV_PORT_CM_SUP | IBV_PORT_IP_BASED_GIDS);
 
-#define MLX4_MODEL(model_name, id, link_type, adapter_type)                                    \
-	{                                                                                      \
-		.name = (model_name),                                                          \
-		.spec = { .model = (id),                                                       \
-			  .link = (link_type),                                                 \
-			  .ports = 2,                                                          \
-			  .loopback = true,                                                    \
-			  .name = "mlx4_" },                                                   \
-		.identity = { .provider = "mlx4",                                              \
-			      .private_modalias = SOFTHCA_MODALIAS_MLX4,                       \
-			      .has_stock_provider = true,                                      \
-			      .pci_vendor = MLX_PCI_VENDOR,                                    \
-			      .pci_device = PCI_DEVICE,                                        \
-			      .driver_abi = MLX4_IB_UVERBS_ABI_VERSION,                        \
-			      .driver_id = RDMA_DRIVER_MLX4,                                   \
-			      .hca_type = "MT4099",                                            \
-			      .board_id = "SOFTHCA_MLX4",                                      \
-			      .firmware = "2.33.5000" },                                       \
-		.type = &(adapter_type), .driver = &mlx4_driver, .registers = &mlx4_registers, \
+#define MLX4_MODEL(model_name, id, link_type, adapter_type)                                     \
+	{                                                                                       \
+		.name = (model_name),                                                           \
+		.spec = { .model = (id),                                                        \
+			  .link = (link_type),                                                  \
+			  .ports = 2,                                                           \
+			  .loopback = true,                                                     \
+			  .name = "mlx4_" },                                                    \
+		.identity = { .provider = "mlx4",                                               \
+			      .private_modalias = SOFTHCA_MODALIAS_MLX4,                        \
+			      .has_stock_provider = true,                                       \
+			      .pci_vendor = MLX_PCI_VENDOR,                                     \
+			      .pci_device = PCI_DEVICE,                                         \
+			      .driver_abi = MLX4_IB_UVERBS_ABI_VERSION,                         \
+			      .driver_id = RDMA_DRIVER_MLX4,                                    \
+			      .hca_type = "MT4099",                                             \
+			      .board_id = "SOFTHCA_MLX4",                                       \
+			      .firmware = "2.33.5000" },                                        \
+		.type = &(adapter_type), .driver = &mlx4_driver, .registers = &mlx4_registers,  \
+		.port_counters = mlx4_port_counters, .adapter_counters = mlx4_adapter_counters, \
 	}
 
 const struct hca_model mlx4_model = MLX4_MODEL("mlx4", HCA_MLX4, LINK_INFINIBAND, infiniband);

@@ -16,6 +16,7 @@ enum {
 extern const struct driver_ops mlx5_driver;
 extern const struct register_ops mlx5_registers;
 extern const struct method_table mlx5_methods;
+extern const struct counter_file mlx5_infiniband_counters[], mlx5_roce_counters[];
 
 /* context.c */
 int mlx5_open(struct hca_context *context, const struct driver_data *data);

@@ -76,7 +76,7 @@ static const struct on_demand_caps on_demand = { .rc = RELIABLE_ON_DEMAND | IBV_
 						 .xrc = RELIABLE_ON_DEMAND };
 
 /* mlx5dv accepts only libmlx5's own devices, so softhca has no provider for this adapter. */
-#define MLX5_MODEL(model_name, id, link_type, adapter_type)                                    \
+#define MLX5_MODEL(model_name, id, link_type, adapter_type, counters)                          \
 	{                                                                                      \
 		.name = (model_name),                                                          \
 		.spec = { .model = (id),                                                       \
@@ -95,9 +95,10 @@ static const struct on_demand_caps on_demand = { .rc = RELIABLE_ON_DEMAND | IBV_
 			      .firmware = "16.35.2000" },                                      \
 		.type = &(adapter_type), .driver = &mlx5_driver, .registers = &mlx5_registers, \
 		.methods = &mlx5_methods, .on_demand = &on_demand,                             \
-		.device_memory_size = MLX5_DEVICE_MEMORY,                                      \
+		.device_memory_size = MLX5_DEVICE_MEMORY, .port_counters = (counters),         \
 	}
 
-const struct hca_model mlx5_model = MLX5_MODEL("mlx5", HCA_MLX5, LINK_INFINIBAND, infiniband);
+const struct hca_model mlx5_model =
+	MLX5_MODEL("mlx5", HCA_MLX5, LINK_INFINIBAND, infiniband, mlx5_infiniband_counters);
 const struct hca_model mlx5_roce_model =
-	MLX5_MODEL("mlx5-roce", HCA_MLX5_ROCE, LINK_ROCE, ethernet);
+	MLX5_MODEL("mlx5-roce", HCA_MLX5_ROCE, LINK_ROCE, ethernet, mlx5_roce_counters);

@@ -11,65 +11,31 @@ enum {
 	LIFESPAN_MS = 10 /* for how long Linux may keep a value */
 };
 
-struct counter_file {
-	const char *name; /* NULL ends a list */
-	enum port_event_counter counter;
-};
-
 static const struct counter_file link_files[] = {
-	{ "port_rcv_errors", PORT_RCV_ERRORS },
-	{ "port_xmit_discards", PORT_XMIT_DISCARDS },
-	{ "port_rcv_constraint_errors", PORT_BAD_PKEY },
+	{ "port_rcv_errors", COUNTER(PORT_RCV_ERRORS) },
+	{ "port_xmit_discards", COUNTER(PORT_XMIT_DISCARDS) },
+	{ "port_rcv_constraint_errors", COUNTER(PORT_BAD_PKEY) },
 	{ 0 },
 };
 
 /* softhca's own, on every model. */
 static const struct counter_file transport_files[] = {
-	{ "qkey_violations", PORT_QKEY_VIOLATIONS },
-	{ "rnr_naks", PORT_RNR_NAKS },
-	{ "retransmissions", PORT_RETRANSMISSIONS },
-	{ "local_ack_timeout_err", PORT_ACK_TIMEOUTS },
-	{ "packet_seq_err", PORT_SEQUENCE_NAKS },
-	{ "duplicate_request", PORT_DUPLICATES },
+	{ "qkey_violations", COUNTER(PORT_QKEY_VIOLATIONS) },
+	{ "rnr_naks", COUNTER(PORT_RNR_NAKS) },
+	{ "retransmissions", COUNTER(PORT_RETRANSMISSIONS) },
+	{ "local_ack_timeout_err", COUNTER(PORT_ACK_TIMEOUTS) },
+	{ "packet_seq_err", COUNTER(PORT_SEQUENCE_NAKS) },
+	{ "duplicate_request", COUNTER(PORT_DUPLICATES) },
 	{ 0 },
 };
 
-static const struct counter_file mlx4_files[] = {
-	{ "sq_num_lle", PORT_SQ_LOCAL_LENGTH },
-	{ "sq_num_lqpoe", PORT_SQ_LOCAL_OPERATION },
-	{ "sq_num_lpe", PORT_SQ_LOCAL_PROTECTION },
-	{ "sq_num_wrfe", PORT_SQ_FLUSHED },
-	{ "sq_num_mwbe", PORT_SQ_BIND },
-	{ "sq_num_bre", PORT_SQ_BAD_RESPONSE },
-	{ "sq_num_rire", PORT_SQ_INVALID_REQUEST },
-	{ "sq_num_rae", PORT_SQ_REMOTE_ACCESS },
-	{ "sq_num_roe", PORT_SQ_REMOTE_OPERATION },
-	{ "sq_num_tree", PORT_SQ_RETRIES_EXCEEDED },
-	{ "sq_num_rree", PORT_SQ_RNR_RETRIES_EXCEEDED },
-	{ "sq_num_rnr", PORT_RNR_NAKS },
-	{ "sq_num_oos", PORT_SEQUENCE_NAKS },
-	{ "sq_num_to", PORT_ACK_TIMEOUTS },
-	{ "rq_num_lle", PORT_RQ_LOCAL_LENGTH },
-	{ "rq_num_lqpoe", PORT_RQ_LOCAL_OPERATION },
-	{ "rq_num_lpe", PORT_RQ_LOCAL_PROTECTION },
-	{ "rq_num_wrfe", PORT_RQ_FLUSHED },
-	{ "rq_num_rire", PORT_RQ_INVALID_REQUEST },
-	{ "rq_num_rae", PORT_RQ_REMOTE_ACCESS },
-	{ "rq_num_rnr", PORT_RQ_RNR_NAKS },
-	{ "rq_num_oos", PORT_RQ_OUT_OF_SEQUENCE },
-	{ "rq_num_dup", PORT_DUPLICATES },
-	{ 0 },
-};
-
-static const struct counter_file mlx4_adapter_files[] = {
-	{ "num_cqovf", PORT_CQ_OVERRUNS },
-	{ "rq_num_udsdprd", PORT_RQ_DATAGRAMS_DROPPED },
-	{ 0 },
-};
-
-static bool is_mlx4(const struct fabric_adapter *adapter)
+static uint64_t sum_of(const struct fabric_port *port, uint64_t counters)
 {
-	return adapter->spec.model == HCA_MLX4 || adapter->spec.model == HCA_MLX4_ROCE;
+	uint64_t sum = 0;
+
+	for (; counters; counters &= counters - 1)
+		sum += port->counters[__builtin_ctzll(counters)];
+	return sum;
 }
 
 static void describe_sums(struct walk *walk, const struct counter_file *files,
@@ -79,7 +45,7 @@ static void describe_sums(struct walk *walk, const struct counter_file *files,
 		uint64_t sum = 0;
 
 		for (unsigned int i = 0; i < port_count; i++)
-			sum += ports[i].counters[files->counter];
+			sum += sum_of(&ports[i], files->counters);
 		walk_attribute(walk, files->name, "%" PRIu64, sum);
 	}
 }
@@ -113,13 +79,15 @@ static void describe_link(struct walk *walk, const struct fabric_port *port)
 
 void describe_port_counters(struct walk *walk, const char *path, const struct fabric_port *port)
 {
+	const struct counter_file *files = hca_model(port_adapter(port)->spec.model)->port_counters;
+
 	if (walk_enter(walk, "%s/counters", path))
 		describe_link(walk, port);
 	if (!walk_enter(walk, "%s/hw_counters", path))
 		return;
 	describe_sums(walk, transport_files, port, 1);
-	if (is_mlx4(port_adapter(port))) {
-		describe_sums(walk, mlx4_files, port, 1);
+	if (files) {
+		describe_sums(walk, files, port, 1);
 		walk_attribute(walk, "lifespan", "%d", LIFESPAN_MS);
 	}
 }
@@ -127,9 +95,11 @@ void describe_port_counters(struct walk *walk, const char *path, const struct fa
 void describe_adapter_counters(struct walk *walk, const char *path,
 			       const struct fabric_adapter *adapter)
 {
-	if (!is_mlx4(adapter) || !walk_enter(walk, "%s/hw_counters", path))
+	const struct hca_model *model = hca_model(adapter->spec.model);
+
+	if (!model->adapter_counters || !walk_enter(walk, "%s/hw_counters", path))
 		return;
-	describe_sums(walk, mlx4_files, adapter->ports, adapter->spec.ports);
-	describe_sums(walk, mlx4_adapter_files, adapter->ports, adapter->spec.ports);
+	describe_sums(walk, model->port_counters, adapter->ports, adapter->spec.ports);
+	describe_sums(walk, model->adapter_counters, adapter->ports, adapter->spec.ports);
 	walk_attribute(walk, "lifespan", "%d", LIFESPAN_MS);
 }
