@@ -239,7 +239,7 @@ const struct program request_programs[] = {
 	{ NULL, "trusts-extended-completion", trusts_extended_completion, "check own mlx4" },
 	{ "bad-command", "no-such-port", no_such_port, NULL },
 	{ "in-use", "cq-before-qp", cq_before_qp, NULL },
-	{ "unsupported", "on-demand-paging", on_demand_paging, "warning" },
+	{ "unsupported", "on-demand-paging", on_demand_paging, "warning mlx4" },
 	{ "leak", "forgotten-regions", forgotten_regions, "check note" },
 	{ "leak", "closed-too-soon", closed_too_soon, "check note" },
 	{ 0 },

@@ -9,7 +9,7 @@ export HARNESS_LAYOUTS=hosts HARNESS_VERBOSE=1
 SOFTHCA_TRACE=$work/trace.json SOFTHCA_PCAP=$work/dc.pcapng "$1" 'stays_within_the_fabric*' \
 	>"$work/suite.log" 2>&1 || fail "the scenario failed"
 
-[[ $(grep -c 'softhca: unsupported: the capture leaves out DC' "$work/suite.log") == 1 ]] ||
+[[ $(grep -c 'softhca: unsupported: .*: the capture leaves out DC' "$work/suite.log") == 1 ]] ||
 	fail "the capture was not explained once"
 packets=$(tshark -n -r "$work/dc.pcapng" 2>"$work/tshark.log") || fail "tshark cannot read it"
 [[ -z $packets ]] || fail "the capture has packets: $packets"

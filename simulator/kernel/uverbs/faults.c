@@ -152,6 +152,25 @@ static int check_queue(const struct call *call, command_function *run)
 	return 0;
 }
 
+/* A provider may ask for its context several times over, which is all one ibv_open_device(). */
+static int verb_fault(const struct call *call, command_function *run)
+{
+	struct uverbs_file *file = call->file;
+	const struct fabric_adapter *adapter = file->context.device.adapter;
+	int error;
+
+	if (call->is_restarted)
+		return 0;
+	if (run == command_get_context && file->has_tried_to_open)
+		return file->opening_fault;
+	error = -fault_fails_verb(call->name, adapter->host, adapter);
+	if (run == command_get_context) {
+		file->has_tried_to_open = true;
+		file->opening_fault = error;
+	}
+	return error;
+}
+
 int run_past_faults(const struct call *call, command_function *run)
 {
 	const struct device_context *device = &call->file->context.device;
@@ -167,9 +186,7 @@ int run_past_faults(const struct call *call, command_function *run)
 					     "%s() failed, as device-fatal has struck %s; close it "
 					     "and open it again",
 					     call->name, call_device(call));
-	error = call->is_restarted
-			? 0
-			: -fault_fails_verb(call->name, device->adapter->host, device->adapter);
+	error = verb_fault(call, run);
 	if (error)
 		return error;
 	if (!faults_limit_pinning(device->adapter->host))

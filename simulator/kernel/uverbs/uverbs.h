@@ -76,6 +76,8 @@ struct uverbs_file {
 	struct hca_context context;
 	bool running; /* holds the device; not so in a forked child until its first command */
 	bool has_context;
+	bool has_tried_to_open;
+	int opening_fault; /* what an injected fault made of that try */
 	int program_async_fd;
 	struct ids handles;
 	struct object **objects;
