@@ -38,6 +38,7 @@ enum space_table {
 	TABLE_CQS,
 	TABLE_SRQS,
 	TABLE_STAGES,
+	TABLE_RESOURCES,
 	SPACE_TABLES
 };
 
@@ -85,6 +86,7 @@ struct assist {
 struct space_file {
 	uint32_t first_key_index;
 	_Atomic uint32_t region_count;
+	_Atomic uint32_t resource_rows; /* none at or past this has been used */
 	/* A thread is spinning on an empty CQ. A peer that finds otherwise clears it. */
 	alignas(CACHE_LINE) atomic_bool is_polling;
 	atomic_bool cannot_assist;

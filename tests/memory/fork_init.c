@@ -12,7 +12,7 @@ static void fork_init_keeps_dma_with_the_parent(struct link *link)
 	struct ibv_mr *mr;
 	pid_t child;
 
-	assert_int_equal(ibv_is_fork_initialized(), IBV_FORK_ENABLED);
+	assert_int_equal(ibv_is_fork_initialized(), IBV_FORK_UNNEEDED);
 	mr = register_bytes(link, memory, BYTES);
 	assert_false(is_shared(memory + PAGE));
 	child = fork();

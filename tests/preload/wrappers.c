@@ -13,11 +13,9 @@
 #include <fcntl.h>
 #include <glob.h>
 #include <limits.h>
-#include <linux/netlink.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/sysmacros.h>
@@ -321,16 +319,6 @@ static void counters_are_live_and_count_words(void **state)
 	assert_in_range(counter("port_xmit_data") - before, PAYLOAD_WORDS, 2 * PAYLOAD_WORDS);
 }
 
-static void only_rdma_netlink_is_refused(void **state)
-{
-	const int route = socket(AF_NETLINK, SOCK_RAW, NETLINK_ROUTE);
-
-	(void)state;
-	assert_true(route >= 0);
-	close(route);
-	assert_fails(socket(AF_NETLINK, SOCK_RAW, NETLINK_RDMA), EPROTONOSUPPORT);
-}
-
 int main(void)
 {
 	static const struct CMUnitTest tests[] = {
@@ -344,7 +332,6 @@ int main(void)
 		cmocka_unit_test(every_close_forgets_the_descriptor),
 		cmocka_unit_test(children_do_not_disturb_the_device),
 		cmocka_unit_test(counters_are_live_and_count_words),
-		cmocka_unit_test(only_rdma_netlink_is_refused),
 	};
 
 	setvbuf(stdout, NULL, _IOLBF, 0);

@@ -38,6 +38,13 @@ struct cm_summary {
 	char peer[CM_ADDRESS_TEXT];	     /* empty for a listener */
 	uint32_t qpn;			     /* 0 while unknown */
 	uint32_t peer_qpn;
+
+	/* As RDMA netlink gives them. */
+	uint32_t number; /* distinct in the fabric */
+	struct sockaddr_storage source, destination;
+	uint16_t port_space_number;
+	uint8_t linux_state;
+	enum ibv_qp_type qp_type;
 };
 
 /*
@@ -45,3 +52,6 @@ struct cm_summary {
  * the count, with an array for free() in *summaries, or -errno.
  */
 int cm_inspect(struct cm_summary **summaries);
+
+/* The same with the ids that are only bound, or have been closed. */
+int cm_inspect_all(struct cm_summary **summaries);

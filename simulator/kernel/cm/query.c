@@ -9,7 +9,6 @@
 #include "simulator/kernel/cm/address/route.h"
 #include "simulator/kernel/cm/protocol/connection.h"
 
-/* libibverbs learns indices only from netlink, so librdmacm goes by the GUID. */
 #define NO_DEVICE_INDEX UINT32_MAX
 
 static __be64 service_id(const struct cm_id *id, const union endpoint *address)
@@ -23,6 +22,7 @@ static void describe_device(const struct cm_id *id, struct rdma_ucm_query_addr_r
 	if (!id->port)
 		return;
 	reply->node_guid = port_adapter(id->port)->guid;
+	reply->ibdev_index = id->port->adapter;
 	reply->port_num = id->port->number;
 	reply->pkey = htons(DEFAULT_PKEY);
 }
@@ -72,6 +72,7 @@ void query_route(const struct cm_id *id, struct rdma_ucm_query_route_resp *reply
 	if (!id->port)
 		return;
 	reply->node_guid = port_adapter(id->port)->guid;
+	reply->ibdev_index = id->port->adapter;
 	reply->port_num = id->port->number;
 	reply->num_paths = id->has_path;
 	if (id->has_path) {

@@ -50,6 +50,27 @@ static void describe_sums(struct walk *walk, const struct counter_file *files,
 	}
 }
 
+/* NULL if the model has none. */
+static const struct counter_file *model_files(const struct fabric_port *port)
+{
+	return hca_model(port_adapter(port)->spec.model)->port_counters;
+}
+
+bool port_hw_counter(const struct fabric_port *port, unsigned int index, struct hw_counter *counter)
+{
+	const struct counter_file *const lists[] = { transport_files, model_files(port) };
+
+	for (size_t i = 0; i < ARRAY_SIZE(lists); i++) {
+		for (const struct counter_file *file = lists[i]; file && file->name; file++) {
+			if (index--)
+				continue;
+			*counter = (struct hw_counter){ file->name, sum_of(port, file->counters) };
+			return true;
+		}
+	}
+	return false;
+}
+
 static void describe_link(struct walk *walk, const struct fabric_port *port)
 {
 	/* Events that a simulated link never has. Monitoring tools expect the files. */
@@ -79,17 +100,16 @@ static void describe_link(struct walk *walk, const struct fabric_port *port)
 
 void describe_port_counters(struct walk *walk, const char *path, const struct fabric_port *port)
 {
-	const struct counter_file *files = hca_model(port_adapter(port)->spec.model)->port_counters;
+	struct hw_counter counter;
 
 	if (walk_enter(walk, "%s/counters", path))
 		describe_link(walk, port);
 	if (!walk_enter(walk, "%s/hw_counters", path))
 		return;
-	describe_sums(walk, transport_files, port, 1);
-	if (files) {
-		describe_sums(walk, files, port, 1);
+	for (unsigned int i = 0; port_hw_counter(port, i, &counter); i++)
+		walk_attribute(walk, counter.name, "%" PRIu64, counter.value);
+	if (model_files(port))
 		walk_attribute(walk, "lifespan", "%d", LIFESPAN_MS);
-	}
 }
 
 void describe_adapter_counters(struct walk *walk, const char *path,

@@ -218,7 +218,8 @@ int sysfs_read_attribute(int fd)
 	walk.output_fd = memfd_create(name, MFD_CLOEXEC);
 	if (walk.output_fd < 0)
 		return -errno;
-	fchmod(walk.output_fd, COPY_MODE & ALLPERMS);
+	if (!strncmp(walk.wanted, "sys/", strlen("sys/")))
+		fchmod(walk.output_fd, COPY_MODE & ALLPERMS);
 	walk_tree(&walk);
 	if (walk.found && !walk.error)
 		return walk.output_fd;

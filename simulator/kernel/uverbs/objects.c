@@ -196,6 +196,15 @@ int object_get_by_id(const struct call *call, uint16_t id, uint64_t handle, stru
 	return get(call, OBJECT_OF_MODEL, find_class(call, id), handle, object);
 }
 
+void object_list(const struct call *call, struct object *object, enum resource_kind kind,
+		 uint32_t number)
+{
+	const struct uverbs_file *file = call->file;
+
+	object->resource =
+		resource_add(kind, number, file->context.device.adapter, file->resource.number);
+}
+
 void object_use(struct object *user, struct object *used)
 {
 	struct object **entry = user->uses;
@@ -205,13 +214,13 @@ void object_use(struct object *user, struct object *used)
 	while (*entry)
 		entry++;
 	*entry = used;
-	used->users++;
+	resource_set_users(used->resource, ++used->users);
 }
 
 void object_stop_using(struct object *user)
 {
 	for (unsigned int i = 0; i < OBJECT_MAX_USES && user->uses[i]; i++) {
-		user->uses[i]->users--;
+		resource_set_users(user->uses[i]->resource, --user->uses[i]->users);
 		user->uses[i] = NULL;
 	}
 }
@@ -219,6 +228,7 @@ void object_stop_using(struct object *user)
 static void forget(struct uverbs_file *file, struct object *object)
 {
 	object_stop_using(object);
+	resource_remove(object->resource);
 	*count_of(file, object) -= object->is_counted;
 	file->objects[object->handle] = NULL;
 	if (object->kind == OBJECT_OF_MODEL)

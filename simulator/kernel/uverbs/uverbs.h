@@ -7,6 +7,7 @@
 
 #include "simulator/hca/method.h"
 #include "simulator/kernel/file.h"
+#include "simulator/kernel/netlink/resources.h"
 #include "simulator/runtime/ids.h"
 
 /* Where something was made. It is all zeros unless leaks are looked for. */
@@ -42,6 +43,7 @@ struct object {
 	unsigned int users;
 	bool is_counted; /* against the adapter's limit */
 	struct creation_site site;
+	struct resource_place resource;
 	struct object *uses[OBJECT_MAX_USES];
 	uint32_t events[2]; /* set on destruction: asynchronous, then completion events delivered */
 	union {
@@ -78,6 +80,7 @@ struct uverbs_file {
 	bool has_context;
 	bool has_tried_to_open;
 	int opening_fault; /* what an injected fault made of that try */
+	struct resource_place resource;
 	int program_async_fd;
 	struct ids handles;
 	struct object **objects;
@@ -156,6 +159,9 @@ int object_get(const struct call *call, enum object_kind kind, uint32_t handle,
 	       struct object **object);
 /* The same by the ioctl's id of the kind, which may be one of the model's. */
 int object_get_by_id(const struct call *call, uint16_t id, uint64_t handle, struct object **object);
+/* Shows a finished one to `rdma resource`. */
+void object_list(const struct call *call, struct object *object, enum resource_kind kind,
+		 uint32_t number);
 void object_use(struct object *user, struct object *used);
 void object_stop_using(struct object *user);
 /* Frees one that nothing was made for, or that has been taken apart. Returns error. */

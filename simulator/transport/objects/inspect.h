@@ -13,6 +13,10 @@ struct qp_summary {
 	uint8_t port;			     /* 0 before INIT */
 	const struct fabric_port *peer_port; /* NULL if unconnected, or no port has the address */
 	uint32_t peer_qpn;		     /* 0 if unconnected */
+	uint32_t pd;
+	uint32_t first_psn; /* of its requests */
+	uint32_t expected_psn;
+	enum ibv_mig_state migration;
 	uint32_t send_depth;
 	uint32_t receive_depth;
 	uint32_t sends_done;

@@ -348,7 +348,7 @@ static void store_attributes(struct qp *qp, const struct ibv_qp_attr *attr, unsi
 			port_active_mtu(&qp->context->adapter->ports[state->attr.port_num == 2],
 					qp->type->port.active_mtu);
 	if (mask & IBV_QP_SQ_PSN)
-		qp->psn = attr->sq_psn & PSN_MASK;
+		qp->psn = state->attr.sq_psn = attr->sq_psn & PSN_MASK;
 	if (mask & IBV_QP_RQ_PSN)
 		state->responder.expected_psn = attr->rq_psn & PSN_MASK;
 }

@@ -52,6 +52,7 @@ int srq_make_xrc(struct srq *srq, uint64_t domain, struct cq *cq)
 					     .srq = srq };
 	const int error = qp_new(srq->context, &entry, &srq->xrc_entry);
 
+	srq->state->is_xrc = true;
 	if (!error)
 		srq->state->number = srq->xrc_entry->state->number;
 	return error;

@@ -121,6 +121,7 @@ struct srq_state {
 	uint32_t number;
 	uint32_t pd;
 	uint32_t user_index; /* set by the model, and handed back in completions */
+	bool is_xrc;
 	struct event_sink async;
 	alignas(CACHE_LINE) struct fabric_lock doorbell_lock; /* as a CQ's */
 };

@@ -149,6 +149,7 @@ static void publish(const struct cm_id *id)
 					 .port = id->port ? port_index(id->port) : 0,
 					 .peer_port = id->peer_port ? port_index(id->peer_port) : 0,
 					 .port_space = id->port_space,
+					 .qp_type = id->qp_type,
 					 .state = id->state,
 					 .reusable = id->reusable,
 					 .one_family = id->one_family,
@@ -425,12 +426,37 @@ static bool is_worth_listing(enum cm_state state)
 	       (state_is_past_established(state) && state != CM_CLOSED);
 }
 
-static bool summarise(uint32_t index, struct cm_summary *summary)
+/* Linux's enum rdma_cm_state, which is in no header of its ABI. */
+static uint8_t linux_state_of(enum cm_state state)
+{
+	enum {
+		IDLE = 0,
+		ADDR_RESOLVED = 2,
+		ROUTE_RESOLVED = 4,
+		CONNECT,
+		DISCONNECT,
+		ADDR_BOUND,
+		LISTEN
+	};
+	static const uint8_t unconnected[CM_STATES] = { [CM_IDLE] = IDLE,
+							[CM_BOUND] = ADDR_BOUND,
+							[CM_ADDRESS_RESOLVED] = ADDR_RESOLVED,
+							[CM_ROUTE_RESOLVED] = ROUTE_RESOLVED,
+							[CM_LISTENING] = LISTEN };
+
+	if (state_is_ended(state))
+		return DISCONNECT;
+	if (state_is_connecting(state) || state == CM_ESTABLISHED || state == CM_CLOSE_SENT)
+		return CONNECT;
+	return unconnected[state];
+}
+
+static bool summarise(uint32_t index, bool all, struct cm_summary *summary)
 {
 	struct cm_record record;
 	const uint64_t key = record_read(index, &record);
 
-	if (!is_readable(key) || !is_worth_listing(record.state) ||
+	if (!is_readable(key) || !(all || is_worth_listing(record.state)) ||
 	    !port_space_name(record.port_space))
 		return false;
 	*summary = (struct cm_summary){
@@ -443,13 +469,19 @@ static bool summarise(uint32_t index, struct cm_summary *summary)
 		.peer_port = fabric_port(record.peer_port),
 		.qpn = record.qpn,
 		.peer_qpn = record.peer_qpn,
+		.number = index,
+		.port_space_number = record.port_space,
+		.linux_state = linux_state_of(record.state),
+		.qp_type = record.qp_type,
 	};
+	memcpy(&summary->source, &record.local, endpoint_size(record.local.family));
+	memcpy(&summary->destination, &record.peer, endpoint_size(record.peer.family));
 	memcpy(summary->local, ENDPOINT_TEXT(&record.local), sizeof(summary->local));
 	memcpy(summary->peer, ENDPOINT_TEXT(&record.peer), sizeof(summary->peer));
 	return true;
 }
 
-int cm_inspect(struct cm_summary **summaries)
+static int inspect(bool all, struct cm_summary **summaries)
 {
 	const int error = shared_map(false);
 	uint32_t records = 0;
@@ -464,6 +496,16 @@ int cm_inspect(struct cm_summary **summaries)
 	if (!*summaries)
 		return -ENOMEM;
 	for (uint32_t i = 0; i < records; i++)
-		count += summarise(i, *summaries + count);
+		count += summarise(i, all, *summaries + count);
 	return count;
+}
+
+int cm_inspect(struct cm_summary **summaries)
+{
+	return inspect(false, summaries);
+}
+
+int cm_inspect_all(struct cm_summary **summaries)
+{
+	return inspect(true, summaries);
 }

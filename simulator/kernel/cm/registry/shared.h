@@ -28,7 +28,8 @@ struct cm_record {
 	uint16_t port; /* port_index(), or 0 */
 	uint16_t peer_port;
 	uint16_t port_space;
-	uint8_t state; /* enum cm_state */
+	uint8_t state;	 /* enum cm_state */
+	uint8_t qp_type; /* enum ibv_qp_type */
 	bool reusable;
 	bool one_family;
 };

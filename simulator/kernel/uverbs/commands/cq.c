@@ -47,6 +47,7 @@ static int create(const struct call *call, const struct ib_uverbs_ex_create_cq *
 		return object_discard(call, object, error);
 	}
 	object->cq->has_ring = true;
+	object_list(call, object, RESOURCE_CQ, object->cq->state->number);
 	response->cq_handle = object->handle;
 	response->cqe = object->cq->state->capacity;
 	return 0;

@@ -122,6 +122,7 @@ static void file_release(struct kernel_file *released)
 	faults_forget_context(&file->context.device);
 	/* Still listed, as another thread may fork while this waits. */
 	objects_destroy_all(file);
+	resource_remove(file->resource);
 	LIST_REMOVE(file, link);
 	ring_pool_close(&file->context.device.pool);
 	event_pipe_close(&file->context.device.async_pipe);
@@ -241,6 +242,7 @@ int command_get_context(const struct call *call)
 	if (fd < 0)
 		return fd;
 	file->has_context = true;
+	file->resource = resource_add_context(file->context.device.adapter);
 	response->async_fd = file->program_async_fd = fd;
 	response->num_comp_vectors = COMPLETION_VECTORS;
 	return 0;

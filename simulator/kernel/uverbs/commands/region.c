@@ -43,6 +43,7 @@ int command_alloc_pd(const struct call *call)
 		pd_end(call->file, object);
 		return object_discard(call, object, error);
 	}
+	object_list(call, object, RESOURCE_PD, object->pd);
 	response->pd_handle = object->handle;
 	return 0;
 }
@@ -129,6 +130,7 @@ int command_reg_mr(const struct call *call)
 		error = make_region(call, pd, &wanted, &object);
 	if (error)
 		return error;
+	object_list(call, object, RESOURCE_MR, object->region->index);
 	response->mr_handle = object->handle;
 	response->lkey = response->rkey = object->region->key;
 	return 0;

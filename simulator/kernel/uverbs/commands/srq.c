@@ -52,6 +52,7 @@ static int create(const struct call *call, const struct ib_uverbs_create_xsrq *c
 	object_use(object, pd);
 	object_use(object, domain);
 	object_use(object, cq);
+	object_list(call, object, RESOURCE_SRQ, object->srq->index);
 	*response =
 		(struct ib_uverbs_create_srq_resp){ .srq_handle = object->handle,
 						    .max_wr = attr.max_wr,
