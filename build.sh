@@ -38,7 +38,7 @@ for_demo=(ibverbs-utils ibverbs-providers perftest iproute2)
 for_testing=("${for_demo[@]}" libcmocka-dev librdmacm-dev rdmacm-utils infiniband-diags jq g++ make
 	python3 clang libclang-rt-dev llvm valgrind python3-pyverbs openmpi-bin libopenmpi-dev ucx-utils
 	libfabric-bin qperf fio dapl2-utils nftables tshark groff-base bash-completion procps
-	binutils util-linux)
+	binutils util-linux pciutils hwloc-nox strace)
 for_lint=(clang-format clang-tidy shellcheck git)
 for_cross=(qemu-user gcc-{aarch64,i686,s390x}-linux-gnu libc6-dev-{arm64,i386,s390x}-cross)
 

@@ -21,6 +21,7 @@ declare -A aims=(
 	[decoder]='simulator/bus/@(decode_*|assembly).c'
 	[iwarp]='simulator/transport/link/iwarp/*.c simulator/transport/packets/rdmap.c simulator/wire/@(mpa|ddp).c simulator/kernel/cm/link/tcp_*.c'
 	[mad]='simulator/kernel/cm/link/@(mad|mad_link|mad_receive).c simulator/kernel/cm/protocol/@(ib|sidr).c'
+	[netlink]='simulator/kernel/netlink/@(nldev*|rdma_socket|reply|resources).c'
 	[options]='simulator/kernel/settings.c simulator/faults/syntax.c'
 	[roce]='simulator/transport/link/roce/roce_@(port|requester|responder).c simulator/transport/packets/infiniband.c simulator/wire/roce/roce_@(packet|icrc).c'
 	[sequence]='simulator/transport/*/@(requester|infiniband|responder|receive|error|cq).c providers/@(mlx4|mthca)/@(post|poll).c'

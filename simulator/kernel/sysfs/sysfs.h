@@ -31,6 +31,9 @@ bool sysfs_is_attribute(dev_t file_system, ino_t inode);
 /* The number of the character device that the file stands for, or 0. */
 dev_t sysfs_device_number(dev_t file_system, ino_t inode);
 
+/* The same on any file system. */
+bool sysfs_may_be_device(ino_t inode);
+
 /* Given a descriptor of an attribute, returns another with its present contents, or -errno. */
 int sysfs_read_attribute(int fd);
 

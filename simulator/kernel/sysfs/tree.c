@@ -175,7 +175,7 @@ const char *sysfs_root(void)
 
 bool sysfs_is_for_stock_provider(const struct fabric_adapter *adapter)
 {
-	return tree.stock || !hca_model(adapter->spec.model)->identity.private_modalias;
+	return tree.stock || !hca_has_own_provider(hca_model(adapter->spec.model));
 }
 
 static bool is_beside_tree(dev_t file_system)
@@ -198,6 +198,12 @@ dev_t sysfs_device_number(dev_t file_system, ino_t inode)
 			return tree.nodes[i].number;
 	}
 	return 0;
+}
+
+bool sysfs_may_be_device(ino_t inode)
+{
+	return atomic_load_explicit(&attached, memory_order_acquire) &&
+	       sysfs_device_number(tree.file_system, inode);
 }
 
 int sysfs_read_attribute(int fd)

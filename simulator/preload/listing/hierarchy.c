@@ -276,6 +276,8 @@ FTSENT *hierarchy_read(FTS *walk)
 	entry->fts_instr = FTS_NOINSTR;
 	if (instruction == FTS_AGAIN || (instruction == FTS_FOLLOW && is_link)) {
 		examine(walk, entry, instruction == FTS_FOLLOW);
+		if (entry->fts_level == FTS_ROOTLEVEL)
+			visit_root(walk, entry);
 		return entry;
 	}
 	if (entry->fts_info == FTS_D)

@@ -3,10 +3,12 @@
 #include <dirent.h>
 #include <fcntl.h>
 #include <glob.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
+#include <wordexp.h>
 
 #include "simulator/preload/next.h"
 #include "simulator/preload/redirect.h"
@@ -72,7 +74,7 @@ EXPORT int scandir(const char *path, struct dirent ***entries, entry_filter filt
 {
 	const char *actual = REDIRECT(path);
 
-	if (may_be_parent(actual))
+	if (may_be_parent(actual) || may_be_in_tree(actual))
 		return scan(AT_FDCWD, actual, entries, filter, order);
 	return NEXT(scandir)(actual, entries, filter, order);
 }
@@ -83,7 +85,7 @@ EXPORT int scandirat(int fd, const char *path, struct dirent ***entries, entry_f
 {
 	const char *actual = REDIRECT_AT(fd, path);
 
-	if (may_be_parent(actual))
+	if (may_be_parent(actual) || may_be_in_tree(actual))
 		return scan(fd, actual, entries, filter, order);
 	return NEXT(scandirat)(fd, actual, entries, filter, order);
 }
@@ -121,3 +123,61 @@ EXPORT int glob(const char *pattern, int flags, int (*failed)(const char *, int)
 	return result;
 }
 EXPORT_ALIAS(glob64, glob);
+
+static void write_quoted(FILE *text, const char *name)
+{
+	fputc('\'', text);
+	for (; *name; name++) {
+		if (*name == '\'')
+			fputs("'\\'", text);
+		fputc(*name, text);
+	}
+	fputs("' ", text);
+}
+
+/* Judged by the directory in which the matching starts. */
+static bool may_match_ours(const char *word)
+{
+	size_t length = strcspn(word, "*?[");
+	struct redirect start;
+
+	if (!word[length])
+		return false;
+	while (length && word[length - 1] != '/')
+		length--;
+	snprintf(start.path, sizeof(start.path), "%.*s.", (int)length, word);
+	return may_lead_to_ours(start.path);
+}
+
+static void write_expanded(FILE *text, const char *word)
+{
+	glob_t found;
+
+	if (!may_match_ours(word) || glob(word, 0, NULL, &found)) {
+		fprintf(text, "%s ", word);
+		return;
+	}
+	for (size_t i = 0; i < found.gl_pathc; i++)
+		write_quoted(text, found.gl_pathv[i]);
+	globfree(&found);
+}
+
+/* wordexp() takes no such functions. Where blanks alone divide the words, it gets their matches. */
+EXPORT int wordexp(const char *words, wordexp_t *result, int flags)
+{
+	char *copy, *expanded = NULL;
+	size_t length;
+	FILE *text;
+	int error;
+
+	if (!strpbrk(words, "*?[") || strpbrk(words, "'\"\\$`"))
+		return NEXT(wordexp)(words, result, flags);
+	copy = strdup(words);
+	text = copy ? open_memstream(&expanded, &length) : NULL;
+	for (char *rest = copy, *word; text && (word = strsep(&rest, " \t"));)
+		write_expanded(text, word);
+	error = NEXT(wordexp)(text && !fclose(text) ? expanded : words, result, flags);
+	free(expanded);
+	free(copy);
+	return error;
+}

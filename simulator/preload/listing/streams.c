@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 /*
  * Wrappers that read directories. A parent gives the machine's entries, less those that ours hide,
- * and then ours. The tree's own directories are real ones, and need no help.
+ * and then ours. The tree's own directories are real ones, but for the type of a device.
  */
 #include <dirent.h>
 #include <fcntl.h>
@@ -97,6 +97,36 @@ static void fill_record(struct dirent *record, const struct sysfs_entry *entry, 
 	memcpy(record->d_name, entry->name, sizeof(entry->name));
 }
 
+/* An inode's number is nearly always enough to tell that a file stands for no device. */
+static unsigned char true_type(int fd, const struct dirent *entry)
+{
+	struct stat directory;
+
+	if (entry->d_type == DT_REG && sysfs_may_be_device(entry->d_ino) &&
+	    !syscall(SYS_fstat, fd, &directory) &&
+	    sysfs_device_number(directory.st_dev, entry->d_ino))
+		return DT_CHR;
+	return entry->d_type;
+}
+
+static struct dirent *with_true_type(DIR *directory, struct dirent *entry)
+{
+	if (entry && session_is_near_tree())
+		entry->d_type = true_type(dirfd(directory), entry);
+	return entry;
+}
+
+static ssize_t with_true_types(int fd, char *records, ssize_t length)
+{
+	struct dirent head;
+
+	for (ssize_t at = 0; at < length && session_is_near_tree(); at += head.d_reclen) {
+		memcpy(&head, records + at, offsetof(struct dirent, d_name));
+		records[at + offsetof(struct dirent, d_type)] = true_type(fd, &head);
+	}
+	return length;
+}
+
 /* Without memory for a stream the program sees only the machine's entries. */
 static DIR *opened(DIR *directory, const char *path)
 {
@@ -169,7 +199,7 @@ EXPORT struct dirent *readdir(DIR *directory)
 	struct dirent *entry;
 
 	if (!stream)
-		return NEXT(readdir)(directory);
+		return with_true_type(directory, NEXT(readdir)(directory));
 	libc_result(-read_entry(stream, &entry));
 	return entry;
 }
@@ -180,8 +210,11 @@ EXPORT int readdir_r(DIR *directory, struct dirent *copy, struct dirent **entry)
 	struct stream *stream = stream_of(directory);
 	int error;
 
-	if (!stream)
-		return NEXT(readdir_r)(directory, copy, entry);
+	if (!stream) {
+		error = NEXT(readdir_r)(directory, copy, entry);
+		with_true_type(directory, error ? NULL : *entry);
+		return error;
+	}
 	error = read_entry(stream, entry);
 	if (*entry)
 		*entry = memcpy(copy, *entry,
@@ -277,7 +310,7 @@ EXPORT ssize_t getdents64(int fd, void *records, size_t size)
 	const char *parent = fd >= 0 && may_be_parent("") ? parent_behind(fd) : NULL;
 
 	return parent ? read_records(parent, fd, records, size)
-		      : NEXT(getdents64)(fd, records, size);
+		      : with_true_types(fd, records, NEXT(getdents64)(fd, records, size));
 }
 
 EXPORT ssize_t getdirentries(int fd, char *records, size_t size, off_t *start)
@@ -285,7 +318,7 @@ EXPORT ssize_t getdirentries(int fd, char *records, size_t size, off_t *start)
 	const char *parent = fd >= 0 && may_be_parent("") ? parent_behind(fd) : NULL;
 
 	if (!parent)
-		return NEXT(getdirentries)(fd, records, size, start);
+		return with_true_types(fd, records, NEXT(getdirentries)(fd, records, size, start));
 	*start = lseek(fd, 0, SEEK_CUR);
 	return read_records(parent, fd, records, size);
 }

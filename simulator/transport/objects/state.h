@@ -221,7 +221,7 @@ struct qp_state {
 	};
 	_Atomic uint32_t xrc_holders; /* the other contexts that have it open, and 1 for its own */
 	uint8_t cqe_payload_room; /* set by the model: a send this short may arrive in its CQE */
-	struct ibv_qp_attr attr;  /* but for the state and the PSNs */
+	struct ibv_qp_attr attr;  /* but for the state and rq_psn; sq_psn is the first */
 	struct event_sink async;
 
 	struct receive_queue queue;
