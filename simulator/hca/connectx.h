@@ -9,7 +9,8 @@
 int connectx_answer_number(uint32_t number, const struct driver_data *data);
 
 int connectx_pin_buffer(struct ring *buffer, uint64_t address, uint64_t length);
-int connectx_pin_record(struct ring *record, uint64_t address, size_t size);
+int connectx_pin_record(const struct device_context *context, struct ring *record, uint64_t address,
+			size_t size);
 
 /* Pins a CQ's ring and record, for at least that many CQEs of cq->state->entry_shift. */
 int connectx_pin_cq(struct cq *cq, uint32_t wanted, uint64_t buffer, uint64_t record);

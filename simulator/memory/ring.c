@@ -218,6 +218,13 @@ int ring_pin(struct ring *ring, uint64_t address, uint64_t length)
 	return error;
 }
 
+bool record_page_is_the_providers(uint64_t address)
+{
+	const struct ring_block page = { .start = page_down(address), .end = address + 1 };
+
+	return address == page.start || tfind(&page, &pinned, compare_pages);
+}
+
 int ring_pin_key(struct ring *ring, uint32_t key, uint64_t length)
 {
 	struct region *region = region_find(own_space, key);
@@ -233,15 +240,16 @@ int ring_pin_key(struct ring *ring, uint32_t key, uint64_t length)
 }
 
 /* A careless program may have unmapped the pages, and mapped something else there. */
-static bool still_mapped(const struct ring_block *block)
+static bool still_mapped(const struct ring *ring)
 {
-	uint8_t *byte = ring_at(own_space, block->ref);
+	const uint64_t address = ring->block->start + (ring->ref - ring->block->ref);
+	uint8_t *byte = ring_at(own_space, ring->ref); /* others in its page may be in use */
 	uint8_t seen[2] = { 0 };
 	int error = 0;
 
 	for (unsigned int i = 0; i < 2; i++) {
 		__atomic_fetch_xor(byte, 0xff, __ATOMIC_SEQ_CST);
-		error |= copy_from_user(&seen[i], block->start, 1);
+		error |= copy_from_user(&seen[i], address, 1);
 	}
 	return !error && seen[0] != seen[1];
 }
@@ -249,21 +257,24 @@ static bool still_mapped(const struct ring_block *block)
 /* Mapped in place, since memory that has been moved there would not merge with its neighbours. */
 static void move_out(const struct ring_block *block)
 {
+	/* The block may itself lie in the pages, which are zeros for a moment. */
 	const uint64_t length = block->end - block->start;
+	const uint8_t *contents = ring_at(own_space, block->ref);
 	uint8_t *copy = sys_mmap(block->start, length, PROT_READ | PROT_WRITE,
 				 MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0);
 
 	if (copy)
-		memcpy(copy, ring_at(own_space, block->ref), length);
+		memcpy(copy, contents, length);
 }
 
-static void give_back(struct ring_block *block)
+static void give_back(const struct ring *ring)
 {
+	struct ring_block *block = ring->block;
 	struct ring_pool *pool = block->pool;
 	const uint64_t length = block->end - block->start;
 	int fd;
 
-	if (block->is_pinned && block->ref && still_mapped(block))
+	if (block->is_pinned && block->ref && still_mapped(ring))
 		move_out(block);
 	if (block->ref)
 		extent_put(block->ref);
@@ -283,7 +294,7 @@ static void give_back(struct ring_block *block)
 void ring_release(struct ring *ring)
 {
 	if (ring->block && !--ring->block->holds)
-		give_back(ring->block);
+		give_back(ring);
 	*ring = (struct ring){ 0 };
 }
 

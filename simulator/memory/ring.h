@@ -27,7 +27,8 @@ struct ring_pool {
 struct ring {
 	struct ring_block *block;
 	ring_ref ref;
-	uint64_t charge; /* what Linux counts against RLIMIT_MEMLOCK for it, beside any region */
+	uint64_t address; /* instead of those two, of a record that stays in place; see record.h */
+	uint64_t charge;  /* what Linux counts against RLIMIT_MEMLOCK for it, beside any region */
 };
 
 /* Moves the pages that hold this part of the program's memory into shared memory. */
@@ -36,6 +37,8 @@ int ring_pin(struct ring *ring, uint64_t address, uint64_t length);
 /* The same for the start of a region that the provider registered for the purpose. */
 int ring_pin_key(struct ring *ring, uint32_t key, uint64_t length);
 
+/* A provider fills a page with records from its start, so any other page is the program's. */
+bool record_page_is_the_providers(uint64_t address);
 /* Zeroed memory, from the process's own pool if pool is NULL. */
 int ring_allocate(struct ring *ring, struct ring_pool *pool, uint64_t length);
 

@@ -37,7 +37,7 @@ add_memory_test(shareable COMMAND deny-copy-calls $<TARGET_FILE:memory-shareable
   LABELS memory ENVIRONMENT SOFTHCA_DMA=copy HARNESS_LAYOUTS=hosts)
 
 # What only a ConnectX-5 has.
-foreach(topic on_demand device_memory)
+foreach(topic on_demand device_memory records)
   softhca_add_suite(memory ${topic} ONLY "^mlx5/")
   softhca_add_matrix_test(memory/denied/${topic} ONLY "^mlx5-roce/" LABELS memory long
     COMMAND deny-copy-calls $<TARGET_FILE:memory-${topic}>)

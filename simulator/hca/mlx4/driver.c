@@ -89,7 +89,8 @@ static int create_qp(struct qp *qp, struct ibv_qp_cap *cap, const struct driver_
 	send_bytes = 1U << (command.log_sq_bb_count + command.log_sq_stride);
 	error = connectx_pin_buffer(&memory->buffer, command.buf_addr, send_bytes + slots * stride);
 	if (!error && receives)
-		error = connectx_pin_record(&memory->records[0], command.db_addr, sizeof(__be32));
+		error = connectx_pin_record(qp->context, &memory->records[0], command.db_addr,
+					    sizeof(__be32));
 	if (error)
 		return error;
 

@@ -4,6 +4,7 @@
 #include <sys/param.h>
 
 #include "simulator/hca/mlx5/mlx5.h"
+#include "simulator/runtime/system.h"
 
 enum {
 	/* The others ask for signatures or offloads. */
@@ -116,7 +117,7 @@ static int pin_rings(struct qp *qp, const struct mlx5_ib_create_qp *command)
 	const bool apart = qp->state->type == IBV_QPT_RAW_PACKET;
 	const uint32_t first_bytes = receive_bytes + (apart ? 0 : send_bytes);
 	struct queue_memory *memory = &qp->memory;
-	int error = connectx_pin_record(&memory->records[0], command->db_addr,
+	int error = connectx_pin_record(qp->context, &memory->records[0], command->db_addr,
 					sizeof(struct mlx5_qp_record));
 
 	if (!error && first_bytes)
@@ -127,7 +128,8 @@ static int pin_rings(struct qp *qp, const struct mlx5_ib_create_qp *command)
 		return error;
 	qp->sq.ring = ring_at(own_space,
 			      apart ? memory->send_buffer.ref : memory->buffer.ref + receive_bytes);
-	qp->sq.record = ring_at(own_space, memory->records[0].ref);
+	qp->sq.record = as_pointer(memory->records[0].address)
+				?: ring_at(own_space, memory->records[0].ref);
 	return mlx5_make_send_index(qp, command->sq_wqe_count);
 }
 
@@ -139,6 +141,7 @@ static void set_receive_queue(struct qp *qp, const struct mlx5_ib_create_qp *com
 	if (command->rq_wqe_count && qp->receive_cq && !qp->srq) {
 		queue->ring = qp->memory.buffer.ref;
 		queue->record = qp->memory.records[0].ref;
+		queue->record_address = qp->memory.records[0].address;
 		queue->stride_shift = command->rq_wqe_shift;
 		queue->max_sge = (1U << command->rq_wqe_shift) / MLX_UNIT;
 		queue->slots = command->rq_wqe_count;

@@ -46,7 +46,7 @@ enum {
 			  __VA_ARGS__ },                                     \
 		.qp_table_size = MLX5_QP_TABLE, .has_timestamps = true,      \
 		.has_reregistration = true, .can_block_own_multicast = true, \
-		.can_ignore_overrun = true,                                  \
+		.can_ignore_overrun = true, .has_stray_records = true,       \
 		.ops = { .read_send = mlx5_read_send,                        \
 			 .receives_waiting = connectx_receives_waiting,      \
 			 .read_receive = mlx5_read_receive,                  \

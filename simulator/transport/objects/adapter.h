@@ -144,7 +144,8 @@ struct adapter_type {
 	bool has_reregistration;
 	bool can_block_own_multicast;
 	bool can_ignore_overrun;
-	bool arms_by_command; /* REQ_NOTIFY_CQ, where others have a doorbell */
+	bool has_stray_records; /* its provider may get them from the program, 8 bytes at a time */
+	bool arms_by_command;	/* REQ_NOTIFY_CQ, where others have a doorbell */
 	struct adapter_ops ops;
 };
 

@@ -72,6 +72,7 @@ struct cq_state {
 	/* Set by the model. */
 	ring_ref ring;
 	ring_ref record;
+	uint64_t record_address; /* where there is no ring_ref for it; see memory/record.h */
 	uint32_t entries;
 	uint32_t capacity; /* one more pending CQE is an overrun */
 
@@ -99,7 +100,8 @@ struct receive_queue {
 	/* Set by the model. Slots is 0 where there is no queue. */
 	alignas(CACHE_LINE) ring_ref ring;
 	ring_ref record;
-	ring_ref table; /* adapter memory, for what only doorbells tell */
+	uint64_t record_address; /* as a CQ's */
+	ring_ref table;		 /* adapter memory, for what only doorbells tell */
 	uint32_t slots;
 	uint32_t offset; /* of slot 0 in the provider's buffer */
 	uint8_t stride_shift;
