@@ -1,7 +1,8 @@
 #!/bin/bash
 # SPDX-License-Identifier: MIT
 # Runs the MPI test program in a cluster with conda-forge's newest Open MPI and MPICH, over UCX and
-# over libfabric. They are kept in BUILD_DIRECTORY/mpi; remove that to get newer ones.
+# over libfabric, and on mlx5 that UCX's ucx_perftest too. They are kept in BUILD_DIRECTORY/mpi; remove
+# that to get newer ones.
 #
 # Usage: scripts/mpi.sh BUILD_DIRECTORY [HOSTS [MODEL...]]
 set -euo pipefail
@@ -18,6 +19,35 @@ if ! command -v micromamba >/dev/null; then
 fi
 
 failed=()
+
+# check NAME SCRIPT ARGUMENT...: with the programs of $prefix, on $model.
+check() {
+	local name=$1 script=$2 start=$SECONDS
+	shift 2
+	if PATH=$prefix/bin:$PATH SOFTHCA_COMMAND=$build/bin/softhca SOFTHCA_HCA=$model \
+		"$root/tests/stacks/$script" "$@" >"$prefix/log" 2>&1; then
+		echo "$name passed in $((SECONDS - start)) s"
+	else
+		cat "$prefix/log"
+		failed+=("$name")
+	fi
+}
+
+# Those in which UCX writes the WQEs itself, also with 1% loss.
+check_direct_transports() {
+	local loss transport
+	for loss in '' 1; do
+		for transport in rc ud dc; do
+			check "ucx_perftest/${transport}_mlx5${loss:+-lossy}/$model" \
+				ucx_mlx5.sh "$transport" "$loss"
+		done
+		for transport in rc_x dc_x; do
+			check "$mpi/$transport${loss:+-lossy}/$model" \
+				mpi.sh "$prefix/mpi-check" "$hosts" "$transport" "$loss"
+		done
+	done
+}
+
 for mpi in openmpi mpich; do
 	prefix=$build/mpi/$mpi
 	# The builds named external_* are empty, and stand for the system's own MPI.
@@ -30,16 +60,9 @@ for mpi in openmpi mpich; do
 		-o "$prefix/mpi-check" "$root/tests/stacks/mpi_check.c"
 	for model in "${models[@]}"; do
 		for transport in ucx ofi; do
-			name=$mpi/$transport/$model start=$SECONDS
-			if PATH=$prefix/bin:$PATH SOFTHCA_COMMAND=$build/bin/softhca SOFTHCA_HCA=$model \
-				"$root/tests/stacks/mpi.sh" "$prefix/mpi-check" "$hosts" "$transport" \
-				>"$prefix/log" 2>&1; then
-				echo "$name passed on $hosts hosts in $((SECONDS - start)) s"
-			else
-				cat "$prefix/log"
-				failed+=("$name")
-			fi
+			check "$mpi/$transport/$model" mpi.sh "$prefix/mpi-check" "$hosts" "$transport"
 		done
+		[[ $mpi/$model != openmpi/mlx5* ]] || check_direct_transports
 	done
 done
 if ((${#failed[@]})); then

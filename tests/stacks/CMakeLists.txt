@@ -34,6 +34,16 @@ add_stack_test(mpi-ofi "^mlx4/kick" "^mlx.*/(${any})" ${mpi} 3 ofi)
 add_stack_test(mpi-ucx-16 "^$" "^mlx4/kick|^mlx5/" ${mpi} 16 ucx)
 add_stack_test(mpi-ofi-16 "^$" "^mlx4/kick" ${mpi} 16 ofi)
 
+# Here UCX writes the WQEs itself.
+foreach(transport rc ud dc)
+  add_stack_test(ucx-${transport}_mlx5 . "^mlx5" ${here}/ucx_mlx5.sh ${transport})
+  add_stack_test(ucx-${transport}_mlx5-lossy . "^mlx5" ${here}/ucx_mlx5.sh ${transport} 1)
+endforeach()
+foreach(transport rc_x dc_x)
+  add_stack_test(mpi-${transport} . "^mlx5" ${mpi} 3 ${transport})
+  add_stack_test(mpi-${transport}-lossy . "^mlx5" ${mpi} 3 ${transport} 1)
+endforeach()
+
 function(add_program name routine working)
   add_stack_test(${name} ${routine} ${working} ${here}/programs.sh ${name})
 endfunction()
@@ -60,4 +70,4 @@ add_stack_test(c++ . "^(mlx4|mthca)/" ${run} $<TARGET_FILE:static-objects>)
 
 # Debian installs pyverbs for its own Python only.
 set(pyverbs ${run} /usr/bin/python3 -B ${here}/rdma_core_suite.py)
-add_stack_test(pyverbs "^(mlx4-roce|mthca|cxgb3)/kick" kick ${pyverbs})
+add_stack_test(pyverbs "^(mlx4-roce|mthca|cxgb3)/kick" "kick|^mlx5" ${pyverbs})

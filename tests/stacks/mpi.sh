@@ -1,16 +1,18 @@
 #!/bin/bash
 # SPDX-License-Identifier: MIT
-# usage: mpi.sh PROGRAM HOSTS ucx|ofi|openib
+# usage: mpi.sh PROGRAM HOSTS ucx|rc_x|dc_x|ofi|openib [LOSS]
 # `softhca cluster -n N -- mpiexec -n N PROGRAM` passes with a rank on each host, and each host's
-# port counters show that the payload crossed its adapter. SOFTHCA_HCA names the model.
+# port counters show that the payload crossed its adapter. SOFTHCA_HCA names the model, and
+# LOSS is the percentage of packets that are lost.
 provider=${SOFTHCA_PROVIDER:-} bus=${SOFTHCA_BUS:-}
 # shellcheck source=tests/cluster/common.sh disable=SC2016
 . "$(dirname "$0")/../cluster/common.sh"
-program=$1 hosts=$2 transport=$3
+program=$1 hosts=$2 transport=$3 loss=${4:-}
 
 # What docs/cluster.md says to add.
 case $transport,$(mpiexec --version) in
 ucx,*) choice=() ;;
+[rd]c_x,*) choice=("UCX_TLS=$transport,self") ;;
 ofi,HYDRA*) choice=(MPIR_CVAR_CH4_NETMOD=ofi) ;;
 ofi,*') 4.'*) choice=(OMPI_MCA_pml=cm OMPI_MCA_osc=pt2pt) ;;
 ofi,*) choice=(OMPI_MCA_pml=cm) ;;
@@ -22,7 +24,8 @@ openib,*)
 esac
 
 env "${choice[@]}" SOFTHCA_PROVIDER="$provider" SOFTHCA_BUS="$bus" timeout -k 5 "${TIME_LIMIT:-300}" \
-	softhca cluster -n "$hosts" --hca "$MATRIX_HCA" --fabric "$fabric" -- \
+	softhca cluster -n "$hosts" --hca "$MATRIX_HCA" --fabric "$fabric" \
+	${loss:+--fault "drop:rate=$loss%"} -- \
 	sh -c 'mpiexec -n "$SOFTHCA_HOSTS" "$0" && softhca status --json >"$1"' \
 	"$program" "$work/status" </dev/null 2>&1 | tee "$work/log" || fail "the job failed"
 
@@ -41,5 +44,6 @@ fi
 jq -r '.ports[] | "host\(.host) sent \(.sent_bytes) bytes and received \(.received_bytes)"' "$work/status"
 expect 0 "^$hosts\$" jq '[.ports[] | select([.sent_bytes, .received_bytes] | min >= 42 * 1048576)]
 	| length' "$work/status"
+[[ -z $loss ]] || expect 0 '^true$' jq '[.faults[].fired] | add > 0' "$work/status"
 [[ ! -e $fabric_files ]] || fail "$fabric_files was left behind"
 expect_only_the_stand_in

@@ -17,7 +17,8 @@ import unittest
 from pathlib import Path
 
 SUITE = Path("/usr/share/doc/rdma-core/tests")
-LEFT_OUT = ("test_mlx5_", "test_efa", "test_cuda")
+LEFT_OUT = ("test_efa", "test_cuda")
+MLX5_TESTS = "test_mlx5_"
 PASSES = Path(__file__).with_name("pyverbs-passes.tsv")
 
 
@@ -36,21 +37,22 @@ class Result(unittest.TextTestResult):
         super().addSuccess(test)
 
 
-def unpack(target: Path) -> None:
+def unpack(target: Path, model: str) -> None:
     """Debian ships the larger files compressed."""
     if not any(SUITE.glob("test_*")):
         sys.exit(f"{SUITE} has no tests; install python3-pyverbs with its files in /usr/share/doc")
+    left_out = LEFT_OUT if model.startswith("mlx5") else (*LEFT_OUT, MLX5_TESTS)
     target.mkdir()
     for source in SUITE.glob("*.py*"):
-        if not source.name.startswith(LEFT_OUT):
+        if not source.name.startswith(left_out):
             with (gzip.open if source.suffix == ".gz" else open)(source, "rb") as text:
                 with open(target / source.name.removesuffix(".gz"), "wb") as copy:
                     shutil.copyfileobj(text, copy)
 
 
-def run_suite() -> bool:
+def run_suite(model: str) -> bool:
     with tempfile.TemporaryDirectory() as directory:
-        unpack(Path(directory, "tests"))
+        unpack(Path(directory, "tests"), model)
         sys.path[:1] = [directory, str(Path(directory, "tests"))]
         sys.argv[1:] = []
         import tests
@@ -67,10 +69,11 @@ def main() -> int:
     model = os.environ["SOFTHCA_HCA"]
     with open(PASSES, newline="") as file:
         models = {name: set(names.split()) for name, names in csv.reader(file, delimiter="\t")}
-    if not run_suite():
+    if not run_suite(model):
         return 1
     listed = {name for name in models if model in models[name]}
-    print(f"{len(Result.passed)} tests pass on {model}; the list has {len(listed)}")
+    own = sum(name.startswith(MLX5_TESTS) for name in Result.passed)
+    print(f"{len(Result.passed)} tests pass on {model}, {own} of them mlx5's; the list has {len(listed)}")
     if update:
         for name in listed | Result.passed:
             models[name] = models.get(name, set()) - {model}

@@ -26,7 +26,7 @@ set(SOFTHCA_MATRIX
 # Every store of these two is a signal, so only the tests named here are routine, and the rest long.
 set(ROUTINE_ON_mlx5
   "verbs/.*" "mlx5/.*" cm/connect "faults/(loss|adapter)" checks/rules tools/devices
-  "dc/.*" "memory/(on_demand|device_memory)"
+  "dc/.*" "memory/(on_demand|device_memory|records)" tools/pingpong-mlx5 stacks/ucx-dc_mlx5
   CACHE INTERNAL "")
 set(ROUTINE_ON_mlx5-roce
   "verbs/(datagrams|multicast|paths|query|raw)" "mlx5/(direct|beside)" cm/datagram tools/devices

@@ -18,6 +18,8 @@ add_tool_test(killed killed.sh ${without_cm})
 add_tool_test(perftest perftest.sh tools ${spinning})
 add_tool_test(perftest-options perftest.sh options ONLY "^mlx4/(kick|stock)|^mlx5" ${spinning})
 add_tool_test(perftest-everything perftest.sh everything LABELS long ${spinning} TIMEOUT 1200)
+add_tool_test(pingpong-mlx5 mlx5.sh pingpong ONLY "^mlx5" ${spinning})
+add_tool_test(perftest-mlx5 mlx5.sh perftest ONLY "^mlx5" ${spinning})
 add_tool_test(events events.sh 1 lat
   ONLY "^(mlx4|mthca-tavor)/kick" ${spinning})
 add_tool_test(events-repeated events.sh 20 lat bw LABELS long ${spinning} TIMEOUT 1200)
