@@ -28,6 +28,40 @@ struct ibv_cq;
 typedef bool (*softhca_idle_function)(const struct ibv_cq *cq);
 softhca_idle_function softhca_idle_hook(bool *checking);
 
+/* A work queue, as the program has asked for it and as the provider has made it. */
+struct softhca_queue {
+	enum {
+		SOFTHCA_SEND_QUEUE,
+		SOFTHCA_RECEIVE_QUEUE,
+		SOFTHCA_SHARED_QUEUE
+	} kind;
+	const char *device; /* outlasts the queue */
+	uint32_t number;    /* of the QP or SRQ */
+	uint32_t slots, max_sge;
+	uint32_t asked_depth, asked_sge;
+};
+
+/*
+ * A provider reports each request from its post to the poll that retires it. Those of one queue
+ * are lent by one thread at a time, and taken back by one.
+ */
+struct ibv_sge;
+struct softhca_loans;
+struct softhca_loan_ops {
+	/* Returns NULL without memory. */
+	struct softhca_loans *(*open)(const struct softhca_queue *queue);
+	/* With the buffers that the adapter is to fill. It replaces what the slot had. */
+	void (*lend)(struct softhca_loans *loans, uint32_t slot, const struct ibv_sge *entries,
+		     uint32_t count);
+	/* A write with immediate data leaves its receive's buffer unused. */
+	void (*take_back)(struct softhca_loans *loans, uint32_t slot, bool was_unused);
+	void (*take_all_back)(struct softhca_loans *loans);
+	void (*close)(struct softhca_loans *loans);
+};
+
+/* Returns NULL without --check. If it is strict, a queue holds just what was asked for. */
+const struct softhca_loan_ops *softhca_loan_hook(bool *strict);
+
 /*
  * Between these two the simulator may replace the context's operations for posting and polling, to
  * make them fail. The second may also come for a context that failed to open.

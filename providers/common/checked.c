@@ -10,6 +10,8 @@
 #define SPOILT 0xa5a5a5a5U
 
 softhca_idle_function checked_idle;
+const struct softhca_loan_ops *checked_loans;
+bool checked_strictly;
 static bool checking;
 
 /* Each plugin has its own copy of this file, and one poll for all its contexts. */
@@ -35,13 +37,18 @@ void checked_spoil(struct ibv_wc *wc)
 			       .dlid_path_bits = (uint8_t)SPOILT };
 }
 
+static int idling_poll(struct ibv_cq *cq, int count, struct ibv_wc *wc)
+{
+	const int polled = plain_poll(cq, count, wc);
+
+	return !polled && checked_idle(cq) ? plain_poll(cq, count, wc) : polled;
+}
+
 static int checked_poll(struct ibv_cq *cq, int count, struct ibv_wc *wc)
 {
-	int polled = plain_poll(cq, count, wc);
+	const int polled = idling_poll(cq, count, wc);
 
-	if (!polled && checked_idle(cq))
-		polled = plain_poll(cq, count, wc);
-	for (int i = 0; checking && i < polled; i++)
+	for (int i = 0; i < polled; i++)
 		if (wc[i].status != IBV_WC_SUCCESS)
 			checked_spoil(&wc[i]);
 	return polled;
@@ -49,9 +56,10 @@ static int checked_poll(struct ibv_cq *cq, int count, struct ibv_wc *wc)
 
 void checked_open(struct ibv_context *context)
 {
-	/* Makes the first context set both pointers, which pollers then read without it. */
+	/* Makes the first context set the variables above, which pollers then read without it. */
 	static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 	__typeof__(softhca_idle_hook) *find = dlsym(RTLD_DEFAULT, "softhca_idle_hook");
+	__typeof__(softhca_loan_hook) *find_loans = dlsym(RTLD_DEFAULT, "softhca_loan_hook");
 	bool is_checking = false;
 	const softhca_idle_function idle = find ? find(&is_checking) : NULL;
 
@@ -62,7 +70,8 @@ void checked_open(struct ibv_context *context)
 		plain_poll = context->ops.poll_cq;
 		checked_idle = idle;
 		checking = is_checking;
+		checked_loans = find_loans ? find_loans(&checked_strictly) : NULL;
 	}
 	pthread_mutex_unlock(&mutex);
-	context->ops.poll_cq = checked_poll;
+	context->ops.poll_cq = is_checking ? checked_poll : idling_poll;
 }

@@ -2,6 +2,7 @@
 // Creates, resizes and destroys a completion queue in the kernel.
 #include "providers/common/cq.h"
 
+#include "providers/common/checked.h"
 #include "providers/common/report.h"
 
 int cq_check_size(struct ibv_context *context, int cqe)
@@ -39,7 +40,7 @@ int cq_create(struct ibv_context *context, struct ibv_cq *cq, uint32_t cqe,
 		return err;
 	cq->context = context;
 	cq->handle = response.base.cq_handle;
-	cq->cqe = response.base.cqe;
+	cq->cqe = checked_strictly ? cqe : response.base.cqe;
 	return 0;
 }
 
@@ -51,7 +52,7 @@ int cq_resize(struct ibv_cq *cq, uint32_t cqe, struct payload driver)
 			      driver);
 
 	if (!err)
-		cq->cqe = response.cqe;
+		cq->cqe = checked_strictly ? cqe : response.cqe;
 	return err;
 }
 

@@ -4,6 +4,7 @@
 
 #include <assert.h>
 #include <dlfcn.h>
+#include <rdma/ib_user_ioctl_verbs.h>
 #include <stdio.h>
 
 #include "kernel-abi/kick.h"
@@ -121,7 +122,13 @@ struct library_sysfs_record {
 
 struct library_device {
 	struct ibv_device ibv;
-	uint64_t private_to_library[16];
+	struct {
+		void *ops;
+		int references;
+		void *list[2], *sysfs_record;
+		uint64_t core_support; /* what the kernel has said that it knows */
+	} library;
+	uint64_t room_to_grow[10];
 	int variant;
 };
 
@@ -283,6 +290,9 @@ static void *open_device(struct library_device *device, int cmd_fd, void *privat
 	}
 	library.set_ops(verbs_context_of(ibv), library.slots);
 	checked_open(ibv);
+	/* The library would keep IBV_ACCESS_RELAXED_ORDERING from the adapter. */
+	if (checked_strictly)
+		device->library.core_support |= IB_UVERBS_CORE_SUPPORT_OPTIONAL_MR_ACCESS;
 	tell_simulator("softhca_context_opened", ibv);
 	return verbs_context_of(ibv);
 }

@@ -2,6 +2,7 @@
 // Creates, modifies, queries and destroys a queue pair in the kernel.
 #include "providers/common/qp.h"
 
+#include "providers/common/checked.h"
 #include "providers/common/cq.h"
 #include "providers/common/request.h"
 
@@ -284,10 +285,29 @@ struct ibv_qp_cap qp_capacities(const struct provider_qp *qp)
 	return (struct ibv_qp_cap){
 		.max_send_wr = qp->send.depth,
 		.max_recv_wr = qp->recv.depth,
-		.max_send_sge = qp->send.max_sge,
-		.max_recv_sge = qp->recv.max_sge,
+		.max_send_sge = qp->send.usable_sge,
+		.max_recv_sge = qp->recv.usable_sge,
 		.max_inline_data = qp->max_inline,
 	};
+}
+
+struct ibv_qp_cap qp_grant(struct provider_qp *qp)
+{
+	const struct ibv_qp *ibv = &qp->library.ibv;
+
+	queue_grant(&qp->send, (struct softhca_queue){ .kind = SOFTHCA_SEND_QUEUE,
+						       .device = ibv->context->device->name,
+						       .number = ibv->qp_num,
+						       .asked_depth = qp->asked.max_send_wr,
+						       .asked_sge = qp->asked.max_send_sge });
+	queue_grant(&qp->recv, (struct softhca_queue){ .kind = SOFTHCA_RECEIVE_QUEUE,
+						       .device = ibv->context->device->name,
+						       .number = ibv->qp_num,
+						       .asked_depth = qp->asked.max_recv_wr,
+						       .asked_sge = qp->asked.max_recv_sge });
+	if (checked_strictly)
+		qp->max_inline = min_u32(qp->max_inline, qp->asked.max_inline_data);
+	return qp_capacities(qp);
 }
 
 struct ibv_qp_init_attr qp_creation_attr(const struct provider_qp *qp)

@@ -78,6 +78,8 @@ void qp_for_each_cq(struct ibv_qp *qp, qp_cq_fn *action);
  */
 void qp_forget(struct ibv_qp *qp, qp_cq_fn *purge);
 
+/* The last step of creation. Returns what the program may use. */
+struct ibv_qp_cap qp_grant(struct provider_qp *qp);
 struct ibv_qp_cap qp_capacities(const struct provider_qp *qp);
 struct ibv_qp_init_attr qp_creation_attr(const struct provider_qp *qp);
 

@@ -6,6 +6,7 @@
 #include <stdatomic.h>
 
 #include "doorbell/spinlock.h"
+#include "kernel-abi/kick.h"
 #include "providers/common/memcheck.h"
 #include "providers/common/util.h"
 
@@ -17,11 +18,14 @@ struct work_queue {
 	uint8_t *ring;
 	uint32_t slots;
 	uint32_t stride_shift;
-	uint32_t depth; /* the most requests that may be outstanding */
-	uint32_t max_sge;
-	uint64_t *wr_ids; /* by slot */
+	uint32_t depth;	     /* the most requests that may be outstanding */
+	uint32_t max_sge;    /* that a slot has room for */
+	uint32_t usable_sge; /* of those */
+	bool is_tracked;     /* by one of the two below */
+	uint64_t *wr_ids;    /* by slot */
 	struct ibv_sge
 		*targets; /* under memcheck: by slot, max_sge buffers that the adapter fills */
+	struct softhca_loans *loans; /* under --check */
 
 	_Alignas(CACHE_LINE) struct spinlock lock; /* serialises posts */
 	_Atomic uint32_t posted;		   /* written under that lock */
@@ -33,8 +37,21 @@ struct work_queue {
 int queue_alloc_tables(struct work_queue *queue);
 void queue_free_tables(struct work_queue *queue);
 
+/* The queue exists in the kernel. Under --check=strict it shrinks to what was asked for. */
+void queue_grant(struct work_queue *queue, struct softhca_queue request);
+
+/* For a queue that is tracked. */
 void queue_save_targets(struct work_queue *queue, uint32_t slot, const struct ibv_sge *list,
 			uint32_t count);
+void queue_release_receive(const struct work_queue *queue, struct ibv_context *context,
+			   uint32_t slot, bool datagram, const struct ibv_wc *wc);
+void queue_release_sends(const struct work_queue *queue, struct ibv_context *context, uint32_t slot,
+			 uint32_t count, const struct ibv_wc *wc);
+
+/* The slot's request was never posted, or will never be polled. */
+void queue_abandon_slot(const struct work_queue *queue, uint32_t slot);
+
+void queue_restart(struct work_queue *queue);
 
 static inline void *queue_slot(const struct work_queue *queue, uint32_t slot)
 {
@@ -63,12 +80,6 @@ static inline void queue_set_retired(struct work_queue *queue, uint32_t retired)
 	atomic_store_explicit(&queue->retired, retired, memory_order_release);
 }
 
-static inline void queue_restart(struct work_queue *queue)
-{
-	queue_set_posted(queue, 0);
-	queue_set_retired(queue, 0);
-}
-
 static inline uint32_t queue_outstanding(const struct work_queue *queue)
 {
 	return queue_posted(queue) - queue_retired(queue);
@@ -79,16 +90,11 @@ static inline bool queue_is_full(const struct work_queue *queue, uint32_t posted
 	return posted - queue_retired(queue) >= queue->depth;
 }
 
-static inline bool queue_tracks_targets(const struct work_queue *queue)
-{
-	return WITH_VALGRIND && unlikely(queue->targets);
-}
-
 /* Notes the buffers that a request lets the adapter fill: none for a send or write. */
 static inline void queue_note_targets(struct work_queue *queue, uint32_t slot,
 				      const struct ibv_sge *list, uint32_t count)
 {
-	if (queue_tracks_targets(queue))
+	if (unlikely(queue->is_tracked))
 		queue_save_targets(queue, slot, list, count);
 }
 
@@ -99,24 +105,13 @@ static inline void queue_note_receive(struct work_queue *queue, uint32_t slot,
 	queue_note_targets(queue, slot, wr->sg_list, wr->num_sge);
 }
 
-static inline void queue_mark_delivered(const struct work_queue *queue, struct ibv_context *context,
-					uint32_t slot, uint32_t start, uint32_t end)
-{
-	if (queue_tracks_targets(queue))
-		memcheck_mark_scattered(context, &queue->targets[(size_t)slot * queue->max_sge],
-					queue->max_sge, start, end);
-}
-
 /* Fills in the wr_id of a receive completion whose other fields are set. */
 static inline void queue_finish_receive(const struct work_queue *queue, struct ibv_context *context,
 					uint32_t slot, bool datagram, struct ibv_wc *wc)
 {
 	wc->wr_id = queue->wr_ids[slot];
-	if (queue_tracks_targets(queue) && wc->status == IBV_WC_SUCCESS &&
-	    wc->opcode == IBV_WC_RECV)
-		queue_mark_delivered(queue, context, slot,
-				     datagram && !(wc->wc_flags & IBV_WC_GRH) ? GRH_SIZE : 0,
-				     wc->byte_len);
+	if (unlikely(queue->is_tracked))
+		queue_release_receive(queue, context, slot, datagram, wc);
 }
 
 /* Retires a completed send, and the unsignalled ones before it, which have all succeeded. */
@@ -124,11 +119,8 @@ static inline void queue_finish_sends(struct work_queue *queue, struct ibv_conte
 				      uint32_t slot, uint32_t count, struct ibv_wc *wc)
 {
 	wc->wr_id = queue->wr_ids[slot];
-	if (queue_tracks_targets(queue))
-		for (uint32_t back = wc->status != IBV_WC_SUCCESS; back < count; back++)
-			queue_mark_delivered(queue, context,
-					     (slot + queue->slots - back) % queue->slots, 0,
-					     UINT32_MAX);
+	if (unlikely(queue->is_tracked))
+		queue_release_sends(queue, context, slot, count, wc);
 	queue_set_retired(queue, queue_retired(queue) + count);
 }
 

@@ -91,7 +91,7 @@ static int refuse_capacity(const struct provider_qp *qp, const char *what, int64
 int refuse_gather_list(const struct provider_qp *qp, int64_t count)
 {
 	return refuse_capacity(qp, "gather entries", count, "max_send_sge", qp->asked.max_send_sge,
-			       qp->send.max_sge);
+			       qp->send.usable_sge);
 }
 
 int refuse_inline_length(const struct provider_qp *qp, uint64_t length)
@@ -110,9 +110,9 @@ int refuse_receive(const struct provider_qp *qp, int count)
 				    "own; use ibv_post_srq_recv");
 	if (qp->in_reset)
 		return refuse_in_reset(qp, "receive", "INIT");
-	if (qp->recv.depth && (uint32_t)count > qp->recv.max_sge)
+	if (qp->recv.depth && (uint32_t)count > qp->recv.usable_sge)
 		return refuse_capacity(qp, "scatter entries", count, "max_recv_sge",
-				       qp->asked.max_recv_sge, qp->recv.max_sge);
+				       qp->asked.max_recv_sge, qp->recv.usable_sge);
 	return refuse_on_qp(
 		ibv, ENOMEM, SOFTHCA_RULE_RQ_OVERFLOW,
 		"the receive queue of depth %u is full of pending or unpolled requests; "

@@ -36,7 +36,7 @@ static inline int check_operation(const struct provider_qp *qp, enum ibv_wr_opco
 
 static inline int check_gather_list(const struct provider_qp *qp, int64_t count)
 {
-	return unlikely((uint64_t)count > qp->send.max_sge) ? refuse_gather_list(qp, count) : 0;
+	return unlikely((uint64_t)count > qp->send.usable_sge) ? refuse_gather_list(qp, count) : 0;
 }
 
 static inline int check_inline_length(const struct provider_qp *qp, uint64_t length)
@@ -48,7 +48,7 @@ static inline int check_receive(const struct provider_qp *qp, uint32_t posted,
 				const struct ibv_recv_wr *wr)
 {
 	if (unlikely(qp->in_reset || queue_is_full(&qp->recv, posted) ||
-		     (uint32_t)wr->num_sge > qp->recv.max_sge))
+		     (uint32_t)wr->num_sge > qp->recv.usable_sge))
 		return refuse_receive(qp, wr->num_sge);
 	return 0;
 }

@@ -2,6 +2,7 @@
 // Allocates a shared receive queue, and creates, modifies, queries and destroys it in the kernel.
 #include "providers/common/srq.h"
 
+#include "providers/common/checked.h"
 #include "providers/common/cq.h"
 #include "providers/common/region.h"
 #include "providers/common/report.h"
@@ -106,6 +107,18 @@ int srq_create(struct provider_srq *srq, uint32_t limit, const struct ibv_xrcd *
 	return err;
 }
 
+uint32_t srq_grant(struct provider_srq *srq, uint32_t asked)
+{
+	queue_grant(&srq->queue, (struct softhca_queue){ .kind = SOFTHCA_SHARED_QUEUE,
+							 .device = srq->ibv.context->device->name,
+							 .number = srq->number,
+							 .asked_depth = max_u32(asked, 1),
+							 .asked_sge = srq->queue.max_sge });
+	/* The slots beyond never join the list. */
+	srq->last_free = srq->queue.depth;
+	return srq->queue.depth;
+}
+
 int srq_destroy(struct provider_srq *srq, uint32_t *events)
 {
 	struct ib_uverbs_destroy_srq request = { .srq_handle = srq->ibv.handle };
@@ -143,7 +156,8 @@ int provider_query_srq(struct ibv_srq *srq, struct ibv_srq_attr *attr)
 			      NO_PAYLOAD);
 
 	if (!err)
-		*attr = (struct ibv_srq_attr){ .max_wr = response.max_wr,
+		*attr = (struct ibv_srq_attr){ .max_wr = checked_strictly ? to_srq(srq)->queue.depth
+									  : response.max_wr,
 					       .max_sge = response.max_sge,
 					       .srq_limit = response.srq_limit };
 	return -err;

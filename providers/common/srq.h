@@ -61,6 +61,8 @@ FAST_PATH bool srq_return_slot(struct provider_srq *srq, uint32_t slot, bool dat
 	if (posted) {
 		if (wc)
 			queue_finish_receive(&srq->queue, srq->ibv.context, slot, datagram, wc);
+		else
+			queue_abandon_slot(&srq->queue, slot);
 		link(srq, srq->last_free, slot);
 		srq->next_free[srq->last_free] = slot;
 		srq->next_free[slot] = 0;
@@ -80,6 +82,8 @@ void srq_free(struct provider_srq *srq);
 /* The XRC domain is NULL for an ordinary SRQ. */
 int srq_create(struct provider_srq *srq, uint32_t limit, const struct ibv_xrcd *xrcd,
 	       struct payload driver);
+/* The last step of creation. Returns how many receives the program may post. */
+uint32_t srq_grant(struct provider_srq *srq, uint32_t asked);
 int srq_destroy(struct provider_srq *srq, uint32_t *events);
 void srq_await_acknowledgements(struct provider_srq *srq, uint32_t events);
 

@@ -110,7 +110,7 @@ struct ibv_qp *cxgb3_create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *attr)
 		free_qp(qp);
 		return fail_with(err);
 	}
-	attr->cap = qp_capacities(&qp->common);
+	attr->cap = qp_grant(&qp->common);
 	return &qp->common.library.ibv;
 }
 

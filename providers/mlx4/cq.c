@@ -13,7 +13,7 @@ static int create_in_kernel(struct mlx4_context *context, struct mlx4_cq *cq,
 	err = record_alloc(&context->records, UINT32_MAX, &cq->record);
 	if (!err) {
 		request.db_addr = (uintptr_t)cq->record.words;
-		err = cq_create(&context->common.library.ibv, &cq->common.ibv, cq->common.mask,
+		err = cq_create(&context->common.library.ibv, &cq->common.ibv, attr->cqe,
 				attr->channel, attr->comp_vector,
 				cq->has_timestamps ? IB_UVERBS_CQ_FLAGS_TIMESTAMP_COMPLETION : 0,
 				PAYLOAD(request, response));
@@ -168,12 +168,12 @@ static void move_to_ring(struct mlx4_cq *cq, struct mlx_cq_ring *ring)
 static int resize_locked(struct mlx4_cq *cq, uint32_t cqe)
 {
 	uint32_t entries = mlx_cq_entries_for(cqe);
-	struct mlx4_ib_resize_cq request;
+	struct mlx4_ib_resize_cq request = { 0 };
 	struct mlx_cq_ring *ring;
 	int err;
 
 	if (entries == cq->common.ring->entries)
-		return 0;
+		return cq_resize(&cq->common.ibv, cqe, PAYLOAD_IN(request));
 	err = mlx_cq_check_resize(&cq->common, cqe, count_pending(cq));
 	if (err)
 		return err;
@@ -182,7 +182,7 @@ static int resize_locked(struct mlx4_cq *cq, uint32_t cqe)
 		return -errno;
 
 	request.buf_addr = (uintptr_t)ring->memory.base;
-	err = cq_resize(&cq->common.ibv, entries - 1, PAYLOAD_IN(request));
+	err = cq_resize(&cq->common.ibv, cqe, PAYLOAD_IN(request));
 	if (!err)
 		move_to_ring(cq, ring);
 	return err;

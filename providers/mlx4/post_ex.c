@@ -225,8 +225,13 @@ static void wr_abort(struct ibv_qp_ex *ex)
 	struct mlx4_qp *qp = from_ex(ex);
 	uint32_t first = queue_posted(&qp->common.send);
 
-	for (uint32_t i = 0; i < qp->batch.count; i++)
+	for (uint32_t i = 0; i < qp->batch.count; i++) {
 		stamp_slot(send_slot(qp, first + i), qp->max_wqe_size);
+		/* One that was refused for want of room has the slot of an earlier request. */
+		if (!queue_is_full(&qp->common.send, first + i))
+			queue_abandon_slot(&qp->common.send,
+					   (first + i) & (qp->common.send.slots - 1));
+	}
 	spin_unlock(&qp->common.send.lock);
 }
 

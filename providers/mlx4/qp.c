@@ -173,7 +173,7 @@ struct ibv_qp *mlx4_create_qp_ex(struct ibv_context *context, struct ibv_qp_init
 		free_qp(qp);
 		return fail_with(err);
 	}
-	attr->cap = qp_capacities(&qp->common);
+	attr->cap = qp_grant(&qp->common);
 	return &qp->common.library.ibv;
 }
 

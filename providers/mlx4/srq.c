@@ -46,7 +46,7 @@ static struct ibv_srq *create(struct ibv_pd *pd, struct ibv_srq_attr *attr,
 		srq_free(srq);
 		return fail_with(err);
 	}
-	attr->max_wr = srq->queue.depth;
+	attr->max_wr = srq_grant(srq, attr->max_wr);
 	return &srq->ibv;
 }
 

@@ -31,7 +31,7 @@ static void free_cq(struct mthca_cq *cq)
 	free(cq);
 }
 
-static int create_in_kernel(struct mthca_context *context, struct mthca_cq *cq,
+static int create_in_kernel(struct mthca_context *context, struct mthca_cq *cq, int cqe,
 			    const struct ibv_comp_channel *channel, int vector)
 {
 	struct mthca_create_cq request = { .lkey = cq->mr->lkey,
@@ -46,8 +46,8 @@ static int create_in_kernel(struct mthca_context *context, struct mthca_cq *cq,
 		err = mthca_alloc_record(context, MTHCA_RECORD_CQ_ARM, &cq->arm_record,
 					 &request.arm_db_page, &request.arm_db_index);
 	if (!err)
-		err = cq_create(cq->common.ibv.context, &cq->common.ibv, cq->common.mask, channel,
-				vector, 0, PAYLOAD(request, response));
+		err = cq_create(cq->common.ibv.context, &cq->common.ibv, cqe, channel, vector, 0,
+				PAYLOAD(request, response));
 	if (err)
 		free_records(cq);
 	cq->common.number = response.cqn;
@@ -74,7 +74,8 @@ struct ibv_cq *mthca_create_cq(struct ibv_context *context, int cqe,
 	cq->mr = prepare_ring(cq, mlx_cq_entries_for(cqe), &ring);
 	if (cq->mr)
 		mlx_cq_use_ring(&cq->common, ring);
-	err = cq->mr ? create_in_kernel(to_mthca_context(context), cq, channel, vector) : -errno;
+	err = cq->mr ? create_in_kernel(to_mthca_context(context), cq, cqe, channel, vector)
+		     : -errno;
 	if (err) {
 		free_cq(cq);
 		return fail_with(err);
@@ -171,12 +172,12 @@ static int resize_locked(struct mthca_cq *cq, uint32_t cqe)
 	struct ibv_mr *mr;
 
 	if (err || entries == cq->common.ring->entries)
-		return err;
+		return err ?: cq_resize(&cq->common.ibv, cqe, PAYLOAD_IN(request));
 	mr = prepare_ring(cq, entries, &ring);
 	if (!mr)
 		return -errno;
 	request.lkey = mr->lkey;
-	err = cq_resize(&cq->common.ibv, entries - 1, PAYLOAD_IN(request));
+	err = cq_resize(&cq->common.ibv, cqe, PAYLOAD_IN(request));
 	if (err) {
 		provider_dereg_mr(mr);
 		return err;

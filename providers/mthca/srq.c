@@ -43,7 +43,7 @@ struct ibv_srq *mthca_create_srq(struct ibv_pd *pd, struct ibv_srq_init_attr *in
 		srq_free(srq);
 		return fail_with(err);
 	}
-	attr->max_wr = srq->queue.depth;
+	attr->max_wr = srq_grant(srq, attr->max_wr);
 	return &srq->ibv;
 }
 

@@ -216,11 +216,9 @@ static bool idle_on_wire(const struct ibv_cq *cq)
 	return idle(cq) || polling_poll();
 }
 
-/* Nothing is staged under --check. */
 static bool idle_while_checking(const struct ibv_cq *cq)
 {
-	(void)cq;
-	return check_release_sends() || polling_poll();
+	return check_poll() || idle_on_wire(cq);
 }
 
 softhca_idle_function session_idle_function(void)

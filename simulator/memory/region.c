@@ -181,6 +181,7 @@ static void describe(struct region *region, uint32_t key, enum region_kind kind,
 	region->length = wanted->length;
 	region->address = wanted->address;
 	region->access = wanted->access;
+	region->fills_out_of_order = wanted->is_relaxed && diag_is_strict();
 	region->span = (struct shared_span){ 0 };
 	region->offers = (struct offer_range){ 0 };
 	region->qpn = 0;

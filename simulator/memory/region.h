@@ -59,6 +59,7 @@ struct region {
 	uint64_t ended;		  /* when it was deregistered or invalidated */
 	struct budget looks;	  /* at its mappings, under --check */
 	uint8_t backing;	  /* enum region_backing */
+	bool fills_out_of_order;  /* by relaxed ordering, under --check=strict */
 	bool marked;		  /* see staleness.h */
 	struct offer_range offers;
 };
@@ -71,6 +72,7 @@ struct registration {
 	uint64_t length;
 	uint64_t iova;
 	unsigned int access; /* enum ibv_access_flags */
+	bool is_relaxed;     /* it had IBV_ACCESS_RELAXED_ORDERING too */
 	bool constant_tag;   /* the key's low byte is always 0xff */
 };
 

@@ -2,6 +2,7 @@
 /* What softhca's providers look up in the library. */
 #include "kernel-abi/kick.h"
 #include "simulator/kernel/session.h"
+#include "simulator/observe/check/check.h"
 #include "simulator/preload/next.h"
 
 EXPORT struct kick_hook *softhca_kick_attach(int cmd_fd, uint64_t mmap_offset, void *page)
@@ -13,6 +14,12 @@ EXPORT softhca_idle_function softhca_idle_hook(bool *checking)
 {
 	*checking = diag_options.check;
 	return session_idle_function();
+}
+
+EXPORT const struct softhca_loan_ops *softhca_loan_hook(bool *strict)
+{
+	*strict = diag_is_strict();
+	return diag_options.check ? &check_loan_ops : NULL;
 }
 
 EXPORT int softhca_resolve_path(int cmd_fd, const struct ibv_ah_attr *path, uint8_t mac[6])

@@ -10,6 +10,7 @@
 #include <sys/epoll.h>
 #include <sys/param.h>
 #include <sys/select.h>
+#include <sys/time.h>
 #include <unistd.h>
 
 #include "simulator/kernel/uverbs/waits.h"
@@ -24,6 +25,7 @@ enum {
 };
 
 struct sleep {
+	enum sleep_kind kind;
 	unsigned int count;
 	struct wait *waits[CHANNELS_PER_SLEEP];
 };
@@ -38,7 +40,8 @@ static uint64_t membership(int set, int fd)
 
 static void sleep_on(struct sleep *sleep, int fd, bool alone)
 {
-	struct wait *wait = sleep->count < CHANNELS_PER_SLEEP ? wait_begin(fd, alone) : NULL;
+	struct wait *wait =
+		sleep->count < CHANNELS_PER_SLEEP ? wait_begin(fd, alone, sleep->kind) : NULL;
 
 	if (wait)
 		sleep->waits[sleep->count++] = wait;
@@ -67,7 +70,7 @@ static void wake_up(void *argument)
 
 static struct sleep on_descriptor(int fd)
 {
-	struct sleep sleep = { 0 };
+	struct sleep sleep = { .kind = SLEEP_IN_READ };
 
 	sleep_on(&sleep, fd, true);
 	return sleep;
@@ -91,9 +94,9 @@ EXPORT ssize_t read(int fd, void *buffer, size_t length)
 	return WATCHED(read)(fd, buffer, length);
 }
 
-static struct sleep on_list(const struct pollfd *fds, nfds_t count)
+static struct sleep on_list(const struct pollfd *fds, nfds_t count, bool blocks)
 {
-	struct sleep sleep = { 0 };
+	struct sleep sleep = { .kind = blocks ? SLEEP_IN_POLL : SLEEP_NONE };
 
 	for (nfds_t i = 0; fds && i < count; i++) {
 		if (fds[i].events & POLLIN)
@@ -104,7 +107,7 @@ static struct sleep on_list(const struct pollfd *fds, nfds_t count)
 
 static int watched_poll(struct pollfd *fds, nfds_t count, int timeout)
 {
-	return ASLEEP(on_list(fds, count), NEXT(poll)(fds, count, timeout));
+	return ASLEEP(on_list(fds, count, timeout), NEXT(poll)(fds, count, timeout));
 }
 
 EXPORT int poll(struct pollfd *fds, nfds_t count, int timeout)
@@ -115,7 +118,8 @@ EXPORT int poll(struct pollfd *fds, nfds_t count, int timeout)
 static int watched_ppoll(struct pollfd *fds, nfds_t count, const struct timespec *timeout,
 			 const sigset_t *mask)
 {
-	return ASLEEP(on_list(fds, count), NEXT(ppoll)(fds, count, timeout, mask));
+	return ASLEEP(on_list(fds, count, !timeout || timeout->tv_sec || timeout->tv_nsec),
+		      NEXT(ppoll)(fds, count, timeout, mask));
 }
 
 EXPORT int ppoll(struct pollfd *fds, nfds_t count, const struct timespec *timeout,
@@ -124,9 +128,9 @@ EXPORT int ppoll(struct pollfd *fds, nfds_t count, const struct timespec *timeou
 	return WATCHED(ppoll)(fds, count, timeout, mask);
 }
 
-static struct sleep on_bits(const fd_set *fds, int count)
+static struct sleep on_bits(const fd_set *fds, int count, bool blocks)
 {
-	struct sleep sleep = { 0 };
+	struct sleep sleep = { .kind = blocks ? SLEEP_IN_POLL : SLEEP_NONE };
 
 	for (int fd = 0; fds && fd < MIN(count, FD_SETSIZE); fd++) {
 		if (FD_ISSET(fd, fds))
@@ -138,7 +142,7 @@ static struct sleep on_bits(const fd_set *fds, int count)
 static int watched_select(int count, fd_set *reading, fd_set *writing, fd_set *exceptional,
 			  struct timeval *timeout)
 {
-	return ASLEEP(on_bits(reading, count),
+	return ASLEEP(on_bits(reading, count, !timeout || timerisset(timeout)),
 		      NEXT(select)(count, reading, writing, exceptional, timeout));
 }
 
@@ -188,9 +192,9 @@ void sleep_forget_descriptors(unsigned int first, unsigned int last)
 	}
 }
 
-static struct sleep on_set(int set)
+static struct sleep on_set(int set, bool blocks)
 {
-	struct sleep sleep = { 0 };
+	struct sleep sleep = { .kind = blocks ? SLEEP_IN_POLL : SLEEP_NONE };
 
 	for (unsigned int i = 0; i < MAX_MEMBERSHIPS; i++) {
 		const uint64_t entry = memberships[i];
@@ -203,7 +207,7 @@ static struct sleep on_set(int set)
 
 static int watched_epoll_wait(int set, struct epoll_event *events, int count, int timeout)
 {
-	return ASLEEP(on_set(set), NEXT(epoll_wait)(set, events, count, timeout));
+	return ASLEEP(on_set(set, timeout), NEXT(epoll_wait)(set, events, count, timeout));
 }
 
 EXPORT int epoll_wait(int set, struct epoll_event *events, int count, int timeout)
@@ -214,7 +218,7 @@ EXPORT int epoll_wait(int set, struct epoll_event *events, int count, int timeou
 static int watched_epoll_pwait(int set, struct epoll_event *events, int count, int timeout,
 			       const sigset_t *mask)
 {
-	return ASLEEP(on_set(set), NEXT(epoll_pwait)(set, events, count, timeout, mask));
+	return ASLEEP(on_set(set, timeout), NEXT(epoll_pwait)(set, events, count, timeout, mask));
 }
 
 EXPORT int epoll_pwait(int set, struct epoll_event *events, int count, int timeout,

@@ -1,7 +1,8 @@
 find_package(Python3 REQUIRED COMPONENTS Interpreter)
 
 # The tests look for these files and functions in backtraces.
-add_executable(checks-programs connections.c events.c memory.c peers.c requests.c rig.c)
+set(sources connections.c events.c loans.c luck.c memory.c peers.c races.c requests.c rig.c)
+add_executable(checks-programs ${sources})
 target_compile_options(checks-programs PRIVATE -g -fno-optimize-sibling-calls)
 target_link_libraries(checks-programs PRIVATE PkgConfig::HARNESS_RDMA Threads::Threads)
 add_dependencies(checks-programs softhca)
@@ -12,6 +13,28 @@ softhca_add_matrix_test(checks/rules COMMAND ${run} Rules
   ONLY "^mlx4/(kick|stock)|^mlx5" LABELS checks)
 softhca_add_matrix_test(checks/rules COMMAND ${run} Rules
   ONLY "^mlx4/trap|^mthca" LABELS checks long)
+softhca_add_matrix_test(checks/strict COMMAND ${run} Strict ONLY "^mlx4/kick" LABELS checks)
+softhca_add_matrix_test(checks/strict-seeds COMMAND ${run} Strict ONLY "^mlx4/kick"
+  LABELS checks long ENVIRONMENT CHECKS_SEEDS=100 PROPERTIES TIMEOUT 3600)
+softhca_add_matrix_test(checks/strict COMMAND ${run} Strict ONLY "^mlx4/(trap|stock)|^mthca"
+  LABELS checks long ENVIRONMENT CHECKS_SEEDS=3)
+
+# A sanitized simulator cannot be mixed with other tools.
+if(SANITIZE MATCHES "address")
+  softhca_add_matrix_test(checks/asan COMMAND ${run} Tools ONLY "^mlx4/kick" LABELS checks)
+elseif(NOT SANITIZE AND CMAKE_C_COMPILER_ID STREQUAL "GNU" AND NOT CMAKE_CROSSCOMPILING)
+  add_executable(checks-programs-asan ${sources})
+  target_compile_options(checks-programs-asan PRIVATE -g -O0 -fsanitize=address)
+  target_link_options(checks-programs-asan PRIVATE -fsanitize=address)
+  target_link_libraries(checks-programs-asan PRIVATE PkgConfig::HARNESS_RDMA Threads::Threads)
+  list(SUBLIST run 0 4 runner)
+  softhca_add_matrix_test(checks/asan COMMAND ${runner} $<TARGET_FILE:checks-programs-asan> Tools
+    ONLY "^mlx4/kick" LABELS checks)
+endif()
+if(WITH_VALGRIND AND NOT SANITIZE)
+  softhca_add_matrix_test(checks/memcheck COMMAND ${run} Tools ONLY "^(mlx4|mthca)/kick"
+    LABELS checks valgrind long ENVIRONMENT "CHECKS_TOOL=valgrind -q --error-exitcode=99")
+endif()
 softhca_add_matrix_test(checks/reporting COMMAND ${run} Reporting Manual
   ONLY "^mlx4/kick" LABELS checks)
 

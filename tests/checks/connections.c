@@ -1,7 +1,9 @@
 // SPDX-License-Identifier: MIT
 /* Mistakes with the RDMA CM, and what an iWARP adapter cannot do. */
+#include <arpa/inet.h>
 #include <errno.h>
 #include <poll.h>
+#include <pthread.h>
 #include <rdma/rdma_verbs.h>
 #include <unistd.h>
 
@@ -125,7 +127,7 @@ static void connected_by_hand(bool wrong)
 			      IBV_QP_STATE) == EINVAL);
 }
 
-/* A Mellanox adapter forgives this: arming tells it how far the program has polled. */
+/* A Mellanox adapter would raise the event: arming tells it how far the program has polled. */
 static void armed_too_late(bool wrong)
 {
 	const struct child server = start_server(false);
@@ -160,12 +162,81 @@ static void post_after_disconnect(bool wrong)
 	rdma_destroy_ep(id);
 }
 
+static void *acknowledge_late(void *event)
+{
+	await_finding("missed-event");
+	REQUIRE(!rdma_ack_cm_event(event));
+	return NULL;
+}
+
+static struct rdma_cm_event *fetch(struct rdma_cm_id *id, enum rdma_cm_event_type type)
+{
+	struct rdma_cm_event *event;
+
+	REQUIRE(!rdma_get_cm_event(id->channel, &event) && event->event == type);
+	return event;
+}
+
+enum blocked_call {
+	DESTROY,
+	MIGRATE,
+	LEAVE
+};
+
+static void call_before_acknowledging(bool wrong, enum blocked_call call)
+{
+	struct rdma_event_channel *first = rdma_create_event_channel();
+	struct rdma_event_channel *second = rdma_create_event_channel();
+	struct sockaddr_in self = { .sin_family = AF_INET,
+				    .sin_addr = { inet_addr("127.77.0.1") } };
+	struct sockaddr_in group = { .sin_family = AF_INET,
+				     .sin_addr = { inet_addr("239.1.1.1") } };
+	struct rdma_cm_event *event;
+	struct rdma_cm_id *id;
+	pthread_t thread;
+
+	REQUIRE(first && second && !rdma_create_id(first, &id, NULL, RDMA_PS_UDP));
+	REQUIRE(!rdma_resolve_addr(id, NULL, (struct sockaddr *)&self, 1000));
+	event = fetch(id, RDMA_CM_EVENT_ADDR_RESOLVED);
+	if (call == LEAVE) {
+		REQUIRE(!rdma_ack_cm_event(event));
+		REQUIRE(!rdma_join_multicast(id, (struct sockaddr *)&group, NULL));
+		event = fetch(id, RDMA_CM_EVENT_MULTICAST_JOIN);
+	}
+	REQUIRE(wrong ? !pthread_create(&thread, NULL, acknowledge_late, event)
+		      : !rdma_ack_cm_event(event));
+	REQUIRE(call != MIGRATE || !rdma_migrate_id(id, second));
+	REQUIRE(call != LEAVE || !rdma_leave_multicast(id, (struct sockaddr *)&group));
+	REQUIRE(!rdma_destroy_id(id) && (!wrong || !pthread_join(thread, NULL)));
+	rdma_destroy_event_channel(first);
+	rdma_destroy_event_channel(second);
+}
+
+static void unacknowledged_cm_event(bool wrong)
+{
+	call_before_acknowledging(wrong, DESTROY);
+}
+
+static void unacknowledged_at_migration(bool wrong)
+{
+	call_before_acknowledging(wrong, MIGRATE);
+}
+
+static void unacknowledged_join(bool wrong)
+{
+	call_before_acknowledging(wrong, LEAVE);
+}
+
 const struct program connection_programs[] = {
 	{ "connection", "wrong-port", wrong_port, "warning" },
 	{ "no-loopback", "own-address", own_address, "cxgb3" },
 	{ "iwarp-first-send", "server-speaks-first", server_speaks_first, "check cxgb3" },
 	{ "iwarp-needs-cm", "connected-by-hand", connected_by_hand, "cxgb3" },
-	{ "missed-event", "armed-too-late", armed_too_late, "check warning cxgb3" },
+	{ "missed-event", "armed-too-late", armed_too_late, "risk cxgb3" },
+	{ "missed-event", "unacknowledged-cm-event", unacknowledged_cm_event, "risk mlx4" },
+	{ "missed-event", "unacknowledged-at-migration", unacknowledged_at_migration,
+	  "risk mlx4 unlisted" },
+	{ "missed-event", "unacknowledged-join", unacknowledged_join, "risk mlx4 unlisted" },
 	{ "flushed", "post-after-disconnect", post_after_disconnect, "warning cxgb3 unlisted" },
 	{ 0 },
 };

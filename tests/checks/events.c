@@ -208,13 +208,13 @@ static void unacknowledged_async(bool wrong)
 const struct program event_programs[] = {
 	{ "missed-event", "never-armed", never_armed, "check warning" },
 	{ "missed-event", "not-armed-again", not_armed_again, "check warning" },
-	{ "missed-event", "unarmed-in-ppoll", unarmed_in_ppoll, "check warning unlisted mlx4" },
+	{ "missed-event", "unarmed-in-ppoll", unarmed_in_ppoll, "risk unlisted mlx4" },
 	{ "missed-event", "unarmed-in-select", unarmed_in_select, "check warning unlisted mlx4" },
 	{ "missed-event", "unarmed-in-epoll", unarmed_in_epoll, "check warning unlisted mlx4" },
 	{ "missed-event", "unarmed-in-epoll-pwait", unarmed_in_epoll_pwait,
 	  "check warning unlisted mlx4" },
 	{ NULL, "sleeps-elsewhere", sleeps_elsewhere, "check mlx4" },
-	{ "missed-event", "unacknowledged-event", unacknowledged_event, "check warning" },
-	{ "missed-event", "unacknowledged-async", unacknowledged_async, "check warning unlisted" },
+	{ "missed-event", "unacknowledged-event", unacknowledged_event, "risk" },
+	{ "missed-event", "unacknowledged-async", unacknowledged_async, "risk unlisted" },
 	{ 0 },
 };

@@ -196,6 +196,7 @@ static void reused_buffer(bool wrong)
 		buffer[MESSAGE - 1] = 2;
 	REQUIRE(outcome() == IBV_WC_SUCCESS);
 	buffer[MESSAGE - 1] = 3;
+	REQUIRE(next_completion(receive_cq).status == IBV_WC_SUCCESS);
 	/* The buffer was read late, so the mistake has its consequence. */
 	REQUIRE(buffer[INBOX + MESSAGE - 1] == (wrong ? 2 : 1));
 }
@@ -262,10 +263,13 @@ static void changed_by_adapter(bool by_peer)
 	wr.wr.rdma.remote_addr = (uintptr_t)buffer + (by_peer ? 0 : sevens);
 	wr.wr.rdma.rkey = mr->rkey;
 	REQUIRE(!POST(.offset = by_peer ? 0 : MESSAGE));
-	REQUIRE(!ibv_post_send(by_peer ? receiver : sender, &wr, &bad) && !POST(.offset = 0));
+	REQUIRE(!ibv_post_send(by_peer ? receiver : sender, &wr, &bad) && !POST(.fence = true));
 	REQUIRE(!post_receive(MESSAGE) && !post_receive(MESSAGE));
 	REQUIRE(outcome() == IBV_WC_SUCCESS);
-	REQUIRE(outcome() == IBV_WC_SUCCESS && buffer[INBOX] == 7);
+	REQUIRE(outcome() == IBV_WC_SUCCESS);
+	for (int i = 0; i < 2; i++)
+		REQUIRE(next_completion(receive_cq).status == IBV_WC_SUCCESS);
+	REQUIRE(buffer[INBOX] == 7);
 }
 
 static void send_and_exit(int socket, bool wrong)
@@ -308,7 +312,7 @@ const struct program memory_programs[] = {
 	{ "buffer-in-flight", "reused-while-stalled", reused_while_stalled, "check unlisted" },
 	{ "buffer-in-flight", "reused-anywhere", reused_anywhere, "check own unlisted" },
 	{ NULL, "reused-after-arrival", reused_after_arrival, "check" },
-	{ NULL, "changed-by-adapter", changed_by_adapter, "check" },
+	{ NULL, "changed-by-adapter", changed_by_adapter, "check lenient" },
 	{ NULL, "leaves-after-post", leaves_after_post, "check leaks" },
 	{ 0 },
 };

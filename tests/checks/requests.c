@@ -225,8 +225,8 @@ static void failing_loop(bool wrong)
 }
 
 const struct program request_programs[] = {
-	{ "sq-overflow", "never-signalled", never_signalled, "own" },
-	{ "sq-overflow", "never-polled", never_polled, "own" },
+	{ "sq-overflow", "never-signalled", never_signalled, "own exceeds" },
+	{ "sq-overflow", "never-polled", never_polled, "own exceeds" },
 	{ "rq-overflow", "too-many-receives", too_many_receives, "own" },
 	{ "limit", "long-inline", long_inline, "own" },
 	{ "limit", "too-many-sges", too_many_sges, "own" },
@@ -236,7 +236,8 @@ const struct program request_programs[] = {
 	{ "bad-request", "inline-read", inline_read, "own" },
 	{ "flushed", "post-after-error", post_after_error, "check note" },
 	{ NULL, "trusts-failed-completion", trusts_failed_completion, "check own" },
-	{ NULL, "trusts-extended-completion", trusts_extended_completion, "check own mlx4" },
+	{ NULL, "trusts-extended-completion", trusts_extended_completion,
+	  "check own mlx4 lenient" },
 	{ "bad-command", "no-such-port", no_such_port, NULL },
 	{ "in-use", "cq-before-qp", cq_before_qp, NULL },
 	{ "unsupported", "on-demand-paging", on_demand_paging, "warning mlx4" },

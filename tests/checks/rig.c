@@ -6,6 +6,8 @@
 #include "tests/checks/rig.h"
 
 #include <errno.h>
+#include <sched.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/socket.h>
@@ -28,6 +30,24 @@ void unexpected(const char *file, int line, const char *condition)
 {
 	fprintf(stderr, "%s:%d: expected %s (errno %d)\n", file, line, condition, errno);
 	_exit(1);
+}
+
+static atomic_bool has_lost;
+
+void lost_if(bool condition)
+{
+	if (condition)
+		has_lost = true;
+}
+
+bool is_strict(void)
+{
+	return !strcmp(getenv("SOFTHCA_CHECK") ?: "", "strict");
+}
+
+__attribute__((no_sanitize("address"), noinline)) void poke(uint8_t *byte, uint8_t value)
+{
+	*byte = value;
 }
 
 struct ibv_qp *rig_qp(enum ibv_qp_type type, struct ibv_cq *sends, struct ibv_cq *receives)
@@ -128,12 +148,16 @@ int post_request(struct request request)
 		.wr_id = 1,
 		.sg_list = &sge,
 		.num_sge = 1,
-		.opcode = request.rkey ? IBV_WR_RDMA_WRITE : IBV_WR_SEND,
+		.opcode = request.rkey ? request.opcode : IBV_WR_SEND,
 		.send_flags = (request.unsignalled ? 0 : IBV_SEND_SIGNALED) |
-			      (request.is_inline ? IBV_SEND_INLINE : 0),
+			      (request.is_inline ? IBV_SEND_INLINE : 0) |
+			      (request.fence ? IBV_SEND_FENCE : 0),
 		.wr.rdma = { (uintptr_t)request.to, request.rkey },
 	};
 
+	if (wr.opcode == IBV_WR_ATOMIC_FETCH_AND_ADD)
+		wr.wr.atomic = (__typeof__(wr.wr.atomic)){ .remote_addr = (uintptr_t)request.to,
+							   .rkey = request.rkey };
 	return ibv_post_send(sender, &wr, &bad);
 }
 
@@ -152,6 +176,19 @@ struct ibv_wc next_completion(struct ibv_cq *cq)
 
 	while (!(polled = ibv_poll_cq(cq, 1, &wc)))
 		usleep(100);
+	REQUIRE(polled == 1);
+	return wc;
+}
+
+struct ibv_wc spin_for_completion(struct ibv_cq *cq)
+{
+	struct ibv_wc wc;
+	int polled;
+
+	for (unsigned int tries = 1; !(polled = ibv_poll_cq(cq, 1, &wc)); tries++) {
+		if (tries % 1000 == 0)
+			sched_yield();
+	}
 	REQUIRE(polled == 1);
 	return wc;
 }
@@ -221,9 +258,11 @@ void connect_across(struct ibv_qp *qp, int socket)
 
 int main(int argc, char **argv)
 {
-	const struct program *const groups[] = { peer_programs,	      request_programs,
-						 memory_programs,     event_programs,
-						 connection_programs, NULL };
+	const struct program *const groups[] = {
+		peer_programs,	request_programs,    memory_programs,
+		event_programs, connection_programs, race_programs,
+		luck_programs,	loan_programs,	     NULL
+	};
 
 	alarm(PATIENCE_SECONDS);
 	for (const struct program *const *group = groups; *group; group++) {
@@ -238,7 +277,7 @@ int main(int argc, char **argv)
 				program_invocation_short_name = argv[1];
 			program->run(!strcmp(argv[2], "wrong"));
 			rig_close();
-			return 0;
+			return has_lost ? LOST : 0;
 		}
 	}
 	return argc != 1;

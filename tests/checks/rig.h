@@ -2,7 +2,8 @@
 /*
  * What the wrong programs have in common: two QPs in one process, and the few calls that they make.
  * Each program is a function that makes its mistake if `wrong`, and is otherwise the corrected
- * twin. Both end with status 0, unless the device did something other than they expect.
+ * twin. Both end with status 0, unless the device did something other than they expect,
+ * or with LOST if the mistake has had its consequence.
  */
 #pragma once
 
@@ -15,12 +16,21 @@
 #define REQUIRE(condition) ((condition) ? (void)0 : unexpected(__FILE__, __LINE__, #condition))
 _Noreturn void unexpected(const char *file, int line, const char *condition);
 
+/* If it holds, the program goes on, and then ends with LOST. */
+void lost_if(bool condition);
+bool is_strict(void);
+
+/* A store that no sanitizer sees. */
+void poke(uint8_t *byte, uint8_t value);
+
 enum {
+	LOST = 5,
 	DEPTH = 8,
 	MESSAGE = 64,
 	BUFFER_SIZE = 16384,
 	INBOX = BUFFER_SIZE / 2, /* where in the buffer messages arrive */
-	FULL_ACCESS = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ,
+	FULL_ACCESS = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ |
+		      IBV_ACCESS_REMOTE_ATOMIC,
 };
 
 struct program {
@@ -32,7 +42,7 @@ struct program {
 
 /* Each ends with a program without a name. */
 extern const struct program peer_programs[], request_programs[], memory_programs[],
-	event_programs[], connection_programs[];
+	event_programs[], connection_programs[], race_programs[], luck_programs[], loan_programs[];
 
 /* All of the rig. A program may change these between the steps below. */
 extern struct ibv_context *context;
@@ -65,8 +75,9 @@ void rig_close(void);
 struct request {
 	const struct ibv_mr *from;
 	uint32_t offset, length;
-	bool unsignalled, is_inline;
-	/* With an rkey it is a write. */
+	bool unsignalled, is_inline, fence;
+	/* With an rkey it is a write, unless it has an opcode. An atomic adds 0. */
+	enum ibv_wr_opcode opcode;
 	uint32_t rkey;
 	const void *to;
 };
@@ -79,6 +90,8 @@ int post_request(struct request request);
 int post_receive(uint32_t length);
 
 struct ibv_wc next_completion(struct ibv_cq *cq);
+/* The same without sleeping. */
+struct ibv_wc spin_for_completion(struct ibv_cq *cq);
 
 /* The status of the sender's next completion. */
 enum ibv_wc_status outcome(void);

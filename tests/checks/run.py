@@ -1,16 +1,27 @@
 # SPDX-License-Identifier: MIT
-"""usage: run.py SOFTHCA PROGRAMS [Rules | Reporting | Manual | CLASS.TEST]...
+"""usage: run.py SOFTHCA PROGRAMS [Rules | Strict | Tools | Reporting | Manual | CLASS.TEST]...
 
 Runs each wrong program and its corrected twin. The SOFTHCA_* variables give the configuration.
 A program's needs are:
 
     check           only --check finds it; any other must be found without that too
     warning, note   its level, if that is not error
+    risk            only --check finds it, as a warning, and --check=strict as an error
+    race            under --check=strict the wrong way has its consequence within 10 seeds
+    sound           both ways are right
+    fails           a request fails on purpose
+    exceeds         the wrong way passes what it has asked for before it fails
+    lenient         its right way too counts on an adapter that is not strict
+    tool            it is for memcheck and AddressSanitizer
     own             our provider finds it, and a stock one does not
     a model         it runs on that model, and only in the default configuration
     unlisted        the manual does not show its message
     leaks           it does not clean up
     cut             the wrong way runs with the link down
+    slow            both ways run with a delay
+
+CHECKS_SEEDS is how many seeds each twin must pass under --check=strict. CHECKS_TOOL is the command
+that runs PROGRAMS for Tools; it is empty if they have been built with AddressSanitizer.
 """
 
 import json
@@ -34,6 +45,8 @@ IS_DEFAULT = (
 )
 # Some of the programs leak on purpose.
 ENVIRONMENT = {**os.environ, "LSAN_OPTIONS": "detect_leaks=0"}
+SEEDS = int(os.environ.get("CHECKS_SEEDS", "1"))
+LOST = 5
 
 Program = namedtuple("Program", "name rule needs")
 Result = namedtuple("Result", "status stderr findings")
@@ -63,14 +76,30 @@ def run(options, *command):
     return Result(done.returncode, done.stderr, [json.loads(line) for line in lines])
 
 
-def run_program(program, way, *options):
+def run_program(program, way, *options, tool=()):
     for model in program.needs & MODELS:
         options += ("--hca", model)
     if "cut" in program.needs and way == "wrong":
         options += ("--fault", "link-down")
     if "leaks" in program.needs:
         options += ("--ignore", "leak")
-    return run(options, PROGRAMS, program.name, way)
+    if "slow" in program.needs:
+        options += ("--fault", "delay:time=100ms")
+    if "exceeds" in program.needs and way == "wrong":
+        options += ("--ignore", "luck")
+    if "fails" in program.needs:
+        options += ("--ignore", "protection")
+    return run(options, *tool, PROGRAMS, program.name, way)
+
+
+def suits_configuration(program):
+    return (IS_DEFAULT or not program.needs & MODELS) and not (STOCK and "own" in program.needs)
+
+
+def add_tests(case, programs):
+    for each in filter(suits_configuration, programs):
+        name = "test_" + each.name.replace("-", "_")
+        setattr(case, name, lambda self, program=each: self.check_program(program))
 
 
 def without_accidents(text):
@@ -94,6 +123,7 @@ class Rules(unittest.TestCase):
 
     def expect_finding(self, program, result, status):
         level = next(iter(program.needs & {"warning", "note"}), "error")
+        level = "warning" if "risk" in program.needs else level
         self.assertEqual(result.status, status if level == "error" else 0, result.stderr)
         self.assertEqual({f["rule"] for f in result.findings}, {program.rule}, result.stderr)
         self.assertEqual(result.findings[0]["level"], level)
@@ -109,7 +139,7 @@ class Rules(unittest.TestCase):
             return
         first = self.expect_finding(program, result, 3)
         self.assertRegex(first, r"; \S+", "it says what to change")
-        if "check" not in program.needs:
+        if not program.needs & {"check", "risk"}:
             self.expect_finding(program, run_program(program, "wrong"), 0)
         if IS_DEFAULT and "unlisted" not in program.needs:
             shown = manual_messages().get(program.name, "")
@@ -125,13 +155,63 @@ class Rules(unittest.TestCase):
                     self.assertLessEqual({f["rule"] for f in result.findings}, {program.rule})
 
 
-for each in list_programs():
-    if (IS_DEFAULT or not each.needs & MODELS) and not (STOCK and "own" in each.needs):
-        setattr(
-            Rules,
-            "test_" + each.name.replace("-", "_"),
-            lambda self, program=each: self.check_program(program),
-        )
+class Strict(unittest.TestCase):
+    maxDiff = None
+
+    def run_seed(self, program, way, seed):
+        return run_program(program, way, "--check=strict", "--seed", str(seed))
+
+    def check_program(self, program):
+        for seed in range(1, SEEDS + 1):
+            for way in ("right", "wrong") if "sound" in program.needs else ("right",):
+                self.assertEqual(self.run_seed(program, way, seed), Result(0, "", []), seed)
+        if not program.needs & {"risk", "race"}:
+            return
+        wanted = LOST if "race" in program.needs else 3
+        for seed in range(1, 11):
+            result = self.run_seed(program, "wrong", seed)
+            if result.status:
+                break
+        self.assertEqual(result.status, wanted, result.stderr)
+        self.assertTrue(result.stderr.endswith(f"--seed {seed} repeats the adapter's choices\n"))
+        levels = {finding["level"] for finding in result.findings}
+        self.assertEqual("error" in levels, bool(program.rule), result.stderr)
+
+    def test_a_seed_repeats_its_run(self):
+        if STOCK:
+            self.skipTest("a stock provider does not say when it polls")
+        program = next(p for p in list_programs() if p.name == "notifies-by-other-qp")
+        first, second = ([self.run_seed(program, "wrong", n).status for n in range(8)] for _ in "12")
+        self.assertEqual(set(first), {0, LOST})
+        # A program that is preempted for long enough has its requests run by a timer.
+        self.assertLessEqual(sum(a != b for a, b in zip(first, second)), 1)
+
+
+class Tools(unittest.TestCase):
+    TOOL = os.environ.get("CHECKS_TOOL", "").split()
+
+    def check_program(self, program):
+        self.assertEqual(run_program(program, "right", "--check", tool=self.TOOL), (0, "", []))
+        result = run_program(program, "wrong", "--check", tool=self.TOOL)
+        if "sound" in program.needs:
+            self.assertEqual(result, (0, "", []))
+            return
+        self.assertNotEqual(result.status, 0)
+        self.assertRegex(result.stderr, r"(?s)(use-after-poison|uninitialised).* look_at ")
+        self.assertEqual(run_program(program, "wrong", tool=self.TOOL), (0, "", []))
+
+
+add_tests(Rules, (p for p in list_programs() if "tool" not in p.needs))
+add_tests(Tools, (p for p in list_programs() if "tool" in p.needs))
+# The twins of other mistakes are right too, but only the long run has time for them.
+add_tests(
+    Strict,
+    (
+        p
+        for p in list_programs()
+        if p.needs & {"risk", "race", "sound"} or (SEEDS > 1 and "lenient" not in p.needs)
+    ),
+)
 
 
 class Reporting(unittest.TestCase):

@@ -35,7 +35,8 @@ expect 0 '^host2$' env SOFTHCA_HOSTS=2 softhca cluster -- softhca ssh host2 unam
 for rule in unreachable-peer bad-qp-attr protection no-receive sq-overflow rq-overflow limit length \
 	cq-overrun bad-request bad-command in-use unsupported dropped flushed torn-doorbell \
 	bad-blueflame bad-doorbell undecoded-store connection iwarp-needs-cm iwarp-first-send \
-	no-loopback stale-registration buffer-in-flight missed-event leak fault setup; do
+	no-loopback stale-registration buffer-in-flight missed-event leak fault setup \
+	missing-fence ends-disagree luck; do
 	expect 0 "SOFTHCA_IGNORE='$rule'" softhca env --ignore "$rule"
 done
 

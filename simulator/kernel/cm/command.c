@@ -7,6 +7,7 @@
 
 #include "simulator/kernel/cm/address/route.h"
 #include "simulator/kernel/cm/faults.h"
+#include "simulator/kernel/cm/library/acknowledgement.h"
 #include "simulator/kernel/cm/multicast.h"
 #include "simulator/kernel/cm/option.h"
 #include "simulator/kernel/cm/protocol/connection.h"
@@ -141,6 +142,7 @@ static int destroy_id(struct call *call)
 {
 	const uint32_t reported = call->id->events_reported;
 
+	cm_watch_id(call->id, "rdma_destroy_id");
 	id_destroy(call->id);
 	return reply_number(call, call->in.destroy.response, reported);
 }
@@ -338,6 +340,7 @@ static int leave(struct call *call)
 	if (error)
 		return error;
 	reported = group->events_reported;
+	cm_watch_group(group);
 	multicast_leave(group);
 	return reply_number(call, call->in.destroy.response, reported);
 }
@@ -357,6 +360,7 @@ static int migrate(struct call *call)
 	error = find_id(old, in->id, &call->id);
 	if (error)
 		return error;
+	cm_watch_id(call->id, "rdma_migrate_id");
 	channel_adopt(call->channel, call->id);
 	return reply_number(call, in->response, call->id->events_reported);
 }

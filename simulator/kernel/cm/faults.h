@@ -25,4 +25,5 @@ void cm_faults_after_fork(void);
 /* The function of librdmacm that sends the command, or NULL if it only does so in passing. */
 const char *cm_verb_name(unsigned int command, const struct rdma_ucm_accept *as_accept);
 
+const char *cm_event_name(uint32_t type);
 void cm_trace_event(const struct cm_event *event);

@@ -62,6 +62,7 @@ struct cm_id {
 	struct cm_channel *channel; /* NULL until the program has fetched the id's request */
 	uint32_t events_queued;
 	uint32_t events_reported;
+	uint32_t last_reported; /* enum cm_event_type */
 	enum cm_state state;
 	uint64_t deadline; /* of the state, or 0 */
 	int record;	   /* in the shared pool, or -1 */

@@ -123,7 +123,7 @@ int multicast_join(struct cm_id *id, const union endpoint *address, uint64_t uid
 	}
 	*event.group = (struct cm_group){ .id = id, .number = number };
 	LIST_INSERT_HEAD(&id->groups, event.group, link);
-	event.reply.uid = uid;
+	event.reply.uid = event.group->uid = uid;
 	event.reply.id = number;
 	event.reply.param.ud = describe_group(id, address);
 	error = event_post(&event);

@@ -8,6 +8,7 @@ struct cm_group {
 	LIST_ENTRY(cm_group) link;
 	struct cm_id *id;
 	uint32_t number;
+	uint64_t uid;
 	uint32_t events_reported;
 };
 

@@ -32,7 +32,7 @@ const char *cm_verb_name(unsigned int command, const struct rdma_ucm_accept *as_
 	return command < ARRAY_SIZE(names) ? names[command] : NULL;
 }
 
-void cm_trace_event(const struct cm_event *event)
+const char *cm_event_name(uint32_t type)
 {
 	static const char *const names[] = {
 		[EVENT_ADDR_RESOLVED] = "RDMA_CM_EVENT_ADDR_RESOLVED",
@@ -52,9 +52,12 @@ void cm_trace_event(const struct cm_event *event)
 		[EVENT_ADDR_CHANGE] = "RDMA_CM_EVENT_ADDR_CHANGE",
 		[EVENT_TIMEWAIT_EXIT] = "RDMA_CM_EVENT_TIMEWAIT_EXIT",
 	};
-	const uint32_t type = event->reply.event;
 
-	trace_instant(trace_adapter_of(getpid()), "event",
-		      type < ARRAY_SIZE(names) ? names[type] : "RDMA CM event",
+	return type < ARRAY_SIZE(names) ? names[type] : "RDMA CM event";
+}
+
+void cm_trace_event(const struct cm_event *event)
+{
+	trace_instant(trace_adapter_of(getpid()), "event", cm_event_name(event->reply.event),
 		      "\"id\":%u,\"status\":%d", event->reply.id, (int)event->reply.status);
 }

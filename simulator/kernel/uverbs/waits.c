@@ -2,6 +2,7 @@
 /* Watches, from the service thread, the program's waits for events and for acknowledgements. */
 #include "simulator/kernel/uverbs/waits.h"
 
+#include <fcntl.h>
 #include <stdio.h>
 
 #include "simulator/kernel/mutex.h"
@@ -14,16 +15,8 @@
 #define LOOK_INTERVAL (50 * MILLISECOND)
 
 enum {
-	MAX_WAITS = 64
-};
-
-/* A destroy call, which libibverbs and the providers hold up until a counter has caught up. */
-struct unacknowledged {
-	uint64_t object;  /* the program's struct ibv_cq, ibv_qp or ibv_srq */
-	uint64_t context; /* its first field, which tells whether it has been freed since */
-	uint32_t counter_offset, delivered;
-	bool completions;
-	char subject[80];
+	MAX_WAITS = 64,
+	MOST_IDENTITY_BYTES = 256,
 };
 
 /* Not on the waiter's stack, which it may leave by longjmp(). */
@@ -38,8 +31,10 @@ struct wait {
 	uint32_t channel; /* its pipe's id */
 	bool alone;
 	bool was_hopeless;
-	uint32_t polled; /* from the channel's CQs, at the last look */
+	bool was_reported; /* but not as an error */
+	uint32_t polled;   /* from the channel's CQs, at the last look */
 	struct unacknowledged destroy;
+	uint8_t identity[MOST_IDENTITY_BYTES]; /* as it was at the call */
 };
 
 /* Guards the waits. It is taken after the kernel's mutex, and before QPs' locks. */
@@ -85,6 +80,11 @@ static struct diag_origin origin_of(const struct wait *wait)
 	return (struct diag_origin){ "waiting at", wait->stack };
 }
 
+#define UNARMED_FORMAT                                                                     \
+	"a thread waits for an event of CQ %#x, which is not armed (events so far: %u, "   \
+	"unpolled completions: %u); call ibv_req_notify_cq() at the start and after each " \
+	"event, and then poll before waiting"
+
 /* Returns true to look again. */
 static bool look_at_channel(struct wait *wait)
 {
@@ -97,32 +97,37 @@ static bool look_at_channel(struct wait *wait)
 		wait->polled = found.polled;
 		return true;
 	}
-	if (found.armed)
-		diag_report_from(origin_of(wait), RULE_MISSED_EVENT,
-				 "a thread waits for an event of CQ %#x, whose %u unpolled "
-				 "completions came before it was armed and raise none; poll once "
-				 "more after ibv_req_notify_cq()",
-				 found.number, found.pending);
-	else
-		diag_report_from(origin_of(wait), RULE_MISSED_EVENT,
-				 "a thread waits for an event of CQ %#x, which is not armed "
-				 "(events so far: %u, unpolled completions: %u); call "
-				 "ibv_req_notify_cq() at the start and after each event, and then "
-				 "poll before waiting",
-				 found.number, found.events, found.pending);
-	return false;
+	if (found.armed) {
+		diag_risk_from(origin_of(wait), RULE_MISSED_EVENT,
+			       "a thread waits for an event of CQ %#x, whose %u unpolled "
+			       "completions came before it was armed and raise none; poll once "
+			       "more after ibv_req_notify_cq()",
+			       found.number, found.pending);
+		return false;
+	}
+	/* Until it has slept through a completion, another thread may just be slow to arm. */
+	if (wait->alone && found.pending) {
+		diag_risk_from(origin_of(wait), RULE_MISSED_EVENT, UNARMED_FORMAT, found.number,
+			       found.events, found.pending);
+		return false;
+	}
+	if (!wait->was_reported)
+		diag_report_from(origin_of(wait), RULE_MISSED_EVENT, UNARMED_FORMAT, found.number,
+				 found.events, found.pending);
+	wait->was_reported = true;
+	return wait->alone && diag_is_strict();
 }
 
 /* How many events the program has yet to acknowledge. */
-static uint32_t count_missing(const struct unacknowledged *destroy)
+static uint32_t count_missing(const struct wait *wait)
 {
+	const struct unacknowledged *destroy = &wait->destroy;
+	uint8_t identity[MOST_IDENTITY_BYTES];
 	uint32_t acknowledged;
-	uint64_t context;
 
-	if (copy_from_user(&context, destroy->object, sizeof(context)) ||
-	    context != destroy->context ||
-	    copy_from_user(&acknowledged, destroy->object + destroy->counter_offset,
-			   sizeof(acknowledged)) ||
+	if (copy_from_user(identity, destroy->identity, destroy->identity_length) ||
+	    memcmp(identity, wait->identity, destroy->identity_length) != 0 ||
+	    copy_from_user(&acknowledged, destroy->counter, sizeof(acknowledged)) ||
 	    acknowledged > destroy->delivered)
 		return 0;
 	return destroy->delivered - acknowledged;
@@ -131,20 +136,19 @@ static uint32_t count_missing(const struct unacknowledged *destroy)
 static bool look_at_destroy(struct wait *wait)
 {
 	const struct unacknowledged *destroy = &wait->destroy;
-	const uint32_t missing = count_missing(destroy);
+	const uint32_t missing = count_missing(wait);
 
 	if (missing && !wait->was_hopeless) {
 		wait->was_hopeless = true;
 		return true;
 	}
 	if (missing)
-		diag_report_from(
-			origin_of(wait), RULE_MISSED_EVENT,
-			"%s is blocked, as the program has not acknowledged %u of the %u %s "
-			"events that it fetched; call %s first",
-			destroy->subject, missing, destroy->delivered,
-			destroy->completions ? "completion" : "asynchronous",
-			destroy->completions ? "ibv_ack_cq_events()" : "ibv_ack_async_event()");
+		diag_risk_from(origin_of(wait), RULE_MISSED_EVENT,
+			       "%s is blocked, as the program has not acknowledged %u of the %u %s "
+			       "events that it fetched%s%s; call %s() first",
+			       destroy->subject, missing, destroy->delivered, destroy->kind,
+			       destroy->latest ? ", the last of them " : "", destroy->latest ?: "",
+			       destroy->cure);
 	wait->kind = WAIT_NONE;
 	return false;
 }
@@ -160,7 +164,7 @@ static void look(struct timer *timer)
 	pthread_mutex_unlock(&waits_mutex);
 }
 
-/* With the kernel's mutex, and a running device. Returns NULL if too many are being watched. */
+/* With a running device. Returns NULL if too many are being watched. */
 static struct wait *watch(const struct wait *wanted)
 {
 	struct wait *wait = NULL;
@@ -179,7 +183,32 @@ static struct wait *watch(const struct wait *wanted)
 	return wait;
 }
 
-struct wait *wait_begin(int fd, bool alone)
+/* The adapter has raised an event for completions that were there when it was armed. */
+static void find_late_arming(uint32_t channel, int fd, bool is_read)
+{
+	for (uint32_t number = 1; cqs_armed_late && number < tables_of(own_space)->cq_count;
+	     number++) {
+		struct cq *cq = cq_try_lock_of_channel(number, channel);
+		uint32_t pending = 0;
+
+		if (!cq)
+			continue;
+		if (cq->armed_late_at && cq->armed_late_at == cq->state->producer)
+			pending = cq->context->type->ops.cqes_pending(own_space, cq->state);
+		cqs_armed_late -= !!cq->armed_late_at;
+		cq->armed_late_at = 0;
+		cq_unlock(cq);
+		if (pending && !(is_read && (fcntl(fd, F_GETFL) & O_NONBLOCK)))
+			diag_risk(RULE_MISSED_EVENT,
+				  "a thread waits for an event of CQ %#x, whose %u unpolled "
+				  "completions came before it was armed; this adapter raises one, "
+				  "but "
+				  "none is owed, so poll once more after ibv_req_notify_cq()",
+				  number, pending);
+	}
+}
+
+struct wait *wait_begin(int fd, bool alone, enum sleep_kind kind)
 {
 	struct comp_channel *channel = comp_channel_find(fd);
 	const int saved_errno = errno;
@@ -189,7 +218,9 @@ struct wait *wait_begin(int fd, bool alone)
 		return NULL;
 	check_release_sends();
 	kernel_lock();
-	if (own_space && !diag_ignores(RULE_MISSED_EVENT))
+	if (own_space && kind != SLEEP_NONE)
+		find_late_arming(channel->pipe.id, fd, kind == SLEEP_IN_READ);
+	if (own_space && kind != SLEEP_NONE && !diag_ignores(RULE_MISSED_EVENT))
 		wait = watch(&(struct wait){ .kind = WAIT_EVENT,
 					     .stack = stack_sample(clock_now()),
 					     .channel = channel->pipe.id,
@@ -212,6 +243,18 @@ void wait_end(struct wait *wait)
 	kernel_unlock();
 }
 
+void wait_for_counter(const struct unacknowledged *destroy)
+{
+	struct wait wait = { .kind = WAIT_ACKNOWLEDGEMENT, .destroy = *destroy };
+
+	if (destroy->identity_length > sizeof(wait.identity) ||
+	    copy_from_user(wait.identity, destroy->identity, destroy->identity_length) ||
+	    !count_missing(&wait))
+		return;
+	wait.stack = stack_capture();
+	watch(&wait);
+}
+
 void wait_for_acknowledgements(const struct call *call, const struct object *object,
 			       uint64_t user_handle)
 {
@@ -223,21 +266,20 @@ void wait_for_acknowledgements(const struct call *call, const struct object *obj
 	};
 
 	for (unsigned int i = 0; i < 2; i++) {
-		struct wait wait = { .kind = WAIT_ACKNOWLEDGEMENT,
-				     .destroy = { .object = user_handle,
-						  .counter_offset = counters[object->kind][i],
-						  .delivered = object->events[i],
-						  .completions = i } };
-		struct unacknowledged *destroy = &wait.destroy;
+		struct unacknowledged destroy = {
+			.identity = user_handle, /* its context */
+			.identity_length = sizeof(struct ibv_context *),
+			.counter = user_handle + counters[object->kind][i],
+			.delivered = object->events[i],
+			.kind = i ? "completion" : "asynchronous",
+			.cure = i ? "ibv_ack_cq_events" : "ibv_ack_async_event",
+		};
 
-		if (!destroy->delivered ||
-		    copy_from_user(&destroy->context, user_handle, sizeof(destroy->context)) ||
-		    !count_missing(destroy))
+		if (!destroy.delivered)
 			continue;
-		snprintf(destroy->subject, sizeof(destroy->subject), "%s() on %s", call->name,
+		snprintf(destroy.subject, sizeof(destroy.subject), "%s() on %s", call->name,
 			 call_device(call));
-		wait.stack = stack_capture();
-		watch(&wait);
+		wait_for_counter(&destroy);
 	}
 }
 

@@ -5,7 +5,7 @@
 #include <sys/param.h>
 
 #include "simulator/memory/mappings/staleness.h"
-#include "simulator/observe/check/check.h"
+#include "simulator/observe/check/internal.h"
 #include "simulator/transport/rules/error.h"
 
 /*
@@ -67,7 +67,7 @@ static void check_list(const struct target *owner, const struct dma_list *list, 
 {
 	const uint64_t now = recent_time();
 
-	for (uint32_t i = 0; i < list->count; i++) {
+	for (uint32_t i = 0; i < list->count && !diag_ignores(RULE_STALE_REGISTRATION); i++) {
 		const struct dma_piece *piece = &list->pieces[i];
 		struct region *region = piece->region;
 		char message[CAUSE_MAX];
@@ -93,10 +93,12 @@ static void check_list(const struct target *owner, const struct dma_list *list, 
 	}
 }
 
-void check_local_memory(const struct qp *qp, const struct dma_list *list)
+void check_local_memory(const struct qp *qp, const struct dma_list *list, bool is_filled)
 {
 	const struct target owner = own_target(qp);
 
+	if (is_filled)
+		check_response_comes(qp);
 	check_list(&owner, list, "uses", check_send_origin(qp));
 }
 

@@ -60,6 +60,9 @@ static const struct {
 	[RULE_FAULT] = { "fault", LEVEL_WARNING },
 	[RULE_SETUP] = { "setup", LEVEL_ERROR },
 	[RULE_STOPPED_PEER] = { "stopped-peer", LEVEL_WARNING },
+	[RULE_MISSING_FENCE] = { "missing-fence", LEVEL_WARNING, .error_if_strict = true },
+	[RULE_ENDS_DISAGREE] = { "ends-disagree", LEVEL_WARNING, .error_if_strict = true },
+	[RULE_LUCK] = { "luck", LEVEL_WARNING, .error_if_strict = true },
 };
 
 struct diag_options diag_options;

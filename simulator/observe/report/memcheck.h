@@ -13,6 +13,9 @@
 #define VALGRIND_DISABLE_ERROR_REPORTING (void)0
 #define VALGRIND_ENABLE_ERROR_REPORTING (void)0
 #define VALGRIND_MAKE_MEM_DEFINED(start, length) ((void)(start), (void)(length))
+#define VALGRIND_MAKE_MEM_UNDEFINED(start, length) ((void)(start), (void)(length))
+#define VALGRIND_GET_VBITS(start, bits, length) ((void)(start), (void)(bits), (void)(length), 0)
+#define VALGRIND_SET_VBITS(start, bits, length) ((void)(start), (void)(bits), (void)(length), 0)
 #endif
 
 /* Valgrind needs other DMA paths even in a build without its requests, so ask its preload. */

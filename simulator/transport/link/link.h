@@ -39,7 +39,10 @@ struct link_ops {
 	 * done.
 	 */
 	bool (*shortcut)(struct qp *qp, const struct send_request *request);
-	/* Ends what that has left in flight. Returns false while a stopped process is in the way.
+	/* Empties that cache, so that the next request meets the full rules. */
+	void (*drop_shortcut)(struct qp *qp);
+	/* Ends what the cache has left in flight. Returns false while a stopped process is in the
+	 * way.
 	 */
 	bool (*settle)(struct qp *qp);
 	/* For a link that sets its own pace: calls send_next() while it has room. */

@@ -11,6 +11,7 @@
 
 static struct ids numbers;
 static struct cq *own_cqs[MAX_CQS]; /* by number; guarded by the CQ's doorbell lock */
+atomic_uint cqs_armed_late;
 
 int cq_new(struct device_context *context, uint64_t handle, const struct event_pipe *channel,
 	   struct cq **cq)
@@ -61,6 +62,7 @@ void cq_free(struct cq *cq, uint32_t events[2])
 	events[1] = cq_close_channel(state);
 	ids_give(&numbers, state->number - 1);
 	queue_memory_release(&cq->memory);
+	cqs_armed_late -= !!cq->armed_late_at;
 	free(cq);
 }
 
@@ -228,10 +230,17 @@ void cq_arm(struct cq *cq, enum arming arming, uint32_t unseen)
 	/* A CQE that was there at the last event raises no second one. */
 	if (unseen > state->producer - state->announced)
 		unseen = state->producer - state->announced;
+	/* Nothing but these adapters' habit promises an event for what came before. */
+	if (diag_is_strict())
+		unseen = 0;
 	if (arming > state->arming)
 		state->arming = arming;
 	if (state->arming == ARMED_ANY ? unseen > 0
 				       : state->producer - state->solicited_until < unseen) {
+		if (unlikely(diag_options.check)) {
+			cqs_armed_late += !!state->producer - !!cq->armed_late_at;
+			cq->armed_late_at = state->producer;
+		}
 		disarm(own_space, state);
 		cq_announce(own_space, state);
 	}
@@ -248,10 +257,33 @@ static void overrun(struct space *space, struct cq_state *cq)
 		&owner, RULE_CQ_OVERRUN,
 		"CQ %#x overran: it holds %u completions, none of them polled, and the queues "
 		"that feed it hold %u requests; poll sooner or make it larger",
-		cq->number, cq->capacity, cq->depth_feeding);
+		cq->number, cq->capacity - cq->surplus, cq->depth_feeding);
 	async_raise(space, &cq->async, IBV_EVENT_CQ_ERR);
 	tables_of(space)->has_overrun = true;
 	process_wake(space->id);
+}
+
+void cq_note_asked(struct cq *cq, uint32_t entries)
+{
+	struct cq_state *state = cq->state;
+
+	if (!diag_options.check || state->ignores_overrun)
+		return;
+	lock(own_space, state);
+	state->surplus = entries < state->capacity ? state->capacity - entries : 0;
+	state->is_exact = diag_is_strict();
+	/* So that the next completion looks for room. */
+	state->consumer_seen = state->producer - state->capacity;
+	fabric_unlock(&state->lock);
+}
+
+static __attribute__((cold)) void use_surplus(struct space *space, struct cq_state *cq)
+{
+	target_leave_note(&(struct target){ .space = space }, RULE_LUCK,
+			  "CQ %#x holds more completions than the cqe of %u that it asked for; ask "
+			  "for what is used, as another adapter may round up less",
+			  cq->number, cq->capacity - cq->surplus);
+	cq->surplus = 0;
 }
 
 /* The consumer's counter is on a cache line that it writes, so it is read only when it matters. */
@@ -262,13 +294,15 @@ static __attribute__((noinline)) bool find_room(struct space *space, struct cq_s
 	if (cq->overrun)
 		return false;
 	pending = adapter_types[cq->model]->ops.cqes_pending(space, cq);
+	if (unlikely(cq->surplus) && !cq->is_exact && pending >= cq->capacity - cq->surplus)
+		use_surplus(space, cq);
 	if (pending >= cq->capacity && cq->ignores_overrun) {
 		pending = cq->capacity - 1;
-	} else if (pending >= cq->capacity) {
+	} else if (pending >= cq->capacity - cq->surplus) {
 		overrun(space, cq);
 		return false;
 	}
-	cq->consumer_seen = cq->producer - pending;
+	cq->consumer_seen = cq->producer - pending - cq->surplus;
 	return true;
 }
 

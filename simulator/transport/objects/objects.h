@@ -11,6 +11,8 @@
 #include "simulator/transport/objects/events.h"
 #include "simulator/transport/objects/locks.h"
 
+struct reply;
+
 struct port_view {
 	uint64_t downs;
 	uint16_t lid;
@@ -49,6 +51,9 @@ struct cq {
 	struct queue_memory memory;
 	uint64_t user_counter; /* the model's: an address from the create command */
 	bool is_newly_armed;   /* guarded by its lock */
+	/* Under --check, likewise: the producer when arming raised an event for older CQEs, or 0.
+	 */
+	uint32_t armed_late_at;
 	_Atomic bool has_ring; /* releases what the model has set up to doorbells */
 };
 
@@ -131,9 +136,13 @@ struct qp {
 	struct send_progress progress;
 	struct stall stall;
 	const struct link_ops *link;
-	void *link_state;	   /* the link's own; see link/link.h */
-	struct postings *postings; /* under --check, guarded by the send lock */
-	char *last_cause;	   /* why the latest try went unanswered */
+	void *link_state; /* the link's own; see link/link.h */
+	/* Under --check, guarded by the send lock. */
+	struct postings *postings;
+	struct overtaking *overtaking;
+	uint64_t unchecked_until; /* while a tight loop goes the short way; else 0 */
+	struct ibv_qp_cap asked;  /* before the model rounded it up */
+	char *last_cause;	  /* why the latest try went unanswered */
 	struct timer timer;
 	bool in_error_list;
 	LIST_ENTRY(qp) error_link;
@@ -145,13 +154,20 @@ struct qp {
 	struct queue_memory memory;
 };
 
-/* What --check adds to the transport; observe/check/check.h describes each. */
+/* What --check adds to the transport. Those that take a QP need its send lock. */
 struct transport_observer {
-	bool (*holds_sends)(struct qp *qp);
+	/* In place of qp_run_unchecked(), which it may put off. */
+	void (*run)(struct qp *qp);
+	/* Where the oldest request was posted, if that is known. */
 	struct diag_origin (*send_origin)(const struct qp *qp);
+	/* With both locks held: the QP is being reset or destroyed. */
 	void (*forget_sends)(struct qp *qp);
-	void (*local_memory)(const struct qp *qp, const struct dma_list *list);
+	/* DMA is about to use the list. */
+	void (*local_memory)(const struct qp *qp, const struct dma_list *list, bool is_filled);
 	void (*target_memory)(const struct target *target, const struct dma_list *list);
+	/* A message is about to fill it. Returns false, with the reply set, if it is to fail. */
+	bool (*receive)(const struct target *target, const struct receive_request *receive,
+			struct reply *reply);
 	void (*finish)(void);
 };
 
@@ -201,6 +217,12 @@ void cq_let_go(const struct cq *cq);
  * that the provider had not polled when it asked.
  */
 void cq_arm(struct cq *cq, enum arming arming, uint32_t unseen);
+
+/* Under --check: how many CQs have an armed_late_at. */
+extern atomic_uint cqs_armed_late;
+
+/* The program has asked for so many entries, and the model has rounded that up. */
+void cq_note_asked(struct cq *cq, uint32_t entries);
 
 int srq_new(struct device_context *context, uint32_t pd, uint64_t handle, struct srq **srq);
 int srq_make_xrc(struct srq *srq, uint64_t domain, struct cq *cq);
@@ -261,6 +283,7 @@ static inline void qp_unlock(struct qp *qp)
 
 /* With the send lock held: carries out, or flushes, what has been posted to the send queue. */
 void qp_run(struct qp *qp);
+void qp_run_unchecked(struct qp *qp);
 
 int group_attach(struct qp *qp, const union ibv_gid *gid, uint16_t lid);
 int group_detach(struct qp *qp, const union ibv_gid *gid, uint16_t lid);

@@ -21,6 +21,7 @@ enum {
 	PSN_MASK = 0xffffff,
 	ATOMIC_REPLAYS = 16,
 	NOTES = 16,
+	WATCHED_RECEIVES = 512,
 };
 
 /* A number for every object's sink, by which a peer tells the owner where to look. */
@@ -75,6 +76,11 @@ struct cq_state {
 	uint64_t record_address; /* where there is no ring_ref for it; see memory/record.h */
 	uint32_t entries;
 	uint32_t capacity; /* one more pending CQE is an overrun */
+
+	/* Under --check: how much of that the program has not asked for, and whether it may be
+	 * used. */
+	uint32_t surplus;
+	bool is_exact;
 
 	uint32_t number;
 	_Atomic uint32_t events_raised;
@@ -134,6 +140,7 @@ struct responder {
 	uint32_t history; /* how many PSNs before that one were really received */
 	uint32_t messages;
 	bool established;
+	bool was_lucky;	 /* and has been told so */
 	bool in_message; /* between the first and the last part of one */
 	uint8_t operation;
 	uint8_t next_replay;
@@ -252,6 +259,12 @@ struct note {
 	char text[CAUSE_MAX + 200];
 };
 
+/* The digest of a posted receive's buffer; see observe/check/check_receive.c. */
+struct watched_receive {
+	_Atomic uint64_t ticket;
+	_Atomic uint64_t shape, digest;
+};
+
 struct object_tables {
 	_Atomic uint32_t qp_count; /* no entry at or past this has been used */
 	_Atomic bool has_deferred_qps;
@@ -269,6 +282,10 @@ struct object_tables {
 	bool counts_writes;
 	alignas(CACHE_LINE) _Atomic uint64_t writes_begun;
 	_Atomic uint64_t writes_ended;
+	_Atomic uint64_t one_sided_writes; /* of those that have begun */
+	/* A peer's tight loop goes the short way, which counts nothing. */
+	alignas(CACHE_LINE) _Atomic uint64_t uncounted_until;
+	struct watched_receive watched_receives[WATCHED_RECEIVES];
 };
 static_assert(sizeof(struct object_tables) <= SPACE_OBJECT_BYTES, "the space has room");
 

@@ -195,3 +195,10 @@ void target_check_memory(const struct target *target, const struct dma_list *lis
 				  target->space->process->pid, list->pieces[i].region->key);
 	}
 }
+
+bool target_check_receive(const struct target *target, const struct receive_request *receive,
+			  const struct dma_list *list, struct reply *reply)
+{
+	target_check_memory(target, list);
+	return transport_observer->receive(target, receive, reply);
+}

@@ -203,13 +203,13 @@ static bool gather(struct qp *qp, const struct send_request *request, struct dma
 			return puts_off_failure;
 		}
 	}
-	if (diag_checks(RULE_STALE_REGISTRATION))
-		transport_observer->local_memory(qp, list);
+	if (unlikely(diag_options.check))
+		transport_observer->local_memory(qp, list, rights);
 	return true;
 }
 
 /* The local checks. If one fails, so has the request. */
-static bool prepare(struct qp *qp, struct outgoing *out)
+static inline __attribute__((always_inline)) bool prepare(struct qp *qp, struct outgoing *out)
 {
 	struct send_request *request = out->request;
 	const struct qp_type *type = qp_type_of(qp->state);
@@ -243,6 +243,16 @@ static bool prepare(struct qp *qp, struct outgoing *out)
 		request->header.qkey = qp->state->attr.qkey;
 	out->length = length;
 	return true;
+}
+
+bool send_prepare_ahead(struct qp *qp, struct outgoing *out)
+{
+	bool passes;
+
+	qp->progress.looking_ahead = true;
+	passes = prepare(qp, out);
+	qp->progress.looking_ahead = false;
+	return passes;
 }
 
 bool send_place_response(struct qp *qp, const struct send_request *request, uint32_t offset,
@@ -407,15 +417,11 @@ static __attribute__((noinline)) void warn_of_early_send(const struct qp *qp)
 			  qp_state_name(qp->state->state));
 }
 
-void qp_run(struct qp *qp)
+static inline __attribute__((always_inline)) void run_queue(struct qp *qp)
 {
 	const struct qp_state *state = qp->state;
 	struct send_request request;
 
-	if (unlikely(state->state != IBV_QPS_RTS) && !state_takes_sends(state->state))
-		warn_of_early_send(qp);
-	if (unlikely(diag_options.check) && transport_observer->holds_sends(qp))
-		return;
 	while (likely(state->state == IBV_QPS_RTS && !qp->stall.kind) || settle_state(qp)) {
 		const struct link_ops *link = qp->link;
 		const uint32_t ahead = link->run ? 0 : qp->progress.in_flight;
@@ -430,4 +436,21 @@ void qp_run(struct qp *qp)
 		if (!state_flushes_sends(state->state))
 			return;
 	}
+}
+
+void qp_run_unchecked(struct qp *qp)
+{
+	run_queue(qp);
+}
+
+void qp_run(struct qp *qp)
+{
+	const struct qp_state *state = qp->state;
+
+	if (unlikely(state->state != IBV_QPS_RTS) && !state_takes_sends(state->state))
+		warn_of_early_send(qp);
+	if (unlikely(diag_options.check))
+		transport_observer->run(qp);
+	else
+		run_queue(qp);
 }

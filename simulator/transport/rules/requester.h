@@ -33,6 +33,9 @@ static inline struct ibv_ah_attr send_path(const struct qp *qp)
  */
 bool send_next(struct qp *qp);
 
+/* The local checks, for a request that is not to fail yet. The list has been begun. */
+bool send_prepare_ahead(struct qp *qp, struct outgoing *out);
+
 /* Go-back-N: nothing counts as in flight any more, so send_next() starts at the oldest request. */
 static inline void send_rewind(struct qp *qp)
 {

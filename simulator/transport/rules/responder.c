@@ -10,6 +10,7 @@
 
 #include "simulator/memory/backing/on_demand.h"
 #include "simulator/transport/rules/error.h"
+#include "simulator/transport/strict/strict.h"
 
 struct execution {
 	const struct target *target;
@@ -184,8 +185,9 @@ static bool scatter(const struct execution *execution, const struct receive_requ
 			return fail_receive(execution, receive, IBV_WC_LOC_PROT_ERR);
 		}
 	}
-	if (unlikely(diag_options.check))
-		target_check_memory(target, list);
+	if (unlikely(diag_options.check) &&
+	    !target_check_receive(target, receive, list, execution->reply))
+		return fail_receive(execution, receive, IBV_WC_LOC_PROT_ERR);
 	if (likely(list->length >= needed))
 		return true;
 	refuse_length(execution, needed, list->length);
@@ -320,8 +322,7 @@ static bool execute_write(const struct execution *execution)
 		       fail_receive(execution, &receive, IBV_WC_LOC_ACCESS_ERR);
 	if (notifies && !receive_is_first && !take_receive(execution, &receive))
 		return false;
-	if (!copied(execution, &list,
-		    dma_copy(&list, 0, message->data, message->data_offset, message->length),
+	if (!copied(execution, &list, place_write(execution->target, &list, message),
 		    DMA_TARGET_GONE))
 		return false;
 	dma_end(&list);
@@ -607,8 +608,11 @@ static bool execute_counted(const struct execution *execution)
 		unlikely(tables->counts_writes) && execution->message->header->operation != OP_READ;
 	bool done;
 
-	if (counted)
+	if (counted) {
 		tables->writes_begun++;
+		if (execution->message->header->operation != OP_SEND)
+			tables->one_sided_writes++;
+	}
 	done = execute(execution);
 	if (unlikely(!done) && execution->message->packet_bytes &&
 	    is_refusal(execution->reply->verdict))

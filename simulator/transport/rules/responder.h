@@ -45,6 +45,9 @@ bool receives_flush(const struct target *target);
 /* What --check asks of the buffers that a request has been granted. */
 void target_check_memory(const struct target *target, const struct dma_list *list)
 	__attribute__((cold));
+/* The same for a receive's. Returns false, with the reply set, if that is to fail. */
+bool target_check_receive(const struct target *target, const struct receive_request *receive,
+			  const struct dma_list *list, struct reply *reply);
 
 /* responder.c */
 /* Whether the request is of its transport and, on DC, has its key. */

@@ -17,6 +17,7 @@ enum {
 #define CREDIT_WAIT (30 * MICROSECOND)
 #define CREDIT_STEP (2 * MICROSECOND)
 #define LONG_STALL (2 * SECOND)
+#define LONG_RNR_TIMER (100 * MILLISECOND)
 /* TCP's retransmission timer: it doubles from the first value to the second. */
 #define FIRST_RTO (50 * MILLISECOND)
 #define LAST_RTO SECOND
@@ -107,6 +108,21 @@ static bool probes_for_credit(const struct qp *qp)
 	return !qp->link->sits_out_rnr_timer && grace_period(GRACE_RNR_EARLY_RETRY);
 }
 
+/* By default a receive ends the wait at once, so the program would never learn of it. */
+static void warn_of_long_timer(const struct qp *qp, const struct send_request *request,
+			       const struct reply *reply)
+{
+	if (diag_options.check)
+		diag_risk_from(
+			transport_observer->send_origin(qp), RULE_LUCK,
+			"a %s on %s QP %#x came before its receive, and the peer's "
+			"min_rnr_timer %u makes an adapter wait %.0f ms before it tries "
+			"again; post receives first, or set min_rnr_timer there to 12 (0.64 ms)",
+			operation_name(&request->header), qp->context->adapter->name,
+			qp->state->number, reply->rnr_timer,
+			(double)rnr_delay(reply->rnr_timer) / MILLISECOND);
+}
+
 void retry_no_receive(struct qp *qp, const struct send_request *request, const struct reply *reply)
 {
 	const unsigned int allowed = qp->state->attr.rnr_retry;
@@ -126,6 +142,8 @@ void retry_no_receive(struct qp *qp, const struct send_request *request, const s
 				  (double)delay / MILLISECOND);
 			return;
 		}
+		if (delay >= LONG_RNR_TIMER && stall->kind != STALL_NO_RECEIVE)
+			warn_of_long_timer(qp, request, reply);
 		stall->kind = STALL_NO_RECEIVE;
 		stall->retries = 0;
 		stall->deadline = now + delay;

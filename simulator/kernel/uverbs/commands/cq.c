@@ -46,6 +46,7 @@ static int create(const struct call *call, const struct ib_uverbs_ex_create_cq *
 		cq_end(call->file, object);
 		return object_discard(call, object, error);
 	}
+	cq_note_asked(object->cq, command->cqe);
 	object->cq->has_ring = true;
 	object_list(call, object, RESOURCE_CQ, object->cq->state->number);
 	response->cq_handle = object->handle;
@@ -88,6 +89,8 @@ int command_resize_cq(const struct call *call)
 	if (error)
 		return error;
 	error = driver->resize_cq(object->cq, command->cqe, &call->driver);
+	if (!error)
+		cq_note_asked(object->cq, command->cqe);
 	response->cqe = object->cq->state->capacity;
 	return error;
 }

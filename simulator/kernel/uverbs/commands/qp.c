@@ -112,6 +112,7 @@ static int make_qp(const struct call *call, const struct ib_uverbs_ex_create_qp 
 		error = qp_new(&context->device, &parameters, qp);
 	if (error)
 		return error;
+	(*qp)->asked = *cap;
 	error = context->model->driver->create_qp(*qp, cap, &call->driver);
 	if (!error)
 		qp_set_capacities(*qp, cap);

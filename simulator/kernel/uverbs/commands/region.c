@@ -6,6 +6,7 @@
 #include "simulator/kernel/uverbs/dispatch.h"
 #include "simulator/memory/backing/device.h"
 #include "simulator/memory/backing/on_demand.h"
+#include "simulator/observe/check/check.h"
 
 enum {
 	KNOWN_ACCESS = IBV_ACCESS_LOCAL_WRITE | REMOTE_RIGHTS | IBV_ACCESS_MW_BIND |
@@ -66,6 +67,7 @@ int command_dealloc_pd(const struct call *call)
 
 static int check_registration(const struct call *call, struct registration *wanted)
 {
+	wanted->is_relaxed |= !!(wanted->access & IBV_ACCESS_RELAXED_ORDERING);
 	wanted->access &= ~OPTIONAL_ACCESS;
 	if (wanted->access & ~KNOWN_ACCESS)
 		return diag_refuse(
@@ -230,6 +232,8 @@ int command_rereg_mr(const struct call *call)
 	wanted = (struct registration){
 		.backing = memory ? BACKING_DEVICE : BACKING_PINNED,
 		.pd = pd->pd,
+		.is_relaxed = region->fills_out_of_order &&
+			      !(command->flags & IBV_REREG_MR_CHANGE_ACCESS),
 		.address = moves ? command->start : region->address,
 		.length = moves ? command->length : region->length,
 		.iova = moves ? command->hca_va : region->iova,
@@ -253,6 +257,7 @@ int region_end(struct uverbs_file *file, struct object *object)
 {
 	(void)file;
 	transport_settle();
+	check_region_ends(object->region->key);
 	return region_destroy(object->region);
 }
 

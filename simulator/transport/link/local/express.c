@@ -9,10 +9,29 @@
 #include "simulator/transport/link/local/local.h"
 #include "simulator/transport/traffic.h"
 
+/* How much later than its post a request that goes this way is taken to have landed. */
+#define LANDING_MARGIN SECOND
+
 /* Whether nothing needs to see, or tamper with, each request. */
-static bool express_is_allowed(void)
+static bool express_is_allowed(const struct qp *qp, const struct target *target)
 {
-	return !diag_options.check && !faults_want_messages();
+	return !faults_want_messages() &&
+	       (qp->unchecked_until ||
+		(!diag_options.check && !tables_of(target->space)->counts_writes));
+}
+
+/* The target's checks have to know that its memory changes behind their back. */
+static void announce_uncounted_writes(const struct qp *qp, const struct target *target)
+{
+	_Atomic uint64_t *until = &tables_of(target->space)->uncounted_until;
+
+	if (*until < qp->unchecked_until + LANDING_MARGIN)
+		*until = qp->unchecked_until + LANDING_MARGIN;
+}
+
+void express_forget(struct qp *qp)
+{
+	local_state_of(qp)->express.operations = 0;
 }
 
 void express_learn(struct qp *qp, const struct target *target, const struct fabric_port *source,
@@ -20,7 +39,7 @@ void express_learn(struct qp *qp, const struct target *target, const struct fabr
 {
 	const struct qp_state *own = qp->state, *peer = target->qp;
 	const unsigned int rights = peer->attr.qp_access_flags;
-	const bool reads = (qp_type_of(own)->operations & 1U << OP_READ) &&
+	const bool reads = (qp_type_of(own)->operations & 1U << OP_READ) && !diag_options.check &&
 			   (rights & IBV_ACCESS_REMOTE_READ) && own->attr.max_rd_atomic &&
 			   peer->attr.max_dest_rd_atomic;
 	struct express *express = &local_state_of(qp)->express;
@@ -34,9 +53,11 @@ void express_learn(struct qp *qp, const struct target *target, const struct fabr
 	if (!qp_type_of(own)->may_use_express || own->attr.path_mtu != peer->attr.path_mtu ||
 	    own->attr.path_mig_state == IBV_MIG_ARMED ||
 	    peer->attr.path_mig_state == IBV_MIG_ARMED || peer->responder.in_message ||
-	    !express_is_allowed() || tables_of(target->space)->counts_writes || capture_is_on() ||
+	    !express_is_allowed(qp, target) || capture_is_on() ||
 	    target->space->process->capture.inode)
 		return;
+	if (qp->unchecked_until)
+		announce_uncounted_writes(qp, target);
 	*express = (struct express){
 		.own_changes = qp->entry->changes,
 		.peer_changes = qp_entry_of(target->qp)->changes,

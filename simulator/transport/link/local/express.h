@@ -28,6 +28,7 @@ bool express_send(struct qp *qp, const struct send_request *request);
 /* The full rules have just delivered a message to the target, whose receive lock is still held. */
 void express_learn(struct qp *qp, const struct target *target, const struct fabric_port *source,
 		   const struct fabric_port *port);
+void express_forget(struct qp *qp);
 
 /* Takes the target's receive lock and keeps its space, if the target is as it was. */
 bool express_lock_target(const struct qp *qp, const struct express *express);

@@ -74,6 +74,7 @@ const struct link_ops local_link_ops = {
 	.state_size = sizeof(struct local_state),
 	.carry = carry,
 	.shortcut = pipeline_send,
+	.drop_shortcut = express_forget,
 	.settle = pipeline_settle,
 	.ends_timeout = fault_note_posts,
 	.detach = detach,
