@@ -242,9 +242,22 @@ def variants(bench: Bench) -> None:
         bench.compare(f"{model}, `ib_send_lat`", "µs", partial(latency, *options, cm=cm), "mlx4", latency)
         ours = gigabytes(partial(bandwidth, *options, cm=cm))
         bench.compare(f"{model}, `ib_write_bw`", "GB/s", ours, "mlx4", gigabytes(bandwidth))
-    bench.compare("`--check`, `ib_send_lat`", "µs", partial(latency, "--check"), "default", latency)
     small, pages = (lambda k=kind: bench.verbs(k)["latency"] for kind in ("malloc", "pages"))
     bench.compare("send into 200 B from `malloc`", "µs", small, "whole pages", pages)
+
+
+def checking(bench: Bench) -> None:
+    """The time of a message, so that each ratio is a cost."""
+
+    def each(tool: str, size: int, *options: str) -> float:
+        figure = bench.perftest(tool, size, *options)
+        return figure if tool.endswith("lat") else 1 / figure
+
+    for tool in "ib_send_lat", "ib_send_bw", "ib_write_bw", "ib_read_bw":
+        for size in 8, 512, 4 * KIB, 64 * KIB, MIB:
+            plain = partial(each, tool, size)
+            name = f"`--check`, {label(tool, size)}"
+            bench.compare(name, "µs", partial(plain, "--check"), "default", plain, Aim(most=4))
 
 
 def scale(bench: Bench) -> None:
@@ -284,7 +297,7 @@ def plot(bench: Bench, path: Path) -> None:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (peers, memory, sharing, variants, scale)}
+    parts = {part.__name__: part for part in (peers, memory, sharing, variants, checking, scale)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("build", type=Path, help="the build directory")
     parser.add_argument("--rounds", type=int, default=5)
