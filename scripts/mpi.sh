@@ -64,6 +64,12 @@ for mpi in openmpi mpich; do
 		done
 		[[ $mpi/$model != openmpi/mlx5* ]] || check_direct_transports
 	done
+	if PATH=$prefix/bin:$PATH SOFTHCA_COMMAND=$build/bin/softhca \
+		"$root/tests/cluster/ending.sh" "$hosts"; then
+		echo "$mpi left nothing behind"
+	else
+		failed+=("$mpi/ending")
+	fi
 done
 if ((${#failed[@]})); then
 	echo "mpi.sh: failed with ${failed[*]}" >&2

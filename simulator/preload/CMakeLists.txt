@@ -1,6 +1,6 @@
 # Objects first, so that a test can link them with a spy of its own.
 add_library(softhca-wrappers OBJECT
-  descriptors.c faults.c hosts.c loader.c lookup.c memory.c network.c next.c open.c providers.c
+  descriptors.c faults.c hosts.c scratch.c loader.c lookup.c memory.c network.c next.c open.c providers.c
   redirect.c signals.c sleep.c stat.c steps.c
   listing/hierarchy.c listing/match.c listing/streams.c listing/walkers.c)
 target_link_libraries(softhca-wrappers PUBLIC softhca-core ${CMAKE_DL_LIBS})

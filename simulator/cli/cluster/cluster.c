@@ -14,6 +14,7 @@
 #include "simulator/cli/cli.h"
 #include "simulator/cli/supervision/supervise.h"
 #include "simulator/kernel/identity/identity.h"
+#include "simulator/kernel/scratch.h"
 
 #define HOSTS_VARIABLE "SOFTHCA_HOSTS"
 
@@ -68,6 +69,9 @@ static int make_files(unsigned int hosts)
 	files.host_file = format_text("%s/hosts", files.directory);
 	files.commands = format_text("%s/bin", files.directory);
 	files.ssh = format_text("%s/" SSH_NAME, files.commands);
+	files.scratch_list = format_text("%s/scratch", files.directory);
+	if (mknod(files.scratch_list, S_IFREG | 0600, 0))
+		return cannot_make(files.scratch_list);
 	return write_host_file(hosts) ?: make_ssh();
 }
 
@@ -81,10 +85,11 @@ static int remove_entry(const char *path, const struct stat *status, int type, s
 }
 
 /* Others may keep the fabric and its directory alive. */
-static void tidy_up(void)
+static void tidy_up(bool was_cut_short)
 {
+	if (was_cut_short)
+		scratch_remove_all(files.scratch_list);
 	nftw(files.directory, remove_entry, OPEN_DIRECTORIES, FTW_DEPTH | FTW_PHYS | FTW_MOUNT);
-	fabric_leave();
 }
 
 static void export_cluster(const struct invocation *invocation)
@@ -95,6 +100,7 @@ static void export_cluster(const struct invocation *invocation)
 	setenv("PATH", path, true);
 	setenv(HOSTS_VARIABLE, hosts, true);
 	setenv(CLUSTER_VARIABLE, invocation->settings.fabric, true);
+	setenv(SCRATCH_LIST_VARIABLE, files.scratch_list, true);
 	launchers_export(&files);
 	free(hosts);
 	free(path);

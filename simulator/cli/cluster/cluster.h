@@ -18,6 +18,7 @@ void print_ssh_help(void);
 struct cluster_files {
 	char *directory; /* all in it goes with the cluster */
 	char *host_file;
+	char *scratch_list;
 	char *commands; /* the directory for PATH */
 	char *ssh;
 };

@@ -18,7 +18,7 @@
 
 struct keeper {
 	char **command;
-	void (*tidy_up)(void);
+	tidy_function tidy_up;
 	pid_t parent;
 	struct inheritance inheritance;
 	struct relay *relay;
@@ -121,11 +121,14 @@ static _Noreturn void keep(const struct keeper *keeper)
 	}
 	kill_descendants();
 	keeper->relay->has_finished = true;
-	keeper->tidy_up();
+	if (getppid() != keeper->parent) {
+		keeper->tidy_up(true);
+		fabric_leave();
+	}
 	_exit(EXIT_SUCCESS);
 }
 
-int run_kept_child(char **command, void (*tidy_up)(void))
+int run_kept_child(char **command, tidy_function tidy_up)
 {
 	struct keeper keeper = { .command = command, .tidy_up = tidy_up, .parent = getpid() };
 	pid_t child;
@@ -145,6 +148,7 @@ int run_kept_child(char **command, void (*tidy_up)(void))
 	/* Not otherwise, since we may have children from before the exec() that started us. */
 	if (child > 0 && !keeper.relay->has_finished)
 		kill_descendants();
+	tidy_up(keeper.relay->was_told_to_end || WIFSIGNALED(status));
 	munmap(keeper.relay, sizeof(*keeper.relay));
 	return status;
 }

@@ -56,6 +56,11 @@ static bool command_has_it_too(const siginfo_t *signal, pid_t command)
 	return signal->si_signo != SIGALRM;
 }
 
+static bool asks_to_end(int number)
+{
+	return number == SIGHUP || number == SIGINT || number == SIGQUIT || number == SIGTERM;
+}
+
 static bool has_news(pid_t child, struct relay *relay, int *status)
 {
 	if (waitpid(child, status, WNOHANG | WUNTRACED) == child) {
@@ -84,6 +89,8 @@ int supervise(pid_t child, struct relay *relay)
 			continue;
 		if (signal.si_signo == SIGTSTP || signal.si_signo == SIGCONT)
 			job_is_stopping = signal.si_signo == SIGTSTP;
+		if (relay && asks_to_end(signal.si_signo))
+			relay->was_told_to_end = true;
 		if (signal.si_signo != SIGCHLD) {
 			if (!command_has_it_too(&signal, relay ? relay->command : child))
 				kill(child, signal.si_signo);

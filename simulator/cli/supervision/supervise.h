@@ -6,14 +6,17 @@
 #include <stdatomic.h>
 #include <stdbool.h>
 
+/* A job is cut short when it is killed or told to end, whatever the command then exits with. */
+typedef void (*tidy_function)(bool was_cut_short);
+
 /* Each of these returns the command's wait status, with all signals blocked. */
 int run_child(char **command);
 
 /*
  * The same, but no descendant of the command outlives it or the caller, even one that is killed.
- * After the last of them, tidy_up() is called in a child that outlasts the caller if need be.
+ * After the last of them comes tidy_up(), if need be in a child that also leaves the fabric.
  */
-int run_kept_child(char **command, void (*tidy_up)(void));
+int run_kept_child(char **command, tidy_function tidy_up);
 
 /* Stops or dies, as the signal's default action says. */
 void suffer(int number);
@@ -32,6 +35,7 @@ struct relay {
 	_Atomic int stop;  /* a wait status that has not been taken yet, or 0; SIGCHLD follows */
 	int end;	   /* the last wait status, once the child has exited */
 	bool has_finished; /* the child has killed all that was left */
+	bool was_told_to_end; /* supervise() has seen such a signal */
 };
 
 void block_signals(struct inheritance *inheritance);
