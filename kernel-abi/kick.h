@@ -78,6 +78,21 @@ void softhca_context_closing(struct ibv_context *context);
 struct ibv_ah_attr;
 int softhca_resolve_path(int cmd_fd, const struct ibv_ah_attr *path, uint8_t mac[6]);
 
+/* Explains that the adapter lacks a verb. One that libraries probe with needs --check. */
+void softhca_report_unsupported(const char *message, bool is_probe);
+
+struct stack;
+struct softhca_lifetime_ops {
+	bool is_strict;
+	/* Of the present call. It lasts as long as the process, and may be NULL. */
+	struct stack *(*backtrace)(void);
+	/* The present call uses an object that was destroyed there. */
+	void (*report)(struct stack *destroyed_at, const char *message);
+};
+
+/* Returns NULL unless the use of destroyed objects is looked for. */
+const struct softhca_lifetime_ops *softhca_lifetime_hook(void);
+
 #define SOFTHCA_RULE_SQ_OVERFLOW "sq-overflow"
 #define SOFTHCA_RULE_RQ_OVERFLOW "rq-overflow"
 #define SOFTHCA_RULE_LIMIT "limit"

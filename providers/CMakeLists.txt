@@ -7,6 +7,7 @@ set(PRIVATE_ABIS 34 57 59 64 65)
 set(PLUGIN_INSTALL_DIR ${CMAKE_INSTALL_LIBDIR}/libibverbs)
 
 add_library(provider_common STATIC
+  common/absent.c
   common/checked.c
   common/command.c
   common/context.c
@@ -14,6 +15,7 @@ add_library(provider_common STATIC
   common/domain.c
   common/flow.c
   common/library.c
+  common/lifetime.c
   common/memcheck.c
   common/mlx_cq.c
   common/mlx_formats.c

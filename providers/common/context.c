@@ -9,6 +9,7 @@
 
 #include "kernel-abi/kick.h"
 #include "providers/common/memcheck.h"
+#include "providers/common/report.h"
 
 int number_table_init(struct number_table *table, uint32_t size)
 {
@@ -162,7 +163,9 @@ int provider_query_device(struct ibv_context *context,
 	int err;
 
 	if ((input && input->comp_mask) || attr_size < sizeof(attr->orig_attr))
-		return EINVAL;
+		return -refuse(context, EINVAL, SOFTHCA_RULE_BAD_REQUEST,
+			       "ibv_query_device_ex() takes no comp_mask, and room for at least "
+			       "orig_attr; pass a NULL input");
 	err = context_query_device(context, &known, NO_PAYLOAD);
 	if (err)
 		return -err;

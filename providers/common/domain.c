@@ -2,6 +2,7 @@
 // Allocates and frees domains. Parent and thread domains exist in the provider alone.
 #include "providers/common/domain.h"
 
+#include "providers/common/lifetime.h"
 #include "providers/common/report.h"
 
 struct ibv_pd *provider_alloc_pd(struct ibv_context *context)
@@ -85,7 +86,7 @@ int provider_dealloc_pd(struct ibv_pd *ibv)
 		if (err)
 			return -err;
 	}
-	free(pd);
+	object_free(pd);
 	return 0;
 }
 

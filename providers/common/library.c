@@ -4,12 +4,15 @@
 
 #include <assert.h>
 #include <dlfcn.h>
+#include <pthread.h>
 #include <rdma/ib_user_ioctl_verbs.h>
 #include <stdio.h>
 
 #include "kernel-abi/kick.h"
+#include "providers/common/absent.h"
 #include "providers/common/checked.h"
 #include "providers/common/context.h"
+#include "providers/common/lifetime.h"
 #include "providers/common/memcheck.h"
 #include "providers/common/report.h"
 
@@ -83,6 +86,7 @@ static const struct op_slots {
 	{ OP(query_qp), { 61, 63, 65, 67, 73 } },
 	{ OP(query_rt_values), { 63, 65, 67, 69, 75 } },
 	{ OP(query_srq), { 64, 66, 68, 70, 76 } },
+	{ OP(reg_dmabuf_mr), { 67, 69, 71, 73, 81 } },
 	{ OP(reg_mr), { 68, 70, 72, 74, 82 } },
 	{ OP(req_notify_cq), { 69, 72, 74, 76, 84 } },
 	{ OP(rereg_mr), { 70, 73, 75, 77, 85 } },
@@ -163,7 +167,7 @@ static struct {
 	size_t context_offset; /* of the public context in struct verbs_context */
 	size_t qp_mask_word;
 	const struct provider *provider;
-	uintptr_t slots[MAX_SLOTS];
+	const struct release *release;
 	struct library_match matches[MAX_MATCHES];
 	__typeof__(ibv_resolve_eth_l2_from_gid) *resolve_path;
 	__typeof__(softhca_resolve_path) *simulated_path; /* NULL without the simulator */
@@ -266,14 +270,30 @@ static void tell_simulator(const char *name, struct ibv_context *context)
 		tell(context);
 }
 
+static uintptr_t operation_slots[MAX_SLOTS];
+
+/* Not before a device is opened, since only then is it known whether the simulator checks. */
+static void fill_slots(void)
+{
+	struct provider_ops ops = *library.provider->ops;
+
+	lifetime_guard(&ops);
+	absent_fill_ops(&ops);
+	for (size_t i = 0; i < ARRAY_SIZE(op_slots); i++)
+		memcpy(&operation_slots[op_slots[i].slot[library.release->layout]],
+		       (const uint8_t *)&ops + op_slots[i].op, sizeof(uintptr_t));
+}
+
 static void *open_device(struct library_device *device, int cmd_fd, void *private_data)
 {
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
 	const struct provider *provider = library.provider;
 	struct provider_context *context;
 	struct ibv_context *ibv;
 	int err;
 
 	(void)private_data;
+	pthread_once(&once, fill_slots);
 	context = library.alloc_context(device, cmd_fd, provider->context_size,
 					offsetof(struct provider_context, library.ibv) -
 						library.context_offset,
@@ -288,7 +308,8 @@ static void *open_device(struct library_device *device, int cmd_fd, void *privat
 		provider->ops->free_context(ibv);
 		return fail_with(err);
 	}
-	library.set_ops(verbs_context_of(ibv), library.slots);
+	library.set_ops(verbs_context_of(ibv), operation_slots);
+	absent_fill_context(ibv);
 	checked_open(ibv);
 	/* The library would keep IBV_ACCESS_RELAXED_ORDERING from the adapter. */
 	if (checked_strictly)
@@ -357,9 +378,7 @@ void library_register(const struct provider *provider)
 		return;
 	}
 
-	for (size_t i = 0; i < ARRAY_SIZE(op_slots); i++)
-		memcpy(&library.slots[op_slots[i].slot[release->layout]],
-		       (const uint8_t *)provider->ops + op_slots[i].op, sizeof(uintptr_t));
+	library.release = release;
 	list_matches(provider, real_hardware);
 	library.provider = provider;
 	driver.name = provider->name;

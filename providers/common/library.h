@@ -56,6 +56,8 @@ struct provider_ops {
 			struct ibv_qp_init_attr *init_attr);
 	int (*query_rt_values)(struct ibv_context *context, struct ibv_values_ex *values);
 	int (*query_srq)(struct ibv_srq *srq, struct ibv_srq_attr *attr);
+	struct ibv_mr *(*reg_dmabuf_mr)(struct ibv_pd *pd, uint64_t offset, size_t length,
+					uint64_t iova, int fd, int access);
 	struct ibv_mr *(*reg_mr)(struct ibv_pd *pd, void *address, size_t length, uint64_t iova,
 				 int access);
 	int (*req_notify_cq)(struct ibv_cq *cq, int solicited_only);

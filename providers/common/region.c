@@ -2,6 +2,7 @@
 // Registers memory and allocates windows.
 #include "providers/common/region.h"
 
+#include "providers/common/lifetime.h"
 #include "providers/common/memcheck.h"
 
 static struct provider_mr *to_mr(struct ibv_mr *ibv)
@@ -88,7 +89,7 @@ int provider_dereg_mr(struct ibv_mr *mr)
 	if (err)
 		return -err;
 	memcheck_remove_region(mr->context, to_mr(mr));
-	free(to_mr(mr));
+	object_free(to_mr(mr));
 	return 0;
 }
 
@@ -124,6 +125,6 @@ int provider_dealloc_mw(struct ibv_mw *mw)
 			      NO_PAYLOAD);
 
 	if (!err)
-		free(mw);
+		object_free(mw);
 	return -err;
 }

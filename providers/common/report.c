@@ -13,10 +13,12 @@ enum {
 
 /* Found at load time, because dlsym() takes the loader's lock and posts hold their own. */
 static __typeof__(softhca_report) *report;
+static __typeof__(softhca_report_unsupported) *report_unsupported;
 
 __attribute__((constructor(101))) static void find_simulator(void)
 {
 	report = dlsym(RTLD_DEFAULT, "softhca_report");
+	report_unsupported = dlsym(RTLD_DEFAULT, "softhca_report_unsupported");
 }
 
 bool simulator_is_present(void)
@@ -75,6 +77,20 @@ int refuse_feature(const struct ibv_context *context, const char *field, uint64_
 {
 	return refuse(context, EOPNOTSUPP, SOFTHCA_RULE_UNSUPPORTED,
 		      "the adapter does not have %s 0x%" PRIx64 "; do without it", field, value);
+}
+
+int refuse_verb(const struct ibv_context *context, const char *verb, const char *what,
+		bool is_probe)
+{
+	char message[MAX_MESSAGE];
+
+	snprintf(message, sizeof(message),
+		 "%s() failed, as %s has no %s; do without, or choose another --hca", verb,
+		 context->device->name, what);
+	if (report_unsupported)
+		report_unsupported(message, is_probe);
+	errno = EOPNOTSUPP;
+	return -EOPNOTSUPP;
 }
 
 int refuse_completion(const struct ibv_context *context, uint32_t qp_number)

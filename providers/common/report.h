@@ -24,6 +24,9 @@ int check_limit(const struct ibv_context *context, const char *attribute, uint32
 
 __attribute__((cold)) int refuse_feature(const struct ibv_context *context, const char *field,
 					 uint64_t value);
+/* Only a warning, as programs find out what an adapter has by trying. */
+__attribute__((cold)) int refuse_verb(const struct ibv_context *context, const char *verb,
+				      const char *what, bool is_probe);
 __attribute__((cold)) int refuse_completion(const struct ibv_context *context, uint32_t qp_number);
 
 /* Returns 0 if a comp_mask has all the required bits, and otherwise only optional ones. */

@@ -4,6 +4,7 @@
 
 #include "providers/common/checked.h"
 #include "providers/common/cq.h"
+#include "providers/common/lifetime.h"
 #include "providers/common/region.h"
 #include "providers/common/report.h"
 
@@ -67,7 +68,7 @@ void srq_free(struct provider_srq *srq)
 	ring_free(&srq->memory);
 	queue_free_tables(&srq->queue);
 	free(srq->next_free);
-	free(srq);
+	object_free(srq);
 }
 
 int srq_create(struct provider_srq *srq, uint32_t limit, const struct ibv_xrcd *xrcd,

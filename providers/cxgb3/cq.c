@@ -2,6 +2,7 @@
 // Creates, arms and destroys T3 CQs.
 #include <sys/mman.h>
 
+#include "providers/common/lifetime.h"
 #include "providers/cxgb3/cxgb3.h"
 
 /* The caller holds objects_lock. */
@@ -71,7 +72,7 @@ int cxgb3_destroy_cq(struct ibv_cq *ibv)
 	pthread_mutex_unlock(&context->objects_lock);
 	if (!err) {
 		cq_await_acknowledgements(ibv, events);
-		free(cq);
+		object_free(cq);
 	}
 	return -err;
 }

@@ -2,6 +2,7 @@
 // Creates, modifies, queries and destroys T3 QPs.
 #include <sys/mman.h>
 
+#include "providers/common/lifetime.h"
 #include "providers/cxgb3/cxgb3.h"
 
 enum {
@@ -58,7 +59,7 @@ static void free_qp(struct cxgb3_qp *qp)
 	queue_free_tables(&qp->common.recv);
 	free(qp->send.outcomes);
 	free(qp->recv.outcomes);
-	free(qp);
+	object_free(qp);
 }
 
 /* The caller holds objects_lock. */

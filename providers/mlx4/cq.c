@@ -2,6 +2,8 @@
 // Creates, arms, resizes, purges and destroys ConnectX CQs.
 #include "providers/mlx4/cq.h"
 
+#include "providers/common/lifetime.h"
+
 static int create_in_kernel(struct mlx4_context *context, struct mlx4_cq *cq,
 			    const struct ibv_cq_init_attr_ex *attr)
 {
@@ -28,7 +30,7 @@ static int create_in_kernel(struct mlx4_context *context, struct mlx4_cq *cq,
 static void free_cq(struct mlx4_cq *cq)
 {
 	mlx_cq_free_rings(&cq->common);
-	free(cq);
+	object_free(cq);
 }
 
 static int check_attributes(struct ibv_context *context, const struct ibv_cq_init_attr_ex *attr)

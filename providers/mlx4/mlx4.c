@@ -8,6 +8,7 @@
 
 #include "kernel-abi/modalias.h"
 #include "providers/common/flow.h"
+#include "providers/common/lifetime.h"
 #include "providers/common/region.h"
 
 enum {
@@ -84,11 +85,14 @@ static int query_rt_values(struct ibv_context *ibv, struct ibv_values_ex *values
 	__be32 high, low;
 
 	if (values->comp_mask & ~IBV_VALUES_MASK_RAW_CLOCK)
-		return EINVAL;
+		return -refuse(ibv, EINVAL, SOFTHCA_RULE_BAD_REQUEST,
+			       "ibv_query_rt_values_ex() was given comp_mask 0x%x; use "
+			       "IBV_VALUES_MASK_RAW_CLOCK",
+			       values->comp_mask);
 	if (!values->comp_mask)
 		return 0;
 	if (!clock)
-		return EOPNOTSUPP;
+		return -refuse_verb(ibv, "ibv_query_rt_values_ex", "clock", false);
 
 	do {
 		high = dma_observe32(&clock->high);
@@ -130,7 +134,7 @@ static struct ibv_ah *create_ah(struct ibv_pd *pd, const struct ibv_ah_attr *att
 
 static int destroy_ah(struct ibv_ah *ah)
 {
-	free(container_of(ah, struct mlx4_ah, ibv));
+	object_free(container_of(ah, struct mlx4_ah, ibv));
 	return 0;
 }
 

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT
 // Sizes, creates, modifies and destroys ConnectX QPs.
+#include "providers/common/lifetime.h"
 #include "providers/mlx4/wqe.h"
 
 enum {
@@ -102,7 +103,7 @@ static void free_qp(struct mlx4_qp *qp)
 	queue_free_tables(&qp->common.send);
 	queue_free_tables(&qp->common.recv);
 	ring_free(&qp->memory);
-	free(qp);
+	object_free(qp);
 }
 
 static int create_in_kernel(struct mlx4_context *context, struct mlx4_qp *qp,

@@ -87,7 +87,8 @@ int mlx4_get_srq_num(struct ibv_srq *ibv, uint32_t *number)
 	const struct provider_srq *srq = to_srq(ibv);
 
 	if (!srq->xrc_cq)
-		return EOPNOTSUPP;
+		return -refuse_verb(ibv->context, "ibv_get_srq_num", "numbers for SRQs outside XRC",
+				    false);
 	*number = srq->number;
 	return 0;
 }

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 // InfiniHost address handles. Arbel takes the vector inside each WQE; Tavor fetches it from a page
 // that is registered in the handle's PD.
+#include "providers/common/lifetime.h"
 #include "providers/mthca/mthca.h"
 
 enum {
@@ -129,6 +130,6 @@ int mthca_destroy_ah(struct ibv_ah *ibv)
 		}
 		pthread_mutex_unlock(objects_lock);
 	}
-	free(ah);
+	object_free(ah);
 	return 0;
 }

@@ -2,6 +2,8 @@
 // Creates, arms, resizes, purges and destroys InfiniHost CQs.
 #include "providers/mthca/cq.h"
 
+#include "providers/common/lifetime.h"
+
 /* Makes a ring that the adapter owns throughout, and registers it. Sets errno on failure. */
 static struct ibv_mr *prepare_ring(struct mthca_cq *cq, uint32_t entries, struct mlx_cq_ring **ring)
 {
@@ -28,7 +30,7 @@ static void free_cq(struct mthca_cq *cq)
 	if (cq->mr)
 		provider_dereg_mr(cq->mr);
 	mlx_cq_free_rings(&cq->common);
-	free(cq);
+	object_free(cq);
 }
 
 static int create_in_kernel(struct mthca_context *context, struct mthca_cq *cq, int cqe,

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT
 // Sizes, creates, modifies and destroys InfiniHost QPs.
+#include "providers/common/lifetime.h"
 #include "providers/mthca/mthca.h"
 
 enum {
@@ -96,7 +97,7 @@ static void free_qp(struct mthca_qp *qp)
 	ring_free(&qp->memory);
 	queue_free_tables(&qp->common.send);
 	queue_free_tables(&qp->common.recv);
-	free(qp);
+	object_free(qp);
 }
 
 /* The caller holds objects_lock, and frees the records on failure. */

@@ -82,6 +82,7 @@ void kernel_put(void)
 
 void kernel_before_fork(void)
 {
+	uverbs_check_fork();
 	sharing_before_fork();
 }
 

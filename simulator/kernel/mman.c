@@ -6,6 +6,7 @@
 #include "simulator/kernel/mman.h"
 
 #include "simulator/kernel/mutex.h"
+#include "simulator/kernel/uverbs/uverbs.h"
 #include "simulator/memory/mappings/remap.h"
 #include "simulator/memory/mappings/staleness.h"
 #include "simulator/memory/share/sharing.h"
@@ -25,6 +26,8 @@ int kernel_madvise(void *start, size_t length, int advice, __typeof__(madvise) *
 	/* The program's own advice of this kind replaces that which marks a region. */
 	if (advice == MADV_NORMAL || advice == MADV_RANDOM || advice == MADV_SEQUENTIAL)
 		remove_marks((uintptr_t)start, length);
+	if (advice == MADV_DONTFORK)
+		uverbs_note_hidden_pages();
 	return sharing_advise(start, length, advice, next);
 }
 

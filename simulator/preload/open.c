@@ -103,6 +103,8 @@ static int opened(int fd, const char *path, int flags)
 	/* The tree is closed to a process that has changed its user, but Linux's device is not. */
 	if (fd < 0 && errno == EACCES && is_cm_device(path))
 		return libc_result(cm_open(flags));
+	if (fd < 0 && errno == ENOENT && may_be_in_tree(path))
+		sysfs_explain_missing(path);
 	if (fd < 0 || !finish_open(fd, path, flags))
 		return fd;
 	error = errno;

@@ -3,6 +3,7 @@
 #include "kernel-abi/kick.h"
 #include "simulator/kernel/session.h"
 #include "simulator/observe/check/check.h"
+#include "simulator/observe/report/stack.h"
 #include "simulator/preload/next.h"
 
 EXPORT struct kick_hook *softhca_kick_attach(int cmd_fd, uint64_t mmap_offset, void *page)
@@ -32,4 +33,26 @@ EXPORT void softhca_report(const char *rule, const char *message)
 	const enum diag_rule known = diag_rule_by_name(rule);
 
 	diag_explain(known == RULE_COUNT ? RULE_BAD_REQUEST : known, "%s", message);
+}
+
+EXPORT void softhca_report_unsupported(const char *message, bool is_probe)
+{
+	if (!is_probe || diag_options.check)
+		diag_warn(RULE_UNSUPPORTED, "%s", message);
+}
+
+static void report_use_after_destroy(struct stack *destroyed_at, const char *message)
+{
+	diag_report_after((struct diag_origin){ "destroyed at", destroyed_at },
+			  RULE_USE_AFTER_DESTROY, "%s", message);
+}
+
+EXPORT const struct softhca_lifetime_ops *softhca_lifetime_hook(void)
+{
+	static const struct softhca_lifetime_ops ops[] = {
+		{ false, stack_capture, report_use_after_destroy },
+		{ true, stack_capture, report_use_after_destroy },
+	};
+
+	return diag_checks(RULE_USE_AFTER_DESTROY) ? &ops[diag_is_strict()] : NULL;
 }

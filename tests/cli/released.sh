@@ -36,7 +36,8 @@ for rule in unreachable-peer bad-qp-attr protection no-receive sq-overflow rq-ov
 	cq-overrun bad-request bad-command in-use unsupported dropped flushed torn-doorbell \
 	bad-blueflame bad-doorbell undecoded-store connection iwarp-needs-cm iwarp-first-send \
 	no-loopback stale-registration buffer-in-flight missed-event leak fault setup \
-	missing-fence ends-disagree luck; do
+	missing-fence ends-disagree luck \
+	use-after-destroy hidden-from-child privilege locked-memory unpinnable; do
 	expect 0 "SOFTHCA_IGNORE='$rule'" softhca env --ignore "$rule"
 done
 

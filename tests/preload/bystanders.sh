@@ -56,5 +56,6 @@ symbols() {
 }
 libc=$(ldd "$preload" | awk '/libc.so/ { print $3 }')
 ours='softhca_context_closing.softhca_context_opened.softhca_fault_api.softhca_idle_hook'
-expect 0 "^__asan_default_options.$ours.softhca_kick_attach.softhca_loan_hook.softhca_report.softhca_resolve_path\$" \
+ours+='.softhca_kick_attach.softhca_lifetime_hook.softhca_loan_hook.softhca_report'
+expect 0 "^__asan_default_options.$ours.softhca_report_unsupported.softhca_resolve_path\$" \
 	env LC_ALL=C sort <(comm -23 <(symbols "$preload") <(symbols "$libc"))

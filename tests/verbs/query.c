@@ -92,6 +92,7 @@ static void gids(struct end *e)
 			 has(e, TRAIT_LIDS) ? IBV_GID_TYPE_IB : IBV_GID_TYPE_ROCE_V2);
 	OK(ibv_query_gid(e->context, END_PORT, e->port.gid_tbl_len - 1, &gid));
 	assert_int_not_equal(ibv_query_gid(e->context, END_PORT, e->port.gid_tbl_len, &gid), 0);
+	expect_finding("bad-command", "gid_tbl_len");
 }
 
 static void pkeys(struct end *e)
@@ -103,6 +104,7 @@ static void pkeys(struct end *e)
 	assert_int_equal(ibv_get_pkey_index(e->context, END_PORT, pkey), 0);
 	OK(ibv_query_pkey(e->context, END_PORT, e->port.pkey_tbl_len - 1, &pkey));
 	assert_int_not_equal(ibv_query_pkey(e->context, END_PORT, e->port.pkey_tbl_len, &pkey), 0);
+	expect_finding("bad-command", "pkey_tbl_len");
 }
 
 static void identity_follows_the_host(struct end *e)

@@ -34,6 +34,9 @@ dev_t sysfs_device_number(dev_t file_system, ino_t inode);
 /* The same on any file system. */
 bool sysfs_may_be_device(ino_t inode);
 
+/* For a path that does not exist: has a finding if it is one that ibv_query_pkey() reads. */
+void sysfs_explain_missing(const char *path);
+
 /* Given a descriptor of an attribute, returns another with its present contents, or -errno. */
 int sysfs_read_attribute(int fd);
 

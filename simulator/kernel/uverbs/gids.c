@@ -1,5 +1,9 @@
 // SPDX-License-Identifier: MIT
-/* The ioctl methods that read GID tables. Programs probe with them, so a refusal is no finding. */
+/*
+ * The ioctl methods that read GID tables. Programs probe with them, so a refusal is only a warning.
+ * An empty entry is not even that, since ibv_query_gid() turns it into a success.
+ */
+#include <inttypes.h>
 #include <rdma/ib_user_ioctl_cmds.h>
 #include <rdma/ib_user_ioctl_verbs.h>
 #include <stdlib.h>
@@ -45,8 +49,21 @@ int method_query_gid_entry(struct method_call *call)
 	void *entry;
 	int error;
 
-	if (!adapter_has_port(adapter, port) || index >= table_length(&adapter->ports[port - 1]))
+	if (!adapter_has_port(adapter, port)) {
+		diag_warn(RULE_BAD_COMMAND,
+			  "a query for a GID failed, as %s has no port %" PRIu64
+			  "; count from 1 to "
+			  "phys_port_cnt, which is %u",
+			  adapter->name, port, adapter->spec.ports);
 		return -EINVAL;
+	}
+	if (index >= table_length(&adapter->ports[port - 1])) {
+		diag_warn(RULE_BAD_COMMAND,
+			  "a query for a GID failed, as %s port %" PRIu64 " has no index %d; stay "
+			  "below gid_tbl_len, which is %u",
+			  adapter->name, port, (int)index, table_length(&adapter->ports[port - 1]));
+		return -EINVAL;
+	}
 	entry = calloc(1, size);
 	if (!entry)
 		return -ENOMEM;
@@ -72,6 +89,15 @@ static uint64_t read_tables(const struct fabric_adapter *adapter, uint8_t *entri
 	return count;
 }
 
+static int refuse_small_table(const struct method_call *call, size_t room)
+{
+	diag_warn(RULE_BAD_COMMAND,
+		  "ibv_query_gid_table() failed, as %s has more GIDs than max_entries %zu; make "
+		  "room for the gid_tbl_len of all ports",
+		  call->context->device.adapter->name, room);
+	return -EINVAL;
+}
+
 int method_query_gid_table(struct method_call *call)
 {
 	const uint64_t size = method_value(call, UVERBS_ATTR_QUERY_GID_TABLE_ENTRY_SIZE);
@@ -81,14 +107,16 @@ int method_query_gid_table(struct method_call *call)
 	uint64_t count;
 	int error;
 
-	if (!size || !length || length % size)
-		return -EINVAL;
+	if (!size || length % size)
+		return command_malformed(EINVAL, "ibv_query_gid_table", "has a wrong entry size");
+	if (!length)
+		return refuse_small_table(call, 0);
 	entries = calloc(1, length + size);
 	if (!entries)
 		return -ENOMEM;
 	count = read_tables(call->context->device.adapter, entries, size, length / size);
 	error = count > length / size
-			? -EINVAL
+			? refuse_small_table(call, length / size)
 			: method_output(call, UVERBS_ATTR_QUERY_GID_TABLE_RESP_ENTRIES, entries,
 					count * size);
 	free(entries);

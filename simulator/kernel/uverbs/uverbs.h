@@ -149,6 +149,12 @@ struct creation_site creation_site_here(void);
 bool was_made_by_this_process(const struct creation_site *site);
 void objects_report_leaks(struct uverbs_file *file, const char *when);
 
+/* pinning.c */
+/* The program has used MADV_DONTFORK. It needs no lock. */
+void uverbs_note_hidden_pages(void);
+/* Before a fork(): whether that takes more than registered bytes from the child. */
+void uverbs_check_fork(void);
+
 /* objects.c. Those that return a pointer have reported why it is NULL. */
 struct object *object_new(const struct call *call, enum object_kind kind);
 struct object *object_new_of_model(const struct call *call, uint16_t class_id);

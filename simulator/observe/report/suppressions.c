@@ -103,11 +103,25 @@ static char *next_word(char **rest)
 	return word && word[0] != '#' ? word : NULL;
 }
 
-/* The findings of these have the backtrace of the call that drew them, never that of a post. */
+/* Whether the rule's findings have the backtrace of the call that drew them, and never a sample. */
 static bool is_about_a_call(enum diag_rule rule)
 {
-	return rule == RULE_LEAK || rule == RULE_IN_USE || rule == RULE_BAD_COMMAND ||
-	       rule == RULE_BAD_QP_ATTR || rule == RULE_SQ_OVERFLOW || rule == RULE_RQ_OVERFLOW;
+	switch (rule) {
+	case RULE_BAD_COMMAND:
+	case RULE_BAD_QP_ATTR:
+	case RULE_HIDDEN_FROM_CHILD:
+	case RULE_IN_USE:
+	case RULE_LEAK:
+	case RULE_LOCKED_MEMORY:
+	case RULE_PRIVILEGE:
+	case RULE_RQ_OVERFLOW:
+	case RULE_SQ_OVERFLOW:
+	case RULE_UNPINNABLE:
+	case RULE_USE_AFTER_DESTROY:
+		return true;
+	default:
+		return false;
+	}
 }
 
 /* A C++ name may have several words. Brackets are part of names, so only * and ? are wild. */

@@ -6,7 +6,7 @@
 #include "simulator/transport/link/link.h"
 #include "simulator/transport/objects/private.h"
 
-static uint32_t receives_waiting(struct space *space, const struct qp_state *qp)
+uint32_t qp_receives_waiting(struct space *space, const struct qp_state *qp)
 {
 	const struct adapter_type *type = adapter_types[qp->model];
 	uint32_t waiting;
@@ -37,7 +37,7 @@ static struct qp_summary summarise(struct space *space, const struct qp_state *q
 				      .sends_done = qp->sends_done,
 				      .receives_done = qp->responder.messages,
 				      .sends_waiting = qp->sends_waiting,
-				      .receives_waiting = receives_waiting(space, qp) };
+				      .receives_waiting = qp_receives_waiting(space, qp) };
 
 	if (summary.peer_qpn && summary.port)
 		summary.peer_port =

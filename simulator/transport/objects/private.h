@@ -83,3 +83,6 @@ void qp_migrate(struct qp *qp);
 
 /* qp.c: with both locks held */
 void qp_reset(struct qp *qp);
+
+/* inspect.c: the receives that have been posted and not taken. */
+uint32_t qp_receives_waiting(struct space *space, const struct qp_state *qp);

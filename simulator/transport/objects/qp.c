@@ -86,6 +86,9 @@ void qp_reset(struct qp *qp)
 	qp_forget_error(qp);
 	transport_observer->forget_sends(qp);
 	timer_stop(&qp->timer);
+	if (state->state != IBV_QPS_RESET)
+		state->receives_discarded = qp_receives_waiting(own_space, state);
+	state->cm_call = CM_CALL_NONE;
 	state->state = IBV_QPS_RESET;
 	state->attr = (struct ibv_qp_attr){ .cap = state->attr.cap };
 	state->responder = (struct responder){ 0 };

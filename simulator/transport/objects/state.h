@@ -209,6 +209,18 @@ struct iwarp_capture {
 	uint32_t sends, reads;
 };
 
+/* Which call of the RDMA CM gave a QP its attributes. */
+enum cm_call {
+	CM_CALL_NONE,
+	CM_CALL_CONNECT,
+	CM_CALL_ACCEPT
+};
+
+static inline const char *cm_call_name(enum cm_call call)
+{
+	return call == CM_CALL_ACCEPT ? "rdma_accept" : "rdma_connect";
+}
+
 struct qp_state {
 	alignas(CACHE_LINE) uint32_t number; /* 0 in a free entry */
 	uint8_t type;			     /* enum ibv_qp_type */
@@ -231,6 +243,9 @@ struct qp_state {
 	_Atomic uint32_t xrc_holders; /* the other contexts that have it open, and 1 for its own */
 	uint8_t cqe_payload_room; /* set by the model: a send this short may arrive in its CQE */
 	struct ibv_qp_attr attr;  /* but for the state and rq_psn; sq_psn is the first */
+	/* Only for findings. */
+	_Atomic uint8_t cm_call;     /* enum cm_call */
+	uint32_t receives_discarded; /* by the last move to RESET */
 	struct event_sink async;
 
 	struct receive_queue queue;

@@ -32,6 +32,12 @@ static bool no_receive(const struct execution *execution)
 		qp->srq ? &srq_state_at(execution->target->space, qp->srq)->queue : &qp->queue;
 
 	execution->reply->rnr_timer = qp->attr.min_rnr_timer;
+	if (qp->receives_discarded && !queue->cursor.taken)
+		return reply_refuse(execution->reply, NO_RECEIVE, RULE_NO_RECEIVE,
+				    "the receive queue of QP %#x in process %d is empty, as RESET "
+				    "discarded %u receive%s",
+				    qp->number, execution->target->space->process->pid,
+				    qp->receives_discarded, qp->receives_discarded == 1 ? "" : "s");
 	return reply_refuse(execution->reply, NO_RECEIVE, RULE_NO_RECEIVE,
 			    "the %s of QP %#x in process %d is empty, after %u receives",
 			    qp->srq ? "SRQ" : "receive queue", qp->number,
@@ -266,6 +272,14 @@ static bool reach(const struct execution *execution, unsigned int right, uint32_
 	enum access_result result;
 
 	list->unannounced = true;
+	/* From this one number the CM makes both the rights and the depth. */
+	if (unlikely(right != IBV_ACCESS_REMOTE_WRITE && !qp->attr.max_dest_rd_atomic &&
+		     qp->cm_call))
+		return reply_refuse(execution->reply, INVALID_REQUEST, RULE_LIMIT,
+				    "QP %#x in process %d takes no reads or atomics; raise "
+				    "responder_resources above 0 in the parameters of its %s()",
+				    qp->number, target->space->process->pid,
+				    cm_call_name(qp->cm_call));
 	if (unlikely(!(qp->attr.qp_access_flags & right)))
 		return reply_refuse(execution->reply, INVALID_REQUEST, RULE_PROTECTION,
 				    "QP %#x in process %d has qp_access_flags %#x; add %s there",
@@ -274,7 +288,7 @@ static bool reach(const struct execution *execution, unsigned int right, uint32_
 	if (unlikely(right != IBV_ACCESS_REMOTE_WRITE && !qp->attr.max_dest_rd_atomic))
 		return reply_refuse(execution->reply, INVALID_REQUEST, RULE_LIMIT,
 				    "QP %#x in process %d takes no reads or atomics; give it a "
-				    "max_dest_rd_atomic, or responder_resources, of at least 1",
+				    "max_dest_rd_atomic of at least 1",
 				    qp->number, target->space->process->pid);
 	/* The key of an empty access is not looked at. */
 	if (!checked)

@@ -123,6 +123,15 @@ static void warn_of_long_timer(const struct qp *qp, const struct send_request *r
 			(double)rnr_delay(reply->rnr_timer) / MILLISECOND);
 }
 
+/* Through the CM, each side says how often the other is to try. */
+static const char *endless_rnr_setting(const struct qp_state *qp)
+{
+	if (!qp->cm_call)
+		return "rnr_retry to 7";
+	return qp->cm_call == CM_CALL_CONNECT ? "rnr_retry_count to 7 in rdma_accept() there"
+					      : "rnr_retry_count to 7 in rdma_connect() there";
+}
+
 void retry_no_receive(struct qp *qp, const struct send_request *request, const struct reply *reply)
 {
 	const unsigned int allowed = qp->state->attr.rnr_retry;
@@ -137,9 +146,9 @@ void retry_no_receive(struct qp *qp, const struct send_request *request, const s
 			send_fail(qp, request, verdicts[NO_RECEIVE].status, RULE_NO_RECEIVE,
 				  "%s, with rnr_retry %u here and min_rnr_timer %u (%.2f ms) "
 				  "there; post "
-				  "receives before the peer sends, or set rnr_retry to 7",
+				  "receives before the peer sends, or set %s",
 				  reply->cause, allowed, reply->rnr_timer,
-				  (double)delay / MILLISECOND);
+				  (double)delay / MILLISECOND, endless_rnr_setting(qp->state));
 			return;
 		}
 		if (delay >= LONG_RNR_TIMER && stall->kind != STALL_NO_RECEIVE)

@@ -8,12 +8,13 @@
 #include "simulator/kernel/cm/address/route.h"
 #include "simulator/kernel/cm/faults.h"
 #include "simulator/kernel/cm/registry/registry.h"
+#include "simulator/kernel/mutex.h"
+#include "simulator/transport/objects/objects.h"
 
 enum {
 	MAX_BACKLOG = 1024,
 	MAX_RETRY_COUNT = 7,
 	IP_HEADER_SIZE = 36, /* the share of a request's private data that IP addressing takes */
-	PSN_MASK = 0xffffff,
 	ECE_VENDOR_MASK = 0xffffff,
 };
 
@@ -162,9 +163,22 @@ static uint8_t retries(uint8_t count)
 	return count < MAX_RETRY_COUNT ? count : MAX_RETRY_COUNT;
 }
 
+/* So that findings can name the parameters that the program gave. */
+static void mark_qp(const struct cm_id *id, uint32_t number)
+{
+	struct qp *qp;
+
+	kernel_lock();
+	qp = qp_find(port_adapter(id->port), number);
+	if (qp)
+		qp->state->cm_call = id->active ? CM_CALL_CONNECT : CM_CALL_ACCEPT;
+	kernel_unlock();
+}
+
 static void take_offer(struct cm_id *id, const struct rdma_ucm_conn_param *param,
 		       const struct rdma_ucm_ece *ece)
 {
+	mark_qp(id, param->qp_num);
 	id->ours = (struct qp_offer){
 		.qpn = param->qp_num,
 		.psn = id->ours.psn,

@@ -120,10 +120,15 @@ int ib_notify(struct cm_id *id, uint32_t event)
 			EINVAL, RULE_CONNECTION,
 			"rdma_notify with event %u; only IBV_EVENT_COMM_EST concerns the CM",
 			event);
-	if (id->state == CM_ESTABLISHED)
-		return -EISCONN;
-	if (state_is_past_established(id->state))
-		return -EINVAL; /* the program cannot know that its news is stale */
+	if (id->state == CM_ESTABLISHED || state_is_past_established(id->state)) {
+		/* The program cannot know that its news is stale. */
+		if (diag_options.check)
+			diag_warn(RULE_CONNECTION,
+				  "rdma_notify on id %u fails, as its state is already %s; ignore "
+				  "that",
+				  id->number, cm_state_name(id->state));
+		return id->state == CM_ESTABLISHED ? -EISCONN : -EINVAL;
+	}
 	if (id->state != CM_REPLY_SENT)
 		return id_refuse_state(id, "rdma_notify", "it follows rdma_accept");
 	become_established(id);

@@ -4,6 +4,7 @@
 
 #include "simulator/fabric/address.h"
 #include "simulator/kernel/uverbs/uverbs.h"
+#include "simulator/observe/check/privilege.h"
 #include "simulator/transport/rules/raw.h"
 
 /* A rule's priority is its rank. The default rules come after all of those. */
@@ -160,6 +161,8 @@ static int check_flow(const struct call *call, const struct ib_uverbs_create_flo
 
 	if (!qp || qp->state->type != IBV_QPT_RAW_PACKET)
 		return call_unsupported(call, "flows to QPs other than raw packet ones");
+	if (check_net_raw(call->name, "steering a flow", "run with that capability"))
+		return -EPERM;
 	if (command->comp_mask || attr->flags)
 		return call_unsupported(call, "flows with flags");
 	if (call_check_limit(call, "flow's port", attr->port, 1, qp->context->adapter->spec.ports))

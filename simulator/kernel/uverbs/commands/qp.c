@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* Commands that create and destroy queue pairs, and attach them to multicast groups. */
 #include "simulator/kernel/uverbs/uverbs.h"
+#include "simulator/observe/check/privilege.h"
 
 /* What a new QP is made of. The first is an XRC domain for an XRC target. */
 struct qp_objects {
@@ -53,6 +54,9 @@ static int check_creation(const struct call *call, const struct ib_uverbs_ex_cre
 	if (!has_qp_type(call, type))
 		return call_unsupported(call, iwarp ? "QPs other than RC, being iWARP"
 						    : "QPs of that type");
+	if (type == IBV_QPT_RAW_PACKET &&
+	    check_net_raw(call->name, "making a raw packet QP", "run with that capability"))
+		return -EPERM;
 	if (command->comp_mask || (command->create_flags & ~flags))
 		return call_unsupported(call, "QPs with RSS or those creation flags");
 	if (type != IBV_QPT_XRC_RECV &&

@@ -3,6 +3,9 @@
 #include <sys/param.h>
 
 #include "simulator/kernel/uverbs/uverbs.h"
+#include "simulator/observe/check/privilege.h"
+
+#define CONTROLLED_QKEY 0x80000000U
 
 /* The attributes that are spelled alike in the commands and in struct ibv_qp_attr. */
 #define COPY_ATTRIBUTES(to, from)                                      \
@@ -79,6 +82,10 @@ int command_modify_qp(const struct call *call)
 		return error;
 	if (command->attr_mask & IBV_QP_RATE_LIMIT)
 		return call_unsupported(call, "packet pacing");
+	if ((command->attr_mask & IBV_QP_QKEY) && (command->qkey & CONTROLLED_QKEY) &&
+	    check_net_raw(call->name, "since 6.4 a Q_Key with its top bit set",
+			  "use a Q_Key below 0x80000000"))
+		return -EPERM;
 	COPY_ATTRIBUTES(&attr, command);
 	if (driver->check_modify_qp && (command->attr_mask & IBV_QP_STATE))
 		error = driver->check_modify_qp(qp, attr.qp_state, &call->driver);

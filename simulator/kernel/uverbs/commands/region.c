@@ -7,6 +7,7 @@
 #include "simulator/memory/backing/device.h"
 #include "simulator/memory/backing/on_demand.h"
 #include "simulator/observe/check/check.h"
+#include "simulator/observe/check/privilege.h"
 
 enum {
 	KNOWN_ACCESS = IBV_ACCESS_LOCAL_WRITE | REMOTE_RIGHTS | IBV_ACCESS_MW_BIND |
@@ -91,7 +92,7 @@ static int check_registration(const struct call *call, struct registration *want
 				   call->name, call_device(call),
 				   (unsigned long long)wanted->length,
 				   (unsigned long long)call_limits(call)->max_mr_size);
-	return 0;
+	return check_pinnable(call->name, wanted);
 }
 
 static int make_region(const struct call *call, struct object *pd, struct registration *wanted,
