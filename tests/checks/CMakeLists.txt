@@ -2,6 +2,7 @@ find_package(Python3 REQUIRED COMPONENTS Interpreter)
 
 # The tests look for these files and functions in backtraces.
 set(sources connections.c events.c loans.c luck.c memory.c peers.c races.c requests.c rig.c)
+list(APPEND sources lifetimes.c parameters.c privileges.c queries.c)
 add_executable(checks-programs ${sources})
 target_compile_options(checks-programs PRIVATE -g -fno-optimize-sibling-calls)
 target_link_libraries(checks-programs PRIVATE PkgConfig::HARNESS_RDMA Threads::Threads)

@@ -67,6 +67,26 @@ struct ibv_qp *rig_qp(enum ibv_qp_type type, struct ibv_cq *sends, struct ibv_cq
 	return qp;
 }
 
+struct ibv_qp *datagram_qp(void)
+{
+	struct ibv_qp_init_attr init = { .send_cq = send_cq,
+					 .recv_cq = receive_cq,
+					 .cap = { DEPTH, DEPTH, 1, 1, 0 },
+					 .qp_type = IBV_QPT_UD };
+	struct ibv_qp *qp = ibv_create_qp(pd, &init);
+
+	REQUIRE(qp);
+	return qp;
+}
+
+int set_qkey(struct ibv_qp *qp, uint32_t qkey)
+{
+	struct ibv_qp_attr attr = { .qp_state = IBV_QPS_INIT, .port_num = 1, .qkey = qkey };
+
+	return ibv_modify_qp(qp, &attr,
+			     IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_QKEY);
+}
+
 void rig_open(enum ibv_qp_type type)
 {
 	struct ibv_device **devices = ibv_get_device_list(NULL);
@@ -258,11 +278,19 @@ void connect_across(struct ibv_qp *qp, int socket)
 
 int main(int argc, char **argv)
 {
-	const struct program *const groups[] = {
-		peer_programs,	request_programs,    memory_programs,
-		event_programs, connection_programs, race_programs,
-		luck_programs,	loan_programs,	     NULL
-	};
+	const struct program *const groups[] = { peer_programs,
+						 request_programs,
+						 memory_programs,
+						 event_programs,
+						 connection_programs,
+						 race_programs,
+						 luck_programs,
+						 loan_programs,
+						 lifetime_programs,
+						 parameter_programs,
+						 privilege_programs,
+						 query_programs,
+						 NULL };
 
 	alarm(PATIENCE_SECONDS);
 	for (const struct program *const *group = groups; *group; group++) {

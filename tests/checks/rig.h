@@ -42,7 +42,8 @@ struct program {
 
 /* Each ends with a program without a name. */
 extern const struct program peer_programs[], request_programs[], memory_programs[],
-	event_programs[], connection_programs[], race_programs[], luck_programs[], loan_programs[];
+	event_programs[], connection_programs[], race_programs[], luck_programs[], loan_programs[],
+	lifetime_programs[], parameter_programs[], privilege_programs[], query_programs[];
 
 /* All of the rig. A program may change these between the steps below. */
 extern struct ibv_context *context;
@@ -56,6 +57,10 @@ extern uint8_t *buffer;
 /* Makes it all, and leaves the QPs in INIT. */
 void rig_open(enum ibv_qp_type type);
 struct ibv_qp *rig_qp(enum ibv_qp_type type, struct ibv_cq *sends, struct ibv_cq *receives);
+
+/* A UD QP on the rig's CQs, in RESET. The second moves it to INIT, and returns an errno. */
+struct ibv_qp *datagram_qp(void);
+int set_qkey(struct ibv_qp *qp, uint32_t qkey);
 
 /* The attributes of a good connection to that QP, with short timeouts. */
 struct ibv_qp_attr path_to(uint32_t qp_number);
