@@ -53,28 +53,27 @@ EXPORT int posix_spawn_file_actions_addchdir_np(posix_spawn_file_actions_t *acti
 							  path[0] == '/' ? REDIRECT(path) : path);
 }
 
-/* As libc does, allocates if there is no buffer, and then takes a length of 0 for any. */
-static char *copy_directory(const char *name, char *buffer, size_t length)
+/* The name that the program knows is the shorter, and may fit where the tree's has not. */
+static __attribute__((noinline)) char *retry_directory(char *buffer, size_t length)
 {
-	const size_t needed = strlen(name) + 1;
+	struct redirect name;
 
-	if (!buffer && !length)
-		length = needed;
-	if (length < needed) {
-		errno = length ? ERANGE : EINVAL;
+	if (errno != ERANGE || !locate_in_tree(&name, AT_FDCWD, "", true) ||
+	    strlen(name.path) >= length)
 		return NULL;
-	}
 	buffer = buffer ?: malloc(length);
-	return buffer ? memcpy(buffer, name, needed) : NULL;
+	return buffer ? memcpy(buffer, name.path, strlen(name.path) + 1) : NULL;
+}
+
+static char *as_program_knows_it(char *path)
+{
+	hide_tree(path);
+	return path;
 }
 
 EXPORT char *getcwd(char *buffer, size_t length)
 {
-	struct redirect name;
-
-	if (locate_in_tree(&name, AT_FDCWD, "", true))
-		return copy_directory(name.path, buffer, length);
-	return NEXT(getcwd)(buffer, length);
+	return as_program_knows_it(NEXT(getcwd)(buffer, length)) ?: retry_directory(buffer, length);
 }
 
 EXPORT char *__getcwd_chk(char *buffer, size_t length, size_t size)
@@ -119,12 +118,6 @@ EXPORT ssize_t __readlinkat_chk(int fd, const char *path, char *target, size_t l
 	return link_read(
 		NEXT(__readlinkat_chk)(fd, REDIRECT_IF(false, fd, path), target, length, size),
 		target);
-}
-
-static char *as_program_knows_it(char *path)
-{
-	hide_tree(path);
-	return path;
 }
 
 EXPORT char *get_current_dir_name(void)

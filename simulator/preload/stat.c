@@ -135,6 +135,7 @@ EXPORT int statx(int fd, const char *path, int flags, unsigned int mask, struct 
 			       .st_ino = status->stx_ino,
 			       .st_mode = status->stx_mode,
 			       .st_nlink = status->stx_nlink,
+			       .st_size = status->stx_size,
 			       .st_uid = status->stx_uid,
 			       .st_gid = status->stx_gid };
 	if (doctor(subject, &plain)) {

@@ -27,7 +27,7 @@ done
 expect 0 iwarp3 env -C /sys/class/net softhca run --private --hca mlx4,cxgb3 -- ls
 expect 1 '< 2044.---.> 32' run diff /sys/class/net/ib0/{mtu,type}
 run cp /sys/class/net/ib0/mtu "$work"
-expect 0 '^2044$' cat "$work/mtu"
+cmp "$work/mtu" <<<2044
 
 run python3 - "$function" <<'END'
 import glob, os, pathlib, socket, sys

@@ -288,7 +288,9 @@ void sysfs_disguise(struct stat *status, const char *path)
 	}
 	status->st_ino =
 		is_attribute ? inode_of_attribute(path) : DIRECTORY_INODES | status->st_ino;
-	status->st_size = is_attribute ? ATTRIBUTE_MAX : 0;
+	/* A copy keeps its size, or `cp` would take the rest of the page for a hole. */
+	if (!sysfs_may_be_copy(status))
+		status->st_size = is_attribute ? ATTRIBUTE_MAX : 0;
 	status->st_blocks = 0;
 	if (is_attribute) {
 		status->st_mode = ATTRIBUTE_MODE;
