@@ -80,7 +80,7 @@ static void ask_about(uint16_t type, uint16_t flags, uint32_t device, uint16_t o
 
 static uint16_t next_answer(void)
 {
-	struct sockaddr_nl sender, own;
+	struct sockaddr_nl sender = { .nl_pid = 1 }, own = { 0 };
 	socklen_t length = sizeof(sender);
 	const ssize_t size = recvfrom(fd, &answer, sizeof(answer), MSG_TRUNC,
 				      (struct sockaddr *)&sender, &length);
