@@ -31,8 +31,8 @@ test_release() (
 	fi
 	# Releases differ in how they call a provider, which the providers have in common.
 	ctest --test-dir "$build" --parallel "$(nproc)" --output-on-failure --no-tests=error \
-		--label-regex '^(verbs|cm)$' --label-exclude '^long$' \
-		--tests-regex '/mlx4/kick$|^cm/(connect|tools)/|^verbs/(cq|query|rnr)/'
+		--label-regex '^(verbs|cm|netlink)$' --label-exclude '^long$' \
+		--tests-regex '/mlx4/kick$|^cm/(connect|tools)/|^verbs/(cq|query|rnr)/|^netlink/requests/'
 )
 
 failed=()
