@@ -20,7 +20,7 @@ struct invocation {
 	bool watch;
 	const char *hosts_text; /* what -n gave, or NULL */
 	unsigned int hosts;	/* of a cluster */
-	char **operands; /* ends with NULL */
+	char **operands;	/* ends with NULL */
 };
 
 /* Each returns the exit status. */

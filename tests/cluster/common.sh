@@ -13,3 +13,6 @@ PATH=$work/bin:$PATH
 expect_only_the_stand_in() {
 	[[ ! -e $work/wrong-ssh ]] || fail "something ran another ssh than the stand-in"
 }
+
+# Or Debian's mpiexec tries the machine's X displays, in search of GPUs.
+export HWLOC_COMPONENTS=-gl

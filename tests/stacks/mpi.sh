@@ -5,7 +5,7 @@
 # port counters show that the payload crossed its adapter. SOFTHCA_HCA names the model, and
 # LOSS is the percentage of packets that are lost.
 provider=${SOFTHCA_PROVIDER:-} bus=${SOFTHCA_BUS:-}
-# shellcheck source=tests/cluster/common.sh disable=SC2016
+# shellcheck source=tests/cluster/common.sh
 . "$(dirname "$0")/../cluster/common.sh"
 program=$1 hosts=$2 transport=$3 loss=${4:-}
 
@@ -23,6 +23,7 @@ openib,*)
 *) fail "there is no transport $transport" ;;
 esac
 
+# shellcheck disable=SC2016
 env "${choice[@]}" SOFTHCA_PROVIDER="$provider" SOFTHCA_BUS="$bus" timeout -k 5 "${TIME_LIMIT:-300}" \
 	softhca cluster -n "$hosts" --hca "$MATRIX_HCA" --fabric "$fabric" \
 	${loss:+--fault "drop:rate=$loss%"} -- \

@@ -32,9 +32,9 @@ struct inheritance {
 /* What a child tells of the command, when that is the child's own child. It is shared memory. */
 struct relay {
 	_Atomic pid_t command;
-	_Atomic int stop;  /* a wait status that has not been taken yet, or 0; SIGCHLD follows */
-	int end;	   /* the last wait status, once the child has exited */
-	bool has_finished; /* the child has killed all that was left */
+	_Atomic int stop;     /* a wait status that has not been taken yet, or 0; SIGCHLD follows */
+	int end;	      /* the last wait status, once the child has exited */
+	bool has_finished;    /* the child has killed all that was left */
 	bool was_told_to_end; /* supervise() has seen such a signal */
 };
 
