@@ -176,3 +176,24 @@ bool guarded_copy(uint8_t *to, const uint8_t *from, uint32_t length, uint32_t ta
 	innermost = guard.outer;
 	return true;
 }
+
+bool guarded_read(const uint8_t *bytes, uint32_t length,
+		  void (*read)(const uint8_t *bytes, uint32_t length, uint64_t *result),
+		  uint64_t *result)
+{
+	struct guard guard;
+
+	guard.to = guard.from = (uintptr_t)bytes;
+	guard.length = length;
+	guard.outer = innermost;
+	if (mark_escape(guard.escape)) {
+		innermost = guard.outer;
+		return false;
+	}
+	innermost = &guard;
+	atomic_signal_fence(memory_order_seq_cst); /* as in guarded_copy() */
+	read(bytes, length, result);
+	atomic_signal_fence(memory_order_seq_cst);
+	innermost = guard.outer;
+	return true;
+}

@@ -42,3 +42,8 @@ static inline void guarded_copy_forget_mask(void)
  * and as one store. No sanitizer sees the copy, as none sees an adapter's.
  */
 bool guarded_copy(uint8_t *to, const uint8_t *from, uint32_t length, uint32_t tail);
+
+/* Has the function read those bytes where they are. Returns false if a fault has cut it short. */
+bool guarded_read(const uint8_t *bytes, uint32_t length,
+		  void (*read)(const uint8_t *bytes, uint32_t length, uint64_t *result),
+		  uint64_t *result);
