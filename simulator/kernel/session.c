@@ -221,6 +221,11 @@ static bool idle_while_checking(const struct ibv_cq *cq)
 	return check_poll() || idle_on_wire(cq);
 }
 
+const struct softhca_loan_ops *session_loan_ops(void)
+{
+	return diag_options.check ? &check_loan_ops : NULL;
+}
+
 softhca_idle_function session_idle_function(void)
 {
 	if (diag_options.check)

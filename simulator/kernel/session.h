@@ -32,3 +32,6 @@ void session_leave(void);
 struct kick_hook *session_attach_page(int cmd_fd, uint64_t mmap_offset, void *page);
 int session_resolve_path(int cmd_fd, const struct ibv_ah_attr *path, uint8_t mac[6]);
 softhca_idle_function session_idle_function(void);
+
+/* NULL without --check. */
+const struct softhca_loan_ops *session_loan_ops(void);

@@ -2,7 +2,6 @@
 /* What softhca's providers look up in the library. */
 #include "kernel-abi/kick.h"
 #include "simulator/kernel/session.h"
-#include "simulator/observe/check/check.h"
 #include "simulator/observe/report/stack.h"
 #include "simulator/preload/next.h"
 
@@ -20,7 +19,7 @@ EXPORT softhca_idle_function softhca_idle_hook(bool *checking)
 EXPORT const struct softhca_loan_ops *softhca_loan_hook(bool *strict)
 {
 	*strict = diag_is_strict();
-	return diag_options.check ? &check_loan_ops : NULL;
+	return session_loan_ops();
 }
 
 EXPORT int softhca_resolve_path(int cmd_fd, const struct ibv_ah_attr *path, uint8_t mac[6])

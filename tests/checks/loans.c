@@ -75,6 +75,18 @@ static void changes_receive_buffer(bool wrong)
 	REQUIRE(!buffer[INBOX]);
 }
 
+/* The twin's change is just beyond the message. */
+static void changes_end_of_receive(bool wrong)
+{
+	const uint32_t length = INBOX - 8;
+
+	rig_start();
+	REQUIRE(!post_receive(INBOX));
+	poke(buffer + INBOX + length - wrong, MINE);
+	REQUIRE(!POST(.length = length) && outcome() == IBV_WC_SUCCESS);
+	REQUIRE(next_completion(receive_cq).byte_len == length);
+}
+
 static void receive_in_child(int socket, bool wrong)
 {
 	rig_open(IBV_QPT_RC);
@@ -201,6 +213,8 @@ const struct program loan_programs[] = {
 	{ "buffer-in-flight", "gives-up-on-read", gives_up_on_read, "risk slow own unlisted" },
 	{ "buffer-in-flight", "changes-receive-buffer", changes_receive_buffer, "risk own" },
 	{ "buffer-in-flight", "changes-receive-asleep", changes_receive_asleep,
+	  "risk own unlisted" },
+	{ "buffer-in-flight", "changes-end-of-receive", changes_end_of_receive,
 	  "risk own unlisted" },
 	{ NULL, "filled-by-others", filled_by_others, "sound" },
 	{ NULL, "tight-loop", tight_loop, "check own mlx4" },

@@ -41,6 +41,7 @@ expect "$(fault_kinds)" fault --host 2 ''
 expect 'link-down link-up' run --fault link
 expect ibv_devinfo run --fault drop : rate = 0.1 ibv_devin
 expect 'kick trap' env --bus ''
+expect strict run --check = s
 expect stock run --provider = s
 expect '' run --host ''
 expect --quiet run --hca mthca --bus = trap --private --qu

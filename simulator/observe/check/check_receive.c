@@ -7,11 +7,13 @@
 
 #include "simulator/faults/faults.h"
 #include "simulator/observe/check/internal.h"
+#include "simulator/observe/report/memcheck.h"
 #include "simulator/transport/rules/error.h"
 #include "simulator/transport/rules/responder.h"
 
 enum {
-	WATCHED_BYTES = 16 << 10
+	WATCHED_BYTES = 16 << 10,
+	LEAST_WITH_TAIL = 1 << 10,
 };
 
 /* Added to a ticket, which is a multiple of their count. An entry without a ticket is free. */
@@ -44,6 +46,38 @@ static uint64_t shape_of(const struct buffer_list *list)
 	return shape;
 }
 
+/*
+ * Pools of buffers are often posted a little too long, over the next one's header. So the end of a
+ * buffer is kept as it is, and counts only as far as the message reaches.
+ */
+static uint32_t digested_length(const struct buffer_list *list)
+{
+	const uint32_t length = list->buffers[0].length;
+
+	return list->count == 1 && length >= LEAST_WITH_TAIL
+		       ? MIN(length - WATCHED_TAIL, WATCHED_BYTES)
+		       : WATCHED_BYTES;
+}
+
+/* Returns how many of the tail's bytes lie within the reach, and have been read. */
+static uint32_t read_tail(struct space *space, uint32_t pd, const struct buffer_list *list,
+			  uint64_t reach, uint8_t tail[WATCHED_TAIL])
+{
+	const uint32_t start = digested_length(list);
+	const uint32_t length = reach > start ? MIN(reach - start, WATCHED_TAIL) : 0;
+	DMA_LIST(bytes, space);
+
+	if (start == WATCHED_BYTES || !length ||
+	    dma_add(&bytes, &(struct access){ .key = list->buffers[0].key,
+					      .pd = pd,
+					      .iova = list->buffers[0].address + start,
+					      .length = length }) != ACCESS_GRANTED ||
+	    dma_read(tail, &bytes, 0, length) != DMA_DONE)
+		return 0;
+	VALGRIND_MAKE_MEM_DEFINED(tail, length);
+	return length;
+}
+
 uint64_t receive_watch_begin(struct receive_watch *watch, const struct buffer_list *list,
 			     uint64_t now)
 {
@@ -59,8 +93,9 @@ uint64_t receive_watch_begin(struct receive_watch *watch, const struct buffer_li
 	ended = tables->writes_ended;
 	if (!region || region->backing != BACKING_PINNED || entry->ticket ||
 	    tables->writes_begun != ended || had_uncounted_writes(now) ||
-	    !digest_list(own_space, region->pd, list, WATCHED_BYTES, &digest))
+	    !digest_list(own_space, region->pd, list, digested_length(list), &digest))
 		return 0;
+	read_tail(own_space, region->pd, list, UINT64_MAX, entry->tail);
 	entry->shape = shape_of(list);
 	entry->digest = digest;
 	watch->entry = entry;
@@ -82,16 +117,19 @@ bool receive_watch_end(struct receive_watch *watch)
 }
 
 /* Only the first part of a message finds the entry open. */
-static void compare(const struct target *target, const struct buffer_list *list)
+static void compare(const struct target *target, const struct buffer_list *list, uint64_t reach)
 {
+	const uint32_t pd = receive_pd(target);
+	uint8_t tail[WATCHED_TAIL];
 	struct watched_receive *entry = entry_for(target->space, list);
 	uint64_t ticket = entry->ticket, digest;
 	bool changed;
 
 	if (!ticket || ticket % WATCH_STATES != WATCH_OPEN || entry->shape != shape_of(list))
 		return;
-	changed = digest_list(target->space, receive_pd(target), list, WATCHED_BYTES, &digest) &&
-		  digest != entry->digest;
+	changed = (digest_list(target->space, pd, list, digested_length(list), &digest) &&
+		   digest != entry->digest) ||
+		  memcmp(tail, entry->tail, read_tail(target->space, pd, list, reach, tail)) != 0;
 	atomic_compare_exchange_strong(&entry->ticket, &ticket,
 				       ticket + (changed ? WATCH_CHANGED : WATCH_UNCHANGED));
 }
@@ -116,7 +154,7 @@ static bool find_bad_buffer(const struct target *target, const struct buffer_lis
 }
 
 bool check_receive(const struct target *target, const struct receive_request *receive,
-		   struct reply *reply)
+		   uint64_t reach, struct reply *reply)
 {
 	struct responder *responder = &target->qp->responder;
 	struct access refused;
@@ -124,7 +162,7 @@ bool check_receive(const struct target *target, const struct receive_request *re
 
 	if (!receive->list.count || !tables_of(target->space)->counts_writes)
 		return true;
-	compare(target, &receive->list);
+	compare(target, &receive->list, reach);
 	if (responder->was_lucky || !find_bad_buffer(target, &receive->list, &refused))
 		return true;
 	region_explain(target->space, &refused, cause);

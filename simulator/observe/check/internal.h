@@ -105,7 +105,7 @@ void check_memory_after_pause(void);
 
 /* check_receive.c */
 bool check_receive(const struct target *target, const struct receive_request *receive,
-		   struct reply *reply);
+		   uint64_t reach, struct reply *reply);
 
 /* The owner's hold on an entry of the table of watched receives. */
 struct receive_watch {

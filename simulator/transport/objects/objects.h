@@ -165,9 +165,9 @@ struct transport_observer {
 	/* DMA is about to use the list. */
 	void (*local_memory)(const struct qp *qp, const struct dma_list *list, bool is_filled);
 	void (*target_memory)(const struct target *target, const struct dma_list *list);
-	/* A message is about to fill it. Returns false, with the reply set, if it is to fail. */
+	/* A message is about to fill it so far. Returns false, with a reply, if it is to fail. */
 	bool (*receive)(const struct target *target, const struct receive_request *receive,
-			struct reply *reply);
+			uint64_t reach, struct reply *reply);
 	void (*finish)(void);
 };
 

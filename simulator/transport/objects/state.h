@@ -21,7 +21,8 @@ enum {
 	PSN_MASK = 0xffffff,
 	ATOMIC_REPLAYS = 16,
 	NOTES = 16,
-	WATCHED_RECEIVES = 512,
+	WATCHED_RECEIVES = 256,
+	WATCHED_TAIL = 192,
 };
 
 /* A number for every object's sink, by which a peer tells the owner where to look. */
@@ -278,6 +279,7 @@ struct note {
 struct watched_receive {
 	_Atomic uint64_t ticket;
 	_Atomic uint64_t shape, digest;
+	uint8_t tail[WATCHED_TAIL];
 };
 
 struct object_tables {

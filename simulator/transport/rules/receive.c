@@ -200,5 +200,5 @@ bool target_check_receive(const struct target *target, const struct receive_requ
 			  const struct dma_list *list, struct reply *reply)
 {
 	target_check_memory(target, list);
-	return transport_observer->receive(target, receive, reply);
+	return transport_observer->receive(target, receive, list->length, reply);
 }
