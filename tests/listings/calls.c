@@ -206,7 +206,7 @@ static void by_seeking(const char *path, struct names *names)
 static void by_getdents(const char *path, struct names *names)
 {
 	const int fd = open(path, O_RDONLY);
-	_Alignas(struct dirent) char records[256];
+	_Alignas(struct dirent) char records[sizeof(struct dirent)];
 	ssize_t length;
 	off_t start;
 
