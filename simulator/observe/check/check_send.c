@@ -232,7 +232,8 @@ static void run_checked(struct qp *qp)
 	end_filling(postings);
 	if (qp->stall.kind)
 		watch_stalled_fetch(qp);
-	else if (!diag_is_strict() && !budget_allows(&postings->looks, coarse_time(), LOOK_CREDIT))
+	else if (!diag_is_strict() && stacks_are_sampled() &&
+		 !budget_allows(&postings->looks, coarse_time(), LOOK_CREDIT))
 		qp->unchecked_until = postings->looks.paid_off;
 }
 
@@ -248,6 +249,21 @@ static void resume_checking(struct qp *qp)
 	postings->order.fetch_count = 0;
 	postings->noted = qp->state->sends_done + qp->progress.started;
 	postings->verified = postings->fetches_until = postings->noted;
+}
+
+/* A request that gets no answer fails later on the service thread, which has no backtrace. */
+static void run_in_tight_loop(struct qp *qp)
+{
+	const bool was_stalled = qp->stall.kind;
+	uint32_t oldest;
+
+	qp_run_unchecked(qp);
+	end_filling(qp->postings);
+	oldest = qp->state->sends_done;
+	if (unlikely(qp->stall.kind == STALL_NO_ANSWER) && !was_stalled &&
+	    posting_at(qp, oldest)->number != oldest)
+		*posting_at(qp, oldest) =
+			(struct posting){ .number = oldest, .posted_at = stack_capture() };
 }
 
 void check_run(struct qp *qp)
@@ -268,8 +284,7 @@ void check_run(struct qp *qp)
 		run_checked(qp);
 		return;
 	}
-	qp_run_unchecked(qp);
-	end_filling(qp->postings);
+	run_in_tight_loop(qp);
 }
 
 struct hold *check_hold_of(const struct qp *qp)

@@ -73,6 +73,7 @@ static const struct {
 struct diag_options diag_options;
 
 static atomic_bool muted[RULE_COUNT];
+static atomic_uint in_progress;
 
 /* Messages that differ only in their numbers. */
 struct shape {
@@ -194,11 +195,13 @@ static __attribute__((format(printf, 2, 0))) void complete(struct finding findin
 		return;
 	/* Callers hold locks that other processes need, and a handler's fork() wants malloc()'s. */
 	services->hold_signals();
+	in_progress++;
 	vsnprintf(message, sizeof(message), format, arguments);
 	finding.message = message;
 	finding.count = 1;
 	finding.origin = or_here(finding.origin);
 	submit(&finding);
+	in_progress--;
 	services->release_signals();
 	errno = saved_errno;
 }
@@ -209,6 +212,11 @@ static __attribute__((format(printf, 4, 0))) void report(enum diag_rule rule, en
 {
 	complete((struct finding){ .rule = rule, .level = level, .origin = origin }, format,
 		 arguments);
+}
+
+bool diag_is_reporting(void)
+{
+	return in_progress;
 }
 
 bool diag_suppresses(struct diag_origin origin, enum diag_rule rule)
@@ -314,6 +322,7 @@ void diag_finish(void)
 void diag_after_fork(void)
 {
 	pthread_mutex_init(&history_mutex, NULL);
+	in_progress = 0;
 	memset(&history, 0, sizeof(history));
 	stacks_after_fork();
 }

@@ -137,6 +137,9 @@ void diag_report_from(struct diag_origin origin, enum diag_rule rule, const char
 void diag_report_after(struct diag_origin earlier, enum diag_rule rule, const char *format, ...)
 	__attribute__((cold, format(printf, 3, 4)));
 
+/* Whether a thread is making a finding. Naming its backtrace can take tens of milliseconds. */
+bool diag_is_reporting(void);
+
 /* Whether a suppression would silence such a finding. */
 bool diag_suppresses(struct diag_origin origin, enum diag_rule rule) __attribute__((cold));
 

@@ -166,6 +166,11 @@ void stacks_stop_sampling(void)
 	samples_all = true;
 }
 
+bool stacks_are_sampled(void)
+{
+	return !samples_all;
+}
+
 struct naming {
 	struct stack *stack;
 	Dl_info objects[MAX_FRAMES];

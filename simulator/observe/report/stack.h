@@ -22,6 +22,7 @@ struct stack *stack_capture(void);
 struct stack *stack_sample(uint64_t now);
 /* From now on that gives one for every call. */
 void stacks_stop_sampling(void);
+bool stacks_are_sampled(void);
 
 struct frame {
 	const struct frame *caller;

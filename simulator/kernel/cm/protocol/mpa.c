@@ -184,6 +184,12 @@ static void look_at_closing(struct timer *timer)
 
 		if (id->protocol != &mpa_protocol || id->state != CM_CLOSE_RECEIVED)
 			continue;
+		/* A finding in the poll must not cost the program its time to post. */
+		if (diag_is_reporting()) {
+			id->has_caught_up = false;
+			watch_closing();
+			continue;
+		}
 		if (id->has_caught_up) {
 			answer_close(id);
 			continue;
