@@ -145,6 +145,10 @@ int provider_modify_srq(struct ibv_srq *srq, const struct ibv_srq_attr *attr, in
 		.srq_limit = mask & IBV_SRQ_LIMIT ? attr->srq_limit : 0,
 	};
 
+	/* The kernel knows only the ring's size. */
+	if (checked_strictly && check_limit(srq->context, "an SRQ's srq_limit", request.srq_limit,
+					    to_srq(srq)->queue.depth))
+		return EINVAL;
 	return -command_run(srq->context, IB_USER_VERBS_CMD_MODIFY_SRQ, PAYLOAD_IN(request),
 			    NO_PAYLOAD);
 }

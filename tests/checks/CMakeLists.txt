@@ -17,7 +17,7 @@ softhca_add_matrix_test(checks/rules COMMAND ${run} Rules
 softhca_add_matrix_test(checks/strict COMMAND ${run} Strict ONLY "^mlx4/kick" LABELS checks)
 softhca_add_matrix_test(checks/strict-seeds COMMAND ${run} Strict ONLY "^mlx4/kick"
   LABELS checks long ENVIRONMENT CHECKS_SEEDS=100 PROPERTIES TIMEOUT 3600)
-softhca_add_matrix_test(checks/strict COMMAND ${run} Strict ONLY "^mlx4/(trap|stock)|^mthca"
+softhca_add_matrix_test(checks/strict COMMAND ${run} Strict ONLY "^mlx4/(trap|stock)|^mthca|^mlx5"
   LABELS checks long ENVIRONMENT CHECKS_SEEDS=3)
 
 # A sanitized simulator cannot be mixed with other tools.

@@ -226,7 +226,7 @@ const struct program race_programs[] = {
 	{ NULL, "fails-behind-read", fails_behind_read, "sound fails" },
 	{ NULL, "waits-behind-read", waits_behind_read, "sound" },
 	{ NULL, "notifies-by-other-qp", notifies_by_other_qp, "race own" },
-	{ NULL, "polls-relaxed-region", polls_relaxed_region, "race own" },
+	{ NULL, "polls-relaxed-region", polls_relaxed_region, "race" },
 	{ "missed-event", "armed-after-completion", armed_after_completion, "risk race" },
 	{ "ends-disagree", "too-many-reads", too_many_reads, "risk race" },
 	{ "ends-disagree", "mtus-differ-unnoticed", mtus_differ_unnoticed, "risk" },

@@ -50,6 +50,53 @@ static int run_command(struct method_call *call, uint32_t number, const void *in
 		&(struct command_parts){ in, in_length, out, out_length, call->driver });
 }
 
+static const struct attribute_spec get_context_attributes[] = {
+	{ UVERBS_ATTR_GET_CONTEXT_NUM_COMP_VECTORS, ATTRIBUTE_PTR_OUT, .size = SIZE_OF(uint32_t) },
+	{ UVERBS_ATTR_GET_CONTEXT_CORE_SUPPORT, ATTRIBUTE_PTR_OUT, .size = SIZE_OF(uint64_t) },
+};
+
+/*
+ * Only after this answer does libibverbs pass on IBV_ACCESS_RELAXED_ORDERING, which only a strict
+ * adapter heeds. Otherwise it falls back on the command.
+ */
+static int get_context(struct method_call *call)
+{
+	const uint64_t support = IB_UVERBS_CORE_SUPPORT_OPTIONAL_MR_ACCESS;
+	const struct ib_uverbs_get_context command = { 0 };
+	struct ib_uverbs_get_context_resp response;
+	int error;
+
+	if (!diag_is_strict())
+		return -EPROTONOSUPPORT;
+	error = run_command(call, IB_USER_VERBS_CMD_GET_CONTEXT, &command, sizeof(command),
+			    &response, sizeof(response));
+	if (error)
+		return error;
+	method_file(call)->owes_async_fd = true;
+	return method_output(call, UVERBS_ATTR_GET_CONTEXT_NUM_COMP_VECTORS,
+			     &response.num_comp_vectors, sizeof(response.num_comp_vectors))
+		       ?: method_output(call, UVERBS_ATTR_GET_CONTEXT_CORE_SUPPORT, &support,
+					sizeof(support));
+}
+
+static const struct attribute_spec async_event_attributes[] = {
+	{ UVERBS_ATTR_ASYNC_EVENT_ALLOC_FD_HANDLE, ATTRIBUTE_FD, .is_mandatory = true,
+	  .object_id = UVERBS_OBJECT_ASYNC_EVENT, .access = ACCESS_NEW },
+};
+
+/* A context has one such descriptor, which that method has made and had no place for. */
+static int take_async_fd(struct method_call *call)
+{
+	struct uverbs_file *file = method_file(call);
+
+	if (!file->owes_async_fd)
+		return -EPROTONOSUPPORT;
+	file->owes_async_fd = false;
+	method_attribute(call, UVERBS_ATTR_ASYNC_EVENT_ALLOC_FD_HANDLE)->value =
+		file->program_async_fd;
+	return 0;
+}
+
 static const struct attribute_spec create_cq_attributes[] = {
 	METHOD_HANDLE(UVERBS_ATTR_CREATE_CQ_HANDLE, UVERBS_OBJECT_CQ, ACCESS_NEW),
 	METHOD_INPUT(UVERBS_ATTR_CREATE_CQ_CQE, uint32_t),
@@ -190,6 +237,10 @@ static const struct attribute_spec gid_table_attributes[] = {
 static const struct method methods[] = {
 	{ UVERBS_OBJECT_DEVICE, UVERBS_METHOD_INVOKE_WRITE, "a verb", invoke_write,
 	  METHOD_ATTRIBUTES(invoke_write_attributes), .has_driver_data = true },
+	{ UVERBS_OBJECT_DEVICE, UVERBS_METHOD_GET_CONTEXT, "ibv_open_device", get_context,
+	  METHOD_ATTRIBUTES(get_context_attributes), .has_driver_data = true },
+	{ UVERBS_OBJECT_ASYNC_EVENT, UVERBS_METHOD_ASYNC_EVENT_ALLOC, "ibv_open_device",
+	  take_async_fd, METHOD_ATTRIBUTES(async_event_attributes) },
 	{ UVERBS_OBJECT_DEVICE, UVERBS_METHOD_QUERY_GID_ENTRY, "ibv_query_gid_ex",
 	  method_query_gid_entry, METHOD_ATTRIBUTES(gid_entry_attributes) },
 	{ UVERBS_OBJECT_DEVICE, UVERBS_METHOD_QUERY_GID_TABLE, "ibv_query_gid_table",

@@ -76,7 +76,8 @@ struct object {
 struct uverbs_file {
 	struct kernel_file file;
 	struct hca_context context;
-	bool running; /* holds the device; not so in a forked child until its first command */
+	bool running;	    /* holds the device; not so in a forked child until its first command */
+	bool owes_async_fd; /* to the program, which has not been told its number */
 	bool has_context;
 	bool has_tried_to_open;
 	int opening_fault; /* what an injected fault made of that try */
