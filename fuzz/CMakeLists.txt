@@ -2,6 +2,7 @@
 # that replays its corpus as a test.
 option(WITH_LIBFUZZER "Link the fuzz targets with clang's libFuzzer" OFF)
 pkg_check_modules(FUZZ_RDMA REQUIRED IMPORTED_TARGET libibverbs librdmacm)
+pkg_check_modules(FUZZ_MLX5 REQUIRED IMPORTED_TARGET libmlx5)
 
 # For the targets that reach the simulator as a program does.
 add_library(fuzz-rig STATIC inside.c launch.c ledger.c peer.c rig.c tamper.c)
@@ -42,4 +43,5 @@ add_fuzzer(roce fuzz-wire)
 add_fuzzer(sequence fuzz-rig reference.c)
 add_fuzzer(uverbs fuzz-rig)
 add_fuzzer(wqe fuzz-rig)
+add_fuzzer(wqe_mlx5 "fuzz-rig;PkgConfig::FUZZ_MLX5")
 add_fuzzer(wqe_t3 fuzz-rig)

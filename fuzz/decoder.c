@@ -77,7 +77,7 @@ static void fuzz_assembly(struct input *in)
 {
 	const struct register_ops *registers = hca_model(take_below(in, HCA_MODELS))->registers;
 	const enum register_page kind =
-		registers->blueflame && take_bool(in) ? PAGE_BLUEFLAME : registers->page(NULL, 0);
+		registers->blueflame && take_bool(in) ? PAGE_BLUEFLAME : registers->page(NULL, 0) ?: PAGE_DOORBELL;
 	struct bus_store store = { .thread = 1 };
 	struct assembly assembly = { 0 };
 	struct register_write whole;

@@ -52,6 +52,11 @@ static void open_context(struct adapter *adapter)
 	CHECK(adapter->context);
 }
 
+static bool has_xrc(const struct adapter *adapter)
+{
+	return is_mlx4(adapter) || adapter->model == MLX5 || adapter->model == MLX5_ROCE;
+}
+
 static void open_adapter(struct adapter *adapter)
 {
 	struct ibv_xrcd_init_attr xrcd = { IBV_XRCD_INIT_ATTR_FD | IBV_XRCD_INIT_ATTR_OFLAGS, -1,
@@ -63,21 +68,22 @@ static void open_adapter(struct adapter *adapter)
 	CHECK((adapter->pd = ibv_alloc_pd(adapter->context)));
 	CHECK((adapter->channel = ibv_create_comp_channel(adapter->context)));
 	CHECK(!fcntl(adapter->channel->fd, F_SETFL, O_NONBLOCK));
-	CHECK(!is_mlx4(adapter) || (adapter->xrcd = ibv_open_xrcd(adapter->context, &xrcd)));
+	CHECK(!has_xrc(adapter) || (adapter->xrcd = ibv_open_xrcd(adapter->context, &xrcd)));
 	for (unsigned int i = 0; i < COUNT_OF(adapter->regions); i++)
 		adapter->regions[i] = make_region(adapter, i);
 	if (adapter->model == CXGB3)
 		return;
 	CHECK(!ibv_query_port(adapter->context, 1, &port));
 	*path = (struct ibv_ah_attr){ .dlid = port.lid, .port_num = 1, .grh.hop_limit = 1 };
-	path->is_global = adapter->model == MLX4_ROCE;
+	path->is_global = port.link_layer == IBV_LINK_LAYER_ETHERNET;
 	CHECK(!ibv_query_gid(adapter->context, 1, 0, &path->grh.dgid));
 	CHECK((adapter->ah = ibv_create_ah(adapter->pd, path)));
 }
 
 void rig_launch(char *const *argv, unsigned int models, enum network network)
 {
-	static const char *const names[] = { "mlx4", "mlx4-roce", "mthca", "mthca-tavor", "cxgb3" };
+	static const char *const names[] = { "mlx4",  "mlx4-roce", "mthca",    "mthca-tavor",
+					     "cxgb3", "mlx5",	   "mlx5-roce" };
 	char list[64], *end = list;
 
 	for (enum model model = 0; model < MODELS; model++) {
@@ -132,7 +138,7 @@ enum ibv_qp_type take_type(struct input *in, const struct adapter *adapter)
 	static const enum ibv_qp_type types[] = { IBV_QPT_RC, IBV_QPT_UC, IBV_QPT_UD,
 						  IBV_QPT_XRC_SEND };
 
-	return types[take_below(in, adapter->model == CXGB3 ? 1 : 3 + is_mlx4(adapter))];
+	return types[take_below(in, adapter->model == CXGB3 ? 1 : 3 + has_xrc(adapter))];
 }
 
 static void create_srq(struct side *side, bool xrc)

@@ -14,6 +14,8 @@ enum model {
 	ARBEL,
 	TAVOR,
 	CXGB3,
+	MLX5,
+	MLX5_ROCE,
 	MODELS
 };
 
@@ -34,13 +36,13 @@ struct adapter {
 	struct ibv_ah_attr path; /* at first, to itself */
 	struct ibv_ah *ah;
 	uint8_t retries;		  /* that side_connect() asks for */
-	struct ibv_xrcd *xrcd;		  /* NULL but on mlx4 */
+	struct ibv_xrcd *xrcd;		  /* NULL but on a ConnectX */
 	struct ibv_comp_channel *channel; /* of all its CQs, and non-blocking */
 	struct ibv_mr *regions[2];	  /* one for each side, with every right */
 };
 
-/* A host has room for four adapters, so a target does without one model at least. */
-#define ALL_BUT(model) (((1U << MODELS) - 1) & ~(1U << (model)))
+/* Of the models that have a provider of ours. A host has room for four adapters. */
+#define ALL_BUT(model) (((1U << MODELS) - 1) & ~(1U << MLX5 | 1U << MLX5_ROCE | 1U << (model)))
 
 /* For fuzz_setup(), with a bit for each model. */
 void rig_launch(char *const *argv, unsigned int models, enum network network);

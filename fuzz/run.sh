@@ -27,6 +27,7 @@ declare -A aims=(
 	[sequence]='simulator/transport/*/@(requester|infiniband|responder|receive|error|cq).c providers/@(mlx4|mthca)/@(post|poll).c'
 	[uverbs]='simulator/kernel/uverbs/!(faults|leaks|waits).c simulator/kernel/uverbs/commands/*.c simulator/hca/*/driver.c simulator/transport/objects/modify.c'
 	[wqe]='simulator/hca/@(mlx4|mthca)/@(wqe|registers|cqe).c simulator/hca/mellanox.[ch] simulator/transport/rules/raw.c'
+	[wqe_mlx5]='simulator/hca/mlx5/@(send_queue|wqe|describe|registers|cqe).c'
 	[wqe_t3]='simulator/hca/cxgb3/@(queues|model).c'
 )
 targets=("${@:2}")

@@ -29,7 +29,8 @@ test_release() (
 		echo "compat.sh: that is not release $1" >&2
 		exit 1
 	fi
-	# Releases differ in how they call a provider, which the providers have in common.
+	# Releases differ in how they call a provider, which the providers have in common. Each has
+	# its own libmlx5.
 	ctest --test-dir "$build" --parallel "$(nproc)" --output-on-failure --no-tests=error \
 		--label-regex '^(verbs|cm|netlink)$' --label-exclude '^long$' \
 		--tests-regex '/mlx4/kick$|^cm/(connect|tools)/|^verbs/(cq|query|rnr)/|^netlink/requests/'

@@ -242,6 +242,13 @@ def variants(bench: Bench) -> None:
         bench.compare(f"{model}, `ib_send_lat`", "µs", partial(latency, *options, cm=cm), "mlx4", latency)
         ours = gigabytes(partial(bandwidth, *options, cm=cm))
         bench.compare(f"{model}, `ib_write_bw`", "GB/s", ours, "mlx4", gigabytes(bandwidth))
+    mlx5 = "--hca", "mlx5"
+    name, peer = "mlx5, `ib_send_lat`", "a trapped store and mlx4"
+    bench.compare(
+        name, "µs", partial(latency, *mlx5), peer, lambda: bench.limit("trap") + latency(), Aim(most=1.5)
+    )
+    ours = gigabytes(partial(bandwidth, *mlx5))
+    bench.compare("mlx5, `ib_write_bw`", "GB/s", ours, "mlx4", gigabytes(bandwidth))
     small, pages = (lambda k=kind: bench.verbs(k)["latency"] for kind in ("malloc", "pages"))
     bench.compare("send into 200 B from `malloc`", "µs", small, "whole pages", pages)
 

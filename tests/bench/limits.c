@@ -7,6 +7,7 @@
  *	bench-limits call	microseconds for 8 bytes from process_vm_writev() to be seen
  *	bench-limits writev	gigabytes per second of 1 MiB process_vm_writev() calls
  *	bench-limits readv	the same for process_vm_readv()
+ *	bench-limits trap	microseconds for a store to fault, and a handler to step over it
  *	bench-limits fork	milliseconds for a fork() with 1 GiB of touched memory
  */
 #include <signal.h>
@@ -146,6 +147,45 @@ static double read_bandwidth(void)
 	return call_bandwidth(process_vm_readv);
 }
 
+/* The handler has the trap bus's mask, and only skips the instruction. */
+#if defined(__x86_64__)
+#define STORE_TO(page) __asm__ volatile("movq %%rax, (%%rdi)" : : "D"(page) : "memory")
+#define SKIP_STORE(machine) ((machine).gregs[REG_RIP] += 3)
+#elif defined(__aarch64__)
+#define STORE_TO(page) __asm__ volatile("str xzr, [%0]" : : "r"(page) : "memory")
+#define SKIP_STORE(machine) ((machine).pc += 4)
+#else
+#define STORE_TO(page) errx(1, "there is no trap bus for %p on this CPU", page)
+#define SKIP_STORE(machine) (void)(machine)
+#endif
+
+static void skip_store(int number, siginfo_t *info, void *context)
+{
+	(void)number;
+	(void)info;
+	SKIP_STORE(((ucontext_t *)context)->uc_mcontext);
+}
+
+static double trapped_store(void)
+{
+	struct sigaction action = { .sa_sigaction = skip_store, .sa_flags = SA_SIGINFO };
+	void *page = map_memory(1, MAP_SHARED);
+	double times[101];
+	const size_t count = sizeof(times) / sizeof(times[0]), stores = 1000;
+
+	sigfillset(&action.sa_mask);
+	MUST(!mprotect(page, 1, PROT_READ) && !sigaction(SIGSEGV, &action, NULL));
+	pin_to(1);
+	for (size_t i = 0; i < count; i++) {
+		const double start = seconds();
+
+		for (size_t store = 0; store < stores; store++)
+			STORE_TO(page);
+		times[i] = (seconds() - start) * 1e6 / stores;
+	}
+	return median(times, count);
+}
+
 static double fork_time(void)
 {
 	touched_memory(GIB);
@@ -161,7 +201,8 @@ int main(int argc, char **argv)
 	} limits[] = {
 		{ "line", cache_line },	     { "copy", copy },
 		{ "call", call_latency },    { "writev", write_bandwidth },
-		{ "readv", read_bandwidth }, { "fork", fork_time },
+		{ "readv", read_bandwidth }, { "trap", trapped_store },
+		{ "fork", fork_time },
 	};
 
 	for (size_t i = 0; argc == 2 && i < sizeof(limits) / sizeof(limits[0]); i++) {
@@ -170,5 +211,5 @@ int main(int argc, char **argv)
 			return 0;
 		}
 	}
-	errx(2, "say line, copy, call, writev, readv or fork");
+	errx(2, "say line, copy, call, writev, readv, trap or fork");
 }

@@ -200,7 +200,7 @@ static void unreliable_loss(bool wrong)
 }
 
 const struct program peer_programs[] = {
-	{ "unreachable-peer", "wrong-lid", wrong_lid, NULL },
+	{ "unreachable-peer", "wrong-lid", wrong_lid, "lids" },
 	{ "unreachable-peer", "wrong-gid", wrong_gid, "mlx4-roce" },
 	{ "unreachable-peer", "wrong-qp-number", wrong_qp_number, NULL },
 	{ "unreachable-peer", "wrong-psn", wrong_psn, NULL },

@@ -118,6 +118,11 @@ struct ibv_qp_attr path_to(uint32_t qp_number)
 
 	REQUIRE(!ibv_query_port(context, 1, &port));
 	attr.ah_attr.dlid = port.lid;
+	if (port.flags & IBV_QPF_GRH_REQUIRED) {
+		attr.ah_attr.is_global = true;
+		attr.ah_attr.grh.hop_limit = 1;
+		REQUIRE(!ibv_query_gid(context, 1, 0, &attr.ah_attr.grh.dgid));
+	}
 	return attr;
 }
 
@@ -273,6 +278,8 @@ void connect_across(struct ibv_qp *qp, int socket)
 	struct ibv_qp_attr attr = path_to(swap_numbers(socket, qp->qp_num));
 
 	attr.ah_attr.dlid = swap_numbers(socket, attr.ah_attr.dlid);
+	for (size_t i = 0; i < sizeof(attr.ah_attr.grh.dgid.raw); i++)
+		attr.ah_attr.grh.dgid.raw[i] = swap_numbers(socket, attr.ah_attr.grh.dgid.raw[i]);
 	connect_with(qp, attr);
 }
 

@@ -38,6 +38,7 @@ SOFTHCA, PROGRAMS = sys.argv[1:3]
 MANUAL = Path(__file__).parents[2] / "docs/checks.md"
 MODELS = {"mlx4", "mlx4-roce", "cxgb3"}
 STOCK = os.environ.get("SOFTHCA_PROVIDER") == "stock"
+ROCE = os.environ.get("SOFTHCA_HCA", "").endswith("-roce")
 IS_DEFAULT = (
     os.environ.get("SOFTHCA_HCA", "mlx4") == "mlx4"
     and os.environ.get("SOFTHCA_BUS", "kick") == "kick"
@@ -93,6 +94,8 @@ def run_program(program, way, *options, tool=()):
 
 
 def suits_configuration(program):
+    if ROCE and "lids" in program.needs:
+        return False
     return (IS_DEFAULT or not program.needs & MODELS) and not (STOCK and "own" in program.needs)
 
 

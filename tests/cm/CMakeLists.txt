@@ -3,7 +3,8 @@ target_link_libraries(cm-common PUBLIC harness)
 
 # The CM does not depend on the bus, and tells adapters apart only by their kind of link.
 set(each_link "^(mlx4|mlx4-roce|cxgb3)/kick$|^mlx5")
-softhca_add_suite(cm addresses ONLY ${each_link})
+# It is about hosts with two ports, and equips some with adapters that have no stock provider.
+softhca_add_suite(cm addresses ONLY ${each_link} ENVIRONMENT SOFTHCA_PORTS=2 SOFTHCA_PROVIDER=own)
 softhca_add_suite(cm channel ONLY "^mlx4/kick$|^mlx5")
 softhca_add_suite(cm commands ONLY ${each_link})
 softhca_add_suite(cm connect ONLY ${each_link})
@@ -13,7 +14,9 @@ softhca_add_suite(cm grace ONLY "^(mlx4|cxgb3)/kick$|^mlx5")
 softhca_add_suite(cm iwarp ONLY "^cxgb3/")
 softhca_add_suite(cm process ONLY "^(mlx4|cxgb3)/kick$|^mlx5")
 softhca_add_suite(cm stopped ONLY "^mlx4/kick$|^mlx5")
-softhca_add_suite(cm scale ONLY "^(mlx4|cxgb3)/kick$|^mlx5")
+# glibc counts the blocks in a thread's cache as in use, and libmlx5's aligned rings slowly fill it.
+softhca_add_suite(cm scale ONLY "^(mlx4|cxgb3)/kick$|^mlx5"
+  ENVIRONMENT GLIBC_TUNABLES=glibc.malloc.tcache_count=0)
 foreach(topic addresses channel connect datagram death grace iwarp process scale stopped)
   target_link_libraries(cm-${topic} PRIVATE cm-common)
 endforeach()

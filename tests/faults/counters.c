@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT
-/* Each of mlx4's hw_counters counts its own kind of trouble, at its own end, also across a wire. */
+/* Each of a ConnectX's hw_counters counts its own kind of trouble, at its own end, also across a
+ * wire. */
 #include <stdio.h>
 
 #include "tests/faults/common.h"
@@ -67,20 +68,58 @@ static const struct row {
 	[DATAGRAM_WITHOUT_RECEIVE] = { .responder = { { "rq_num_udsdprd", 1 } } },
 };
 
-/* These count nothing unless a row says so. A late answer on a wire can move the others. */
-static const char *const failures[] = {
-	"sq_num_lle",  "sq_num_lqpoe", "sq_num_lpe", "sq_num_wrfe",  "sq_num_mwbe",
-	"sq_num_bre",  "sq_num_rire",  "sq_num_rae", "sq_num_roe",   "sq_num_tree",
-	"sq_num_rree", "sq_num_rnr",   "rq_num_lle", "rq_num_lqpoe", "rq_num_lpe",
-	"rq_num_wrfe", "rq_num_rire",  "rq_num_rae", "rq_num_rnr",   "rq_num_udsdprd",
+/* The same on mlx5, whose files each cover more kinds of trouble. */
+static const struct {
+	struct count requester[2], responder[2];
+} mlx5_rows[] = {
+	[LOCAL_LENGTH] = { { { "req_cqe_error", 1 } } },
+	[LOCAL_OPERATION] = { { { "req_cqe_error", 1 } } },
+	[LOCAL_PROTECTION] = { { { "req_cqe_error", 1 } } },
+	[BIND] = { { { "req_cqe_error", 1 } } },
+	[BAD_RESPONSE] = { { { "req_cqe_error", 1 } } },
+	[SHORT_RECEIVE] = { { { "req_cqe_error", 1 }, { "req_remote_invalid_request", 1 } },
+			    { { "resp_cqe_error", 1 }, { "resp_local_length_error", 1 } } },
+	[WRONG_RKEY] = { { { "req_cqe_error", 1 }, { "req_remote_access_errors", 1 } },
+			 { { "resp_remote_access_errors", 1 }, { "resp_cqe_flush_error", 1 } } },
+	[RECEIVE_PROTECTION] = { { { "req_cqe_error", 1 } }, { { "resp_cqe_error", 1 } } },
+	[RECEIVE_OPERATION] = { { { "req_cqe_error", 1 } }, { { "resp_cqe_error", 1 } } },
+	[NO_RECEIVE] = { { { "req_rnr_retries_exceeded", 1 }, { "rnr_nak_retry_err", 2 } },
+			 { { "out_of_buffer", 2 } } },
+	[NO_ANSWER] = { { { "req_transport_retries_exceeded", 1 },
+			  { "local_ack_timeout_err", 2 } } },
+	[GAP] = { { { "packet_seq_err", 1 } }, { { "out_of_sequence", 1 } } },
+	[LOST_RESPONSE] = { .responder = { { "duplicate_request", 1 } } },
+	[DATAGRAM_WITHOUT_RECEIVE] = { .responder = { { "out_of_buffer", 1 } } },
 };
 
-/* The adapter's files are the sums of its ports', and a few more. */
+/* These count nothing unless a row says so. A late answer on a wire can move the others. */
+static const char *const failures[] = {
+	"sq_num_lle",  "sq_num_lqpoe",	 "sq_num_lpe", "sq_num_wrfe", "sq_num_mwbe", "sq_num_bre",
+	"sq_num_rire", "sq_num_rae",	 "sq_num_roe", "sq_num_tree", "sq_num_rree", "sq_num_rnr",
+	"rq_num_lle",  "rq_num_lqpoe",	 "rq_num_lpe", "rq_num_wrfe", "rq_num_rire", "rq_num_rae",
+	"rq_num_rnr",  "rq_num_udsdprd", NULL,
+};
+static const char *const mlx5_failures[] = {
+	"req_cqe_flush_error",
+	"req_remote_invalid_request",
+	"req_remote_access_errors",
+	"req_rnr_retries_exceeded",
+	"req_transport_retries_exceeded",
+	"rnr_nak_retry_err",
+	"resp_cqe_flush_error",
+	"resp_local_length_error",
+	"resp_remote_access_errors",
+	"out_of_buffer",
+	NULL,
+};
+
+/* mlx4's files for the adapter are the sums of its ports', and a few more. */
 static uint64_t counter(const struct end *e, const char *name)
 {
 	char file[64];
 
-	snprintf(file, sizeof(file), "../../hw_counters/%s", name);
+	snprintf(file, sizeof(file), "%shw_counters/%s",
+		 has(e, TRAIT_MLX4_COUNTERS) ? "../../" : "", name);
 	return port_number(e, file);
 }
 
@@ -96,10 +135,10 @@ static void expect_counts(const struct end *e, const struct count counts[2])
 		if (has(e, TRAIT_SHARED_FABRIC))
 			assert_int_equal(counter(e, count->name), count->value);
 	}
-	for (size_t i = 0; i < COUNT_OF(failures); i++) {
-		if (!names(&counts[0], failures[i]) && !names(&counts[1], failures[i]) &&
-		    counter(e, failures[i]))
-			harness_fail("%s has counted", failures[i]);
+	for (const char *const *name = has(e, TRAIT_MLX4_COUNTERS) ? failures : mlx5_failures;
+	     *name; name++) {
+		if (!names(&counts[0], *name) && !names(&counts[1], *name) && counter(e, *name))
+			harness_fail("%s has counted", *name);
 	}
 }
 
@@ -146,12 +185,17 @@ static void is_counted(struct end *e)
 		expect_wc(link->send_cq, 1, row->status);
 	}
 	end_sync(e);
-	expect_counts(e, e->active ? row->requester : row->responder);
+	if (has(e, TRAIT_MLX4_COUNTERS))
+		expect_counts(e, e->active ? row->requester : row->responder);
+	else
+		expect_counts(e, e->active ? mlx5_rows[trouble].requester
+					   : mlx5_rows[trouble].responder);
 	if (!e->active || row->status == IBV_WC_SUCCESS)
 		return;
 	post_op(link, IBV_WR_SEND, 2, 0, 8);
 	expect_wc(link->send_cq, 2, IBV_WC_WR_FLUSH_ERR);
-	assert_int_equal(counter(e, "sq_num_wrfe"), 1);
+	assert_int_equal(
+		counter(e, has(e, TRAIT_MLX4_COUNTERS) ? "sq_num_wrfe" : "req_cqe_flush_error"), 1);
 }
 
 #define TROUBLE(trouble) PAIR(is_counted, BETWEEN_HOSTS, .arg = (trouble))

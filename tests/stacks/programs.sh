@@ -50,7 +50,7 @@ qperf_tests() {
 
 # Without the CM it knows only LIDs, and its CM has only RC.
 run_qperf() {
-	[[ $model == cxgb3 || $model == mlx4-roce ]] ||
+	[[ $model == cxgb3 || $model == *-roce ]] ||
 		qperf_tests --use_cm 0 rc_bw ver_rc_compare_swap uc_lat ud_lat
 	qperf_tests --use_cm 1 rc_lat
 }
@@ -133,7 +133,7 @@ run_fio() {
 run_dapl() {
 	local name=softhca-ib
 	[[ $model != cxgb3 ]] || name=softhca-iwarp
-	[[ $model != mlx4-roce ]] || name=softhca-roce
+	[[ $model != *-roce ]] || name=softhca-roce
 	export DAT_OVERRIDE=$work/dat.conf
 	grep '^softhca-[a-z]* u2\.0 ' "$(dirname "$0")/../../docs/compatibility.md" >"$DAT_OVERRIDE"
 	serve dapltest -T S -D "$name"

@@ -29,7 +29,7 @@ set(ROUTINE_ON_mlx5
   "dc/.*" "memory/(on_demand|device_memory|records)" tools/pingpong-mlx5 stacks/ucx-dc_mlx5
   CACHE INTERNAL "")
 set(ROUTINE_ON_mlx5-roce
-  "verbs/(datagrams|multicast|paths|query|raw)" "mlx5/(direct|beside)" cm/datagram tools/devices
+  "verbs/(datagrams|multicast|paths|query|raw)" "mlx5/.*" cm/datagram tools/devices
   CACHE INTERNAL "")
 
 # The default configuration runs in every layout. To save time, the others share the layouts out.
@@ -72,12 +72,14 @@ function(softhca_add_matrix_test name)
   endforeach()
 endfunction()
 
-# softhca_add_suite(GROUP TOPIC [SOURCES file...] [ONLY regex] [LABELS label...])
+# softhca_add_suite(GROUP TOPIC [SOURCES file...] [ONLY regex] [LABELS label...]
+#                   [ENVIRONMENT name=value...])
 # Builds TOPIC.c on the harness as GROUP-TOPIC, and adds GROUP/TOPIC to the matrix.
 function(softhca_add_suite group topic)
-  cmake_parse_arguments(PARSE_ARGV 2 arg "" "ONLY" "SOURCES;LABELS")
+  cmake_parse_arguments(PARSE_ARGV 2 arg "" "ONLY" "SOURCES;LABELS;ENVIRONMENT")
   add_executable(${group}-${topic} ${topic}.c ${arg_SOURCES})
   target_link_libraries(${group}-${topic} PRIVATE harness)
   softhca_add_matrix_test(${group}/${topic}
-    COMMAND ${group}-${topic} ONLY "${arg_ONLY}" LABELS ${group} ${arg_LABELS})
+    COMMAND ${group}-${topic} ONLY "${arg_ONLY}" LABELS ${group} ${arg_LABELS}
+    ENVIRONMENT ${arg_ENVIRONMENT})
 endfunction()

@@ -29,7 +29,7 @@ count() {
 
 # RoCE on a wire sends a packet again when its answer is late, and the capture shows both.
 is_count() {
-	(($1 == $2)) || { [[ $model/$place == mlx4-roce/wire ]] && (($1 > $2)); }
+	(($1 == $2)) || { [[ $model/$place == *-roce/wire ]] && (($1 > $2)); }
 }
 
 expect_count() {

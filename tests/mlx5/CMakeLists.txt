@@ -1,0 +1,13 @@
+# What only a ConnectX-5 has: mlx5dv, and programs that write WQEs and read CQEs themselves.
+pkg_check_modules(MLX5 REQUIRED IMPORTED_TARGET libmlx5)
+
+add_library(mlx5-common STATIC bare.c)
+target_link_libraries(mlx5-common PUBLIC harness PkgConfig::MLX5)
+
+foreach(topic cqes device wqes)
+  softhca_add_suite(mlx5 ${topic} ONLY "^mlx5")
+  target_link_libraries(mlx5-${topic} PRIVATE mlx5-common)
+endforeach()
+
+softhca_add_matrix_test(mlx5/beside COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/beside.sh
+  ONLY "^mlx5" LABELS mlx5 ENVIRONMENT SOFTHCA_COMMAND=${SOFTHCA_BIN_DIR}/softhca)
