@@ -61,15 +61,18 @@ endfunction()
 
 add_clean_test(pingpong "^mlx4/kick" "^mlx4/stock|^mlx4-roce/kick|^mthca.*/(kick|stock)|^mlx5"
   tools/pingpong.sh)
-# Not on cxgb3, where the server of ib_write_lat does break the rule iwarp-first-send.
-add_clean_test(perftest "^$" "^(mlx4|mthca).*/kick|^mlx[45]/stock" tools/perftest.sh tools)
+add_clean_test(perftest "^$" "/kick|^mlx[45]/stock" tools/perftest.sh tools)
 add_clean_test(perftest-options "^$" "^mlx4/kick" tools/perftest.sh options)
-add_clean_test(cm-tools "^$" "^(mlx4|mlx4-roce|mthca)/kick|^mlx5/" cm/tools.sh)
+add_clean_test(cm-tools "^$" "^(mlx4|mlx4-roce|mthca|cxgb3)/kick|^mlx5/" cm/tools.sh)
 add_clean_test(ucx "^$" "^mlx[45]/(kick|stock)" stacks/programs.sh ucx)
 add_clean_test(xsrq "^$" "^mlx4/kick" stacks/programs.sh xsrq)
+foreach(name libfabric qperf fio dapl rstream rcopy)
+  add_clean_test(${name} "^$" "^(mlx4|cxgb3)/kick|^mlx5/" stacks/programs.sh ${name})
+endforeach()
 if(NOT TEST_GROUPS OR "stacks" IN_LIST TEST_GROUPS)
   add_clean_test(mpi-openib "^$" "^mlx4/(kick|stock)|^mthca/kick"
-    stacks/mpi.sh $<TARGET_FILE:mpi-check> openib)
+    stacks/mpi.sh $<TARGET_FILE:mpi-check> 3 openib)
   add_clean_test(mpi-ucx "^mlx4/kick" "^mlx[45]/stock|^mlx4-roce/kick"
-    stacks/mpi.sh $<TARGET_FILE:mpi-check> ucx)
+    stacks/mpi.sh $<TARGET_FILE:mpi-check> 3 ucx)
+  add_clean_test(mpi-ofi "^$" "^mlx4/kick" stacks/mpi.sh $<TARGET_FILE:mpi-check> 3 ofi)
 endif()

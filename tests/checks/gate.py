@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""usage: gate.py SOFTHCA PROGRAMS NAMES MOVER [Suppressions | Traffic | CLASS.TEST]...
+"""usage: gate.py SOFTHCA PROGRAMS NAMES MOVER [Suppressions | Traffic | Manual | CLASS.TEST]...
 
 What a job needs to gate on softhca: --suppressions and --require-traffic.
 """
@@ -193,6 +193,19 @@ class Traffic(Case):
     def test_a_bad_size(self):
         for size in "", "-1", "1T", "many":
             self.assertIn("K, M or G", self.expect(2, "--require-traffic=" + size, "true"))
+
+
+class Manual(Case):
+    def test_the_gate_of_ci_md(self):
+        page = (FROZEN.parents[2] / "docs/ci.md").read_text()
+        gate = re.search(r"^softhca run --private (.*) make test$", page, re.MULTILINE)[1].split()
+        known = re.search(r"^# rdma\.supp\n[^`]*", page, re.MULTILINE)[0]
+        tests = ("sh", "-c", '"$0" write 64 && "$@"', MOVER, *IN_USE)
+        (self.directory / "rdma.supp").write_text(known)
+        self.expect(3, *gate, *tests)
+        (self.directory / "rdma.supp").write_text(known.replace("close_session", "cq_before_qp"))
+        self.expect(0, *gate, *tests)
+        self.expect(4, *gate, *IN_USE)
 
 
 unittest.main(argv=sys.argv[:1] + sys.argv[5:])

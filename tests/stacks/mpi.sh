@@ -4,7 +4,10 @@
 # `softhca cluster -n N -- mpiexec -n N PROGRAM` passes with a rank on each host, and each host's
 # port counters show that the payload crossed its adapter. SOFTHCA_HCA names the model, and
 # LOSS is the percentage of packets that are lost.
-provider=${SOFTHCA_PROVIDER:-} bus=${SOFTHCA_BUS:-}
+settings=()
+for name in SOFTHCA_{PROVIDER,BUS,CHECK,QUIET,REPORT}; do
+	settings+=("$name=${!name:-}")
+done
 # shellcheck source=tests/cluster/common.sh
 . "$(dirname "$0")/../cluster/common.sh"
 program=$1 hosts=$2 transport=$3 loss=${4:-}
@@ -24,7 +27,7 @@ openib,*)
 esac
 
 # shellcheck disable=SC2016
-env "${choice[@]}" SOFTHCA_PROVIDER="$provider" SOFTHCA_BUS="$bus" timeout -k 5 "${TIME_LIMIT:-300}" \
+env "${choice[@]}" "${settings[@]}" timeout -k 5 "${TIME_LIMIT:-300}" \
 	softhca cluster -n "$hosts" --hca "$MATRIX_HCA" --fabric "$fabric" \
 	${loss:+--fault "drop:rate=$loss%"} -- \
 	sh -c 'mpiexec -n "$SOFTHCA_HOSTS" "$0" && softhca status --json >"$1"' \
@@ -34,7 +37,7 @@ for ((rank = 0; rank < hosts; rank++)); do
 	grep -q "^rank $rank of $hosts on host$((rank + 1)): all results are right" "$work/log" ||
 		fail "rank $rank did not pass on its own host"
 done
-# libfabric finds the largest inline size by trial, and 2.6 posts more receives than it has room for.
+# libfabric finds the largest inline size by trial, and posts more receives than it has room for.
 allowed=none
 [[ $transport != ofi ]] || allowed='limit|rq-overflow'
 if grep '^softhca: ' "$work/log" | grep -Ev "^softhca: ($allowed): "; then

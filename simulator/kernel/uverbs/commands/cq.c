@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* Commands for completion queues. */
 #include "simulator/kernel/uverbs/uverbs.h"
+#include "simulator/observe/check/check.h"
 
 static int check_creation(const struct call *call, const struct ib_uverbs_ex_create_cq *command)
 {
@@ -88,6 +89,8 @@ int command_resize_cq(const struct call *call)
 					    call_limits(call)->max_cqe);
 	if (error)
 		return error;
+	/* On hardware what has been posted completes sooner than a system call. */
+	check_release_sends();
 	error = driver->resize_cq(object->cq, command->cqe, &call->driver);
 	if (!error)
 		cq_note_asked(object->cq, command->cqe);
