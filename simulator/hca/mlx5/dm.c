@@ -18,12 +18,14 @@ enum {
 	GRANULE = 64,
 	SMALLEST_PAGE_SHIFT = 12,
 	INDEXES_EACH = MLX5_DEVICE_MEMORY >> SMALLEST_PAGE_SHIFT,
+	RUNS = (UINT16_MAX + 1) / INDEXES_EACH,
 	HIGH_INDEX_SHIFT = 16, /* where an index's high byte goes in the number of a page */
 };
 static_assert(MLX5_PAGES_PER_COMMAND % INDEXES_EACH == 0, "a run is in one piece in the file");
-static_assert(MLX5_DEVICE_MEMORY / GRANULE * INDEXES_EACH <= UINT16_MAX + 1, "there are enough");
+static_assert(MLX5_DEVICE_MEMORY / GRANULE <= RUNS, "there are enough");
 
 static uint64_t bytes_taken[HOST_MAX_ADAPTERS];
+static uint16_t next_index; /* the runs take turns, so that the first to be tried is mostly free */
 
 static uint64_t offset_of(uint16_t index)
 {
@@ -63,12 +65,12 @@ static int take(struct hca_context *context, struct device_memory *memory, uint6
 	const struct fabric_adapter *adapter = context->device.adapter;
 	uint64_t *taken = &bytes_taken[adapter->index];
 
-	for (uint32_t first = 0; *taken + length <= MLX5_DEVICE_MEMORY && first <= UINT16_MAX;
-	     first += INDEXES_EACH) {
+	for (uint32_t tried = 0; *taken + length <= MLX5_DEVICE_MEMORY && tried < RUNS; tried++) {
 		const int error = device_memory_take(memory, &context->device.pool.descriptor,
-						     offset_of(first), length);
+						     offset_of(next_index), length);
 
-		*index = first;
+		*index = next_index;
+		next_index += INDEXES_EACH;
 		if (!error)
 			*taken += roundup(length, GRANULE);
 		if (error != -EBUSY)
