@@ -49,6 +49,12 @@ void target_check_memory(const struct target *target, const struct dma_list *lis
 bool target_check_receive(const struct target *target, const struct receive_request *receive,
 			  const struct dma_list *list, struct reply *reply);
 
+/* atomic.c */
+
+/* The word has passed the checks. Gives what it held before. */
+enum dma_result atomic_update(const struct target *target, const struct dma_list *word,
+			      const struct request_header *header, uint64_t *original);
+
 /* responder.c */
 /* Whether the request is of its transport and, on DC, has its key. */
 static inline bool responder_hears(const struct target *target, const struct message *message)
