@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* The DC transport, through mlx5dv. Every end has a DCT, and makes DCIs as it needs them. */
 #include <infiniband/mlx5dv.h>
+#include <softhca.h>
 
 #include "tests/support/harness.h"
 
@@ -359,6 +360,38 @@ static void a_send_waits_for_its_receive(struct end *e)
 	check_pattern(e->buffer + SLOT, LENGTH, 1);
 }
 
+/* It is small enough to travel in its CQE. */
+static void a_short_message_arrives(struct end *e)
+{
+	struct node node = node_open(e);
+
+	fill_pattern(e->buffer, 20, 1);
+	post_receive(&node, SLOT, SLOT);
+	post(&node, open_dci(&node), &node.peers[0], IBV_WR_SEND, 0, 20);
+	expect_wc(node.send_cq, 0, IBV_WC_SUCCESS);
+	assert_int_equal(expect_wc(node.recv_cq, SLOT, IBV_WC_SUCCESS).byte_len, 20);
+	check_pattern(e->buffer + SLOT, 20, 1);
+	check_poison(e->buffer + SLOT + 20, SLOT - 20);
+}
+
+static void waits_out_a_partition(struct end *e)
+{
+	struct node node = node_open(e);
+
+	if (e->active) {
+		const int fault = softhca_fault_inject("partition");
+
+		node.attr.timeout = 16;
+		fill_pattern(e->buffer, LENGTH, 1);
+		post(&node, open_dci(&node), &node.peers[1], IBV_WR_RDMA_WRITE, 0, LENGTH);
+		expect_no_wc(node.send_cq);
+		OK(softhca_fault_remove(fault));
+		expect_wc(node.send_cq, 0, IBV_WC_SUCCESS);
+	}
+	end_sync(e);
+	check_pattern(e->buffer, LENGTH, 1);
+}
+
 /* Each required attribute is missed, and one that only RC takes is refused. */
 static void move_strictly(struct node *node, struct ibv_qp *qp, enum ibv_qp_state state, int mask)
 {
@@ -442,6 +475,7 @@ static void stays_within_the_fabric(struct end *e)
 		expect_finding("unsupported", "its peer is on the wire, which cannot carry DC");
 }
 
+#define STRICT .options = "--check=strict"
 #define LOSSY .options = "--seed 1 --fault drop:rate=0.05", .apart = LAYOUT_HOSTS
 
 static const struct scenario scenarios[] = {
@@ -451,6 +485,8 @@ static const struct scenario scenarios[] = {
 	GROUP(3, one_dci_reaches_many, LOSSY, .opcode = IBV_WR_SEND_WITH_IMM),
 	GROUP(3, one_dci_reaches_many, LOSSY, .opcode = IBV_WR_RDMA_WRITE_WITH_IMM),
 	GROUP(3, one_dci_reaches_many, LOSSY, .opcode = IBV_WR_RDMA_READ),
+	GROUP(3, one_dci_reaches_many, STRICT, .opcode = IBV_WR_RDMA_WRITE_WITH_IMM),
+	GROUP(3, one_dci_reaches_many, STRICT, .opcode = IBV_WR_RDMA_READ),
 	GROUP(3, many_dcis_count_once_each),
 	GROUP(3, many_dcis_count_once_each, LOSSY),
 	PAIR(only_the_dci_fails, .arg = WRONG_KEY),
@@ -463,6 +499,8 @@ static const struct scenario scenarios[] = {
 	PAIR(only_the_dci_fails, .arg = INJECTED, .apart = LAYOUT_HOSTS,
 	     .end_options[1] = "--fault wc-error:queue=recv,status=LOC_PROT_ERR,nth=1"),
 	PAIR(stays_within_the_fabric),
+	PAIR(waits_out_a_partition, .apart = LAYOUT_HOSTS),
+	SOLO(a_short_message_arrives),
 	SOLO(a_send_waits_for_its_receive),
 	SOLO(a_dci_has_its_own_masks),
 	SOLO(a_dct_has_its_own_masks),

@@ -241,6 +241,7 @@ static const struct scenario scenarios[] = {
 	PAIR(moves_between_adapters, .opcode = IBV_WR_RDMA_READ),
 	PAIR(moves_between_adapters, WRITE, .options = "--check"),
 	PAIR(moves_between_adapters, WRITE, .options = "--dma share"),
+	PAIR(moves_between_adapters, .options = "--check=strict"),
 	PAIR(takes_atomics, .opcode = IBV_WR_ATOMIC_FETCH_AND_ADD),
 	PAIR(ends_with_its_region, WRITE, .arg = 100),
 	PAIR(ends_with_its_region, WRITE, .arg = 0),

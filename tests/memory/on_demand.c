@@ -77,7 +77,7 @@ static void is_advertised(struct end *e)
 
 /*
  * Both ends register what they cannot access, and put new memory there for each transfer. There are
- * enough transfers for the local link to take its short cuts.
+ * enough transfers for the local link to take its short cut.
  */
 static void follows_the_mappings(struct end *e)
 {
@@ -286,6 +286,8 @@ static const struct scenario scenarios[] = {
 	PAIR(follows_the_mappings, READ),
 	PAIR(follows_the_mappings, CHECKED, .arg = IMPLICIT),
 	PAIR(follows_the_mappings, CHECKED, WRITE),
+	PAIR(follows_the_mappings, .options = "--check=strict"),
+	PAIR(follows_the_mappings, .options = "--check=strict", WRITE, .arg = IMPLICIT),
 	PAIR(follows_the_mappings, SHARED, WRITE),
 	PAIR(follows_the_mappings, SHARED, READ, .arg = IMPLICIT),
 	PAIR(parts_from_a_pinned_region, SHARED, READ),

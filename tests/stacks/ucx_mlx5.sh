@@ -17,8 +17,10 @@ measure() {
 case ${1:-} in
 ud) tests=('am_lat' 'am_bw -D bcopy -s 2000') ;;
 rc | dc)
-	# A short message of 200 bytes goes through device memory.
-	tests=('am_lat' 'am_bw -s 200' 'put_bw -D zcopy -s 100000' 'get -D zcopy -s 100000' fadd)
+	# The longest short message goes through device memory, in a UCX that has taken some.
+	longest=$("$SOFTHCA_COMMAND" run -- ucx_info -d -t "$1_mlx5" |
+		awk '$2 == "am_short:" { print $4 }')
+	tests=('am_lat' "am_bw -s $longest" 'put_bw -D zcopy -s 20000' 'get -D zcopy -s 20000' fadd)
 	;;
 *) fail "usage: $0 rc|ud|dc [LOSS]" ;;
 esac
