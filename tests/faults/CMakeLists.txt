@@ -21,7 +21,7 @@ target_link_libraries(faults-completions PRIVATE verbs-common)
 add_fault_suite(cm "mlx4/kick|mlx4-roce/kick|cxgb3/kick" processes)
 softhca_add_matrix_test(faults/cm_patience COMMAND faults-cm_patience ONLY "^(mlx4|cxgb3)/kick$"
   LABELS faults long ENVIRONMENT HARNESS_PATIENCE=10)
-add_executable(faults-cm_patience cm_patience.c)
+add_executable(faults-cm_patience cm_patience.c ../stopped/control.c)
 
 if(SANITIZE)
   set(api_options -fsanitize=${SANITIZE})

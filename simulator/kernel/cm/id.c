@@ -184,6 +184,7 @@ void id_set_state(struct cm_id *id, enum cm_state state)
 {
 	id->state = state;
 	id->deadline = 0;
+	id->is_acknowledged = false;
 	registry_update(id);
 	keep_ticking(id);
 }

@@ -93,6 +93,7 @@ struct cm_id {
 	uint32_t peer_name;
 	bool active;
 	bool beyond_backlog;
+	bool is_acknowledged; /* the message that it sent in this state */
 	bool close_when_connected;
 	/* iWARP, once the peer has closed: the CQEs before that, and whether they have been polled
 	 */

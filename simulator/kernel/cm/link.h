@@ -105,6 +105,8 @@ struct cm_link {
 
 	/* The rest may be NULL, and so may probe. Failures have been reported. */
 
+	/* Whether a message of the id of this name still waits for a peer that is stopped. */
+	bool (*is_unread)(const struct cm_peer *peer, uint32_t name);
 	/* Before a request: takes what the link needs for it, and may complete id->peer. */
 	int (*prepare)(struct cm_id *id);
 	/* Lets requests from outside the fabric reach the listener too. */

@@ -170,10 +170,24 @@ static void local_probe(const struct cm_peer *peer, uint32_t name)
 			    &(struct cm_message){ .type = MESSAGE_GONE, .to = name });
 }
 
+static bool local_is_unread(const struct cm_peer *peer, uint32_t name)
+{
+	const uint64_t theirs = make_key(peer->process, KEY_POSTED);
+	const _Atomic uint64_t *key;
+
+	for (uint32_t i = 0; (key = message_key(i)); i++) {
+		if (*key == theirs && message_at(i)->sender == process_self &&
+		    message_at(i)->message.from == name)
+			return true;
+	}
+	return false;
+}
+
 const struct cm_link local_link = {
 	.request = local_request,
 	.send = local_send,
 	.probe = local_probe,
+	.is_unread = local_is_unread,
 };
 
 static int compare_sequences(const void *a, const void *b)

@@ -220,6 +220,19 @@ static void receive_close(struct cm_id *id, const struct cm_message *message)
 	event_raise(id, EVENT_DISCONNECTED, 0);
 }
 
+static void take_acknowledgement(struct cm_id *id)
+{
+	id->is_acknowledged = true;
+	id_set_deadline(id, ACKNOWLEDGED_TIMEOUT);
+}
+
+/* Linux acknowledges for a program that is stopped, but here the CM is stopped with it. */
+static bool would_be_acknowledged(const struct cm_id *id)
+{
+	return !id->is_acknowledged && id->peer.link->is_unread &&
+	       id->peer.link->is_unread(&id->peer, id->name);
+}
+
 static void expire(struct cm_id *id, const struct cm_message *message)
 {
 	switch (id->state) {
@@ -232,6 +245,10 @@ static void expire(struct cm_id *id, const struct cm_message *message)
 		break;
 	case CM_REQUEST_SENT:
 	case CM_REPLY_SENT:
+		if (would_be_acknowledged(id)) {
+			take_acknowledgement(id);
+			break;
+		}
 		explain_failure(id, message);
 		peer_reject(id, REJECT_TIMEOUT);
 		event_raise(id, EVENT_UNREACHABLE, -ETIMEDOUT);
@@ -260,7 +277,7 @@ static void ib_receive(struct cm_id *id, const struct cm_message *message)
 	else if (state_is_ended(state))
 		return;
 	else if (type == MESSAGE_MRA && (state == CM_REQUEST_SENT || state == CM_REPLY_SENT))
-		id_set_deadline(id, ACKNOWLEDGED_TIMEOUT);
+		take_acknowledgement(id);
 	else if (type == MESSAGE_REP && state == CM_REQUEST_SENT)
 		receive_reply(id, message);
 	else if (type == MESSAGE_RTU && state == CM_REPLY_SENT)
