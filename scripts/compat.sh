@@ -33,7 +33,7 @@ test_release() (
 	# its own libmlx5.
 	ctest --test-dir "$build" --parallel "$(nproc)" --output-on-failure --no-tests=error \
 		--label-regex '^(verbs|cm|netlink)$' --label-exclude '^long$' \
-		--tests-regex '/mlx4/kick$|^cm/(connect|tools)/|^verbs/(cq|query|rnr)/|^netlink/requests/'
+		--tests-regex '/mlx4/kick$|/mlx5|^cm/(connect|tools)/|^verbs/(cq|query|rnr)/|^netlink/requests/'
 )
 
 failed=()

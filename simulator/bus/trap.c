@@ -45,6 +45,16 @@ static void *pages; /* a tsearch() tree, by address */
 /* One search of the mappings at a time, so that a page is found once. Comes before the other. */
 static pthread_mutex_t search_mutex = PTHREAD_MUTEX_INITIALIZER;
 
+static _Thread_local pid_t own_id __attribute__((tls_model("initial-exec")));
+
+/* Spares each store a system call. */
+static pid_t this_thread(void)
+{
+	if (!own_id)
+		own_id = gettid();
+	return own_id;
+}
+
 static uintptr_t page_offset(uintptr_t address)
 {
 	return address & (getpagesize() - 1U);
@@ -278,7 +288,7 @@ static bool is_register_page(uintptr_t address)
 static bool serve(uintptr_t address, ucontext_t *frame)
 {
 	const bool under_valgrind = process_slot(process_self)->under_valgrind;
-	struct bus_store store = { .thread = gettid() };
+	struct bus_store store = { .thread = this_thread() };
 	struct decoded_store decoded;
 
 	if (!is_register_page(address))
@@ -316,7 +326,7 @@ static void before_command(struct hca_context *context, ino_t inode)
 	lock_masked(&mutex);
 	trapped = find_context(context);
 	if (trapped) {
-		abandon_writes(trapped, gettid());
+		abandon_writes(trapped, this_thread());
 		lacks_first_pages = LIST_EMPTY(&trapped->pages);
 	} else {
 		/* Nothing can be mapped before a context's first command. */
@@ -374,6 +384,7 @@ static void after_fork_in_child(void)
 
 	LIST_FOREACH(trapped, &contexts, link)
 		trapped->doorbell.write.length = trapped->blueflame.write.length = 0;
+	own_id = 0;
 	pthread_mutex_init(&search_mutex, NULL);
 	unlock_masked(&mutex);
 }

@@ -73,7 +73,7 @@ static void reset_receives(bool wrong)
 const struct program query_programs[] = {
 	{ "bad-command", "gid-index", gid_index, "warning" },
 	{ "bad-command", "gid-port", gid_port, "warning unlisted" },
-	{ "bad-command", "small-gid-table", small_gid_table, "warning unlisted" },
+	{ "bad-command", "small-gid-table", small_gid_table, "warning unlisted mlx4" },
 	{ "bad-command", "pkey-index", pkey_index, "warning" },
 	{ "unsupported", "device-memory", device_memory, "warning own unlisted" },
 	{ "no-receive", "reset-receives", reset_receives, NULL },

@@ -54,7 +54,7 @@ expect 0 "Ports.*mlx4_0 .* yes .*Processes.*Queue pairs.* $pid .* RC +RTS .*List
 	softhca status --fabric "$fabric"
 release
 
-expect 0 'ok +shared memory.*ok +memfd.*ok +/proc/PID/fd.*process_vm_writev.*rdma-core [0-9]+.*ok +mlx4, own provider, kick bus.*ok +mlx4, own provider, trap bus.*ok +mlx4, stock' \
+expect 0 'ok +shared memory.*ok +memfd.*ok +/proc/PID/fd.*process_vm_writev.*rdma-core [0-9]+.*ok +mlx4, own provider, kick bus.*ok +mlx5, stock provider, trap bus.*ok +mlx4, own provider, trap bus.*ok +mlx4, stock' \
 	softhca doctor
 mkdir -p "$work"/{bin,lib/softhca}
 cp "$command_path" "$work/bin"

@@ -8,6 +8,7 @@ foreach(topic cqes device wqes)
   softhca_add_suite(mlx5 ${topic} ONLY "^mlx5")
   target_link_libraries(mlx5-${topic} PRIVATE mlx5-common)
 endforeach()
+target_link_libraries(mlx5-device PRIVATE softhca-api)
 
 softhca_add_matrix_test(mlx5/beside COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/beside.sh
   ONLY "^mlx5" LABELS mlx5 ENVIRONMENT SOFTHCA_COMMAND=${SOFTHCA_BIN_DIR}/softhca)

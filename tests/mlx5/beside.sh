@@ -19,6 +19,8 @@ exchange() {
 	port=$(free_port)
 	start server 1 "${command[@]}" -d "$2" -p "$port"
 	await "the server to listen" listening "$port"
+	"$SOFTHCA_COMMAND" status >"$work/status.log"
+	expect_printed status " $2 .* ${1^^} +INIT "
 	start client 1 "${command[@]}" -d "$3" -p "$port" "$(address_of 1)"
 	for side in client server; do
 		finish "$side"

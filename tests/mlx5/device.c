@@ -1,5 +1,9 @@
 // SPDX-License-Identifier: MIT
 /* What mlx5dv tells of the adapter, what the adapter lacks, and its UARs and address handles. */
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "api/softhca.h"
 #include "tests/mlx5/bare.h"
 
 static void devx_is_refused_silently(struct end *e)
@@ -74,6 +78,36 @@ static void each_uar_is_trapped(struct end *e)
 	assert_ptr_not_equal(registers[2], registers[4]);
 }
 
+/* The provider gives its UAR back on closing, so the child must have that too. */
+static void child_uses_and_closes_the_context(struct end *e)
+{
+	struct ibv_context *context = MUST(ibv_open_device(e->context->device));
+	const pid_t child = fork();
+	int status;
+
+	if (!child) {
+		struct ibv_cq *cq = ibv_create_cq(context, 4, NULL, NULL, 0);
+
+		_exit(!cq || ibv_req_notify_cq(cq, 0) || ibv_destroy_cq(cq) ||
+		      ibv_close_device(context));
+	}
+	assert_int_equal(waitpid(child, &status, 0), child);
+	assert_int_equal(status, 0);
+	OK(ibv_close_device(context));
+}
+
+static void address_handle_outlives_the_adapter(struct end *e)
+{
+	struct ibv_ah_attr path = link_path(LINK_CREATE(e));
+	struct ibv_ah *ah = MUST(ibv_create_ah(e->pd, &path));
+
+	allow_finding("fault");
+	allow_leftovers(e);
+	assert_true(softhca_fault_inject("device-fatal") > 0);
+	expect_async(e, IBV_EVENT_DEVICE_FATAL, NULL);
+	OK(ibv_destroy_ah(ah));
+}
+
 /* On RoCE the kernel has a part in them, as it resolves the MAC. */
 static void address_handle_holds_its_pd(struct end *e)
 {
@@ -95,6 +129,8 @@ static const struct scenario scenarios[] = {
 	SOLO(port_query),
 	SOLO(what_is_lacking_is_not_advertised),
 	SOLO(each_uar_is_trapped),
+	SOLO(child_uses_and_closes_the_context),
+	SOLO(address_handle_outlives_the_adapter, .type = IBV_QPT_UD),
 	SOLO(address_handle_holds_its_pd, .type = IBV_QPT_UD, .needs = TRAIT_ROCE),
 };
 

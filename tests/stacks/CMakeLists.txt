@@ -49,7 +49,7 @@ function(add_program name routine working)
 endfunction()
 
 add_program(ucx "^mlx4/kick" ${not_iwarp})
-add_program(xsrq "^mlx4" "^mlx4.*/(${any})")
+add_program(xsrq "^mlx4" "^mlx.*/(${any})")
 add_program(qperf "^mlx4/kick" ${any})
 add_program(fio "^mlx4/kick" ${any})
 foreach(name rstream rcopy libfabric dapl)

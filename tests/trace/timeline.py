@@ -88,7 +88,8 @@ class Trace(OnFabric):
         self.assertLessEqual(set(tracks), named)
 
     def test_both_ends_of_each_message(self):
-        for options in (["--hca", "mlx4"], ["--hca", "mthca", "--provider", "stock"]):
+        for options in (["--hca", "mlx4"], ["--hca", "mthca", "--provider", "stock"],
+                        ["--hca", "mlx5"]):
             events = self.trace_pair(options, ["ibv_rc_pingpong", "-e", "-n", "50", "-s", "100"])
             self.check_nesting(events)
             names = {e["args"]["name"]: e["pid"] for e in events if e["name"] == "process_name"}

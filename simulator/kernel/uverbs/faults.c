@@ -26,7 +26,7 @@ static bool needs_adapter(const struct call *call, command_function *run)
 		command_create_channel, command_req_notify_cq,	 command_dealloc_pd,
 		command_dereg_mr,	command_dealloc_mw,	 command_destroy_cq,
 		command_destroy_qp,	command_destroy_srq,	 command_detach_mcast,
-		command_close_xrcd,
+		command_close_xrcd,	command_create_ah,	 command_destroy_ah,
 	};
 	const struct ib_uverbs_modify_qp *change = call->in;
 

@@ -351,6 +351,13 @@ void objects_destroy_all(struct uverbs_file *file)
 	ids_clear(&file->handles);
 }
 
+/* The provider's own, such as a UAR, belong to the context, and it frees them on closing. */
+static bool is_inherited(const struct uverbs_file *file, const struct object *object)
+{
+	return object->kind == OBJECT_OF_MODEL ? object_is_the_providers(file, object)
+					       : kinds[object->kind].is_inherited;
+}
+
 /* Queues and regions stay with the parent. Their handles are not given out again. */
 void objects_after_fork(struct uverbs_file *file)
 {
@@ -361,7 +368,7 @@ void objects_after_fork(struct uverbs_file *file)
 	for (uint32_t handle = 0; handle < file->handles.issued; handle++) {
 		struct object *object = file->objects[handle];
 
-		if (object && !kinds[object->kind].is_inherited) {
+		if (object && !is_inherited(file, object)) {
 			file->objects[handle] = NULL;
 			*count_of(file, object) -= object->is_counted;
 			abandon(object);
