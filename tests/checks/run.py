@@ -107,9 +107,9 @@ def add_tests(case, programs):
 
 def without_accidents(text):
     """Leaves out what differs from run to run: pids, addresses and ages."""
+    text = " ".join(text.split())
     text = re.sub(r"(?<=process )\d+|(?<=\[)\d+(?=\])|[\d.]+(?= s ago)", "N", text)
-    text = re.sub(r"(?<=key )0x[0-9a-f]+|(?<=QP )0x[0-9a-f]{2}\b|0x[0-9a-f]{9,}", "0xN", text)
-    return " ".join(text.split())
+    return re.sub(r"(?<=key )0x[0-9a-f]+|(?<=QP )0x[0-9a-f]{2}\b|0x[0-9a-f]{9,}", "0xN", text)
 
 
 def manual_messages():

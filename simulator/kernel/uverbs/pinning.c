@@ -137,7 +137,7 @@ static int check_queue(const struct call *call, command_function *run)
 		const uint64_t wanted = pinned_by(object);
 		const int error = wanted ? check_memlock(call, object, wanted) : 0;
 
-		if (error) {
+		if (object && error) {
 			object_destroy(call, object->kind, *handle, NULL);
 			return error;
 		}
