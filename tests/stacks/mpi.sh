@@ -38,9 +38,10 @@ for ((rank = 0; rank < hosts; rank++)); do
 		fail "rank $rank did not pass on its own host"
 done
 # libfabric finds the largest inline size by trial, and posts more receives than it has room for.
+# When two ranks connect to each other at once, one withdraws its request as the other rejects it.
 allowed=none
-[[ $transport != ofi ]] || allowed='limit|rq-overflow'
-if grep '^softhca: ' "$work/log" | grep -Ev "^softhca: ($allowed): "; then
+[[ $transport != ofi ]] || allowed='limit: |rq-overflow: |connection: .*rdma_reject .* withdrawn'
+if grep '^softhca: ' "$work/log" | grep -Ev "^softhca: ($allowed)"; then
 	fail "those findings were not expected"
 fi
 
