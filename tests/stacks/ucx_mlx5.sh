@@ -6,7 +6,8 @@
 # shellcheck source=tests/tools/common.sh
 . "$(dirname "$0")/../tools/common.sh"
 
-[[ -z ${2:-} ]] || export SOFTHCA_FAULT=drop:rate=$2%
+# Without DEVX, UCX 1.22 moves an atomic's address for a key that it has not made.
+export UCX_IB_INDIRECT_ATOMIC=n
 
 # measure OPTION...
 measure() {
@@ -25,6 +26,7 @@ rc | dc)
 *) fail "usage: $0 rc|ud|dc [LOSS]" ;;
 esac
 
+[[ -z ${2:-} ]] || export SOFTHCA_FAULT=drop:rate=$2%
 for test in "${tests[@]}"; do
 	# shellcheck disable=SC2086 # it is several words
 	measure -d mlx5_0:1 -x "$1_mlx5" -t $test

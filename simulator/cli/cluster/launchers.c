@@ -64,6 +64,8 @@ void launchers_export(const struct cluster_files *files)
 		{ "UCX_TLS", "ib,sm,self" },
 		/* A strong fence over rc_verbs reads with a key that UCX 1.22 has not made. */
 		{ "UCX_FENCE_MODE", "weak" },
+		/* Without DEVX it moves an atomic's address for another such key. */
+		{ "UCX_IB_INDIRECT_ATOMIC", "n" },
 		/*
 		 * Closing a QP with unsignalled sends takes one more write. MPICH 5 does not wait
 		 * for the peer's, which may get its turn on a core only after this rank has gone.
