@@ -14,6 +14,8 @@ softhca_add_matrix_test(checks/rules COMMAND ${run} Rules
   ONLY "^mlx4/(kick|stock)|^mlx5" LABELS checks)
 softhca_add_matrix_test(checks/rules COMMAND ${run} Rules
   ONLY "^mlx4/trap|^mthca" LABELS checks long)
+softhca_add_matrix_test(checks/loops COMMAND ${run} Loops ONLY "^(mlx4|mthca)/kick"
+  LABELS checks long PROPERTIES PROCESSORS 2)
 softhca_add_matrix_test(checks/strict COMMAND ${run} Strict ONLY "^mlx4/kick" LABELS checks)
 softhca_add_matrix_test(checks/strict-seeds COMMAND ${run} Strict ONLY "^mlx4/kick"
   LABELS checks long ENVIRONMENT CHECKS_SEEDS=100 PROPERTIES TIMEOUT 3600)

@@ -161,6 +161,27 @@ static void tight_loop(bool wrong)
 	child_finish(child);
 }
 
+/*
+ * Messages that go the short way change the buffers of requests that are looked at, which is no
+ * mistake. Some time after the loop, the program's own change is seen again.
+ */
+static void changes_after_loop(bool wrong)
+{
+	rig_start();
+	REQUIRE(!post_receive(MESSAGE));
+	for (uint32_t i = 0; i < (is_strict() ? DEPTH : TIGHT_LOOP); i++) {
+		memcpy(buffer, &i, sizeof(i));
+		REQUIRE(!post_receive(MESSAGE));
+		deliver(0);
+	}
+	if (wrong)
+		usleep(1100000);
+	REQUIRE(!POST(.opcode = IBV_WR_RDMA_READ, .rkey = mr->rkey, .to = buffer + MESSAGE));
+	if (wrong)
+		poke(buffer + 8, MINE);
+	REQUIRE(outcome() == IBV_WC_SUCCESS);
+}
+
 /* The rest are for memcheck and AddressSanitizer. Memcheck objects only to a decision. */
 static void look_at(const volatile uint8_t *byte)
 {
@@ -217,7 +238,8 @@ const struct program loan_programs[] = {
 	{ "buffer-in-flight", "changes-end-of-receive", changes_end_of_receive,
 	  "risk own unlisted" },
 	{ NULL, "filled-by-others", filled_by_others, "sound" },
-	{ NULL, "tight-loop", tight_loop, "check own mlx4" },
+	{ NULL, "tight-loop", tight_loop, "spins own" },
+	{ "buffer-in-flight", "changes-after-loop", changes_after_loop, "risk own mlx4 unlisted" },
 	{ NULL, "reads-receive-early", reads_receive_early, "tool own" },
 	{ NULL, "reads-target-early", reads_target_early, "tool own" },
 	{ NULL, "reads-abandoned-receive", reads_abandoned_receive, "tool sound own" },

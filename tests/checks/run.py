@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: MIT
-"""usage: run.py SOFTHCA PROGRAMS [Rules | Strict | Tools | Reporting | Manual | CLASS.TEST]...
+"""usage: run.py SOFTHCA PROGRAMS [Rules | Loops | Strict | Tools | Reporting | Manual | CLASS.TEST]...
 
 Runs each wrong program and its corrected twin. The SOFTHCA_* variables give the configuration.
 A program's needs are:
@@ -12,6 +12,7 @@ A program's needs are:
     fails           a request fails on purpose
     exceeds         the wrong way passes what it has asked for before it fails
     lenient         its right way too counts on an adapter that is not strict
+    spins           two processes spin, which takes long on a busy machine
     tool            it is for memcheck and AddressSanitizer
     own             our provider finds it, and a stock one does not
     a model         it runs on that model, and only in the default configuration
@@ -204,7 +205,13 @@ class Tools(unittest.TestCase):
         self.assertEqual(run_program(program, "wrong", tool=self.TOOL), (0, "", []))
 
 
-add_tests(Rules, (p for p in list_programs() if "tool" not in p.needs))
+class Loops(unittest.TestCase):
+    def check_program(self, program):
+        self.assertEqual(run_program(program, "right", "--check"), Result(0, "", []))
+
+
+add_tests(Rules, (p for p in list_programs() if not p.needs & {"tool", "spins"}))
+add_tests(Loops, (p for p in list_programs() if "spins" in p.needs))
 add_tests(Tools, (p for p in list_programs() if "tool" in p.needs))
 # The twins of other mistakes are right too, but only the long run has time for them.
 add_tests(
@@ -212,7 +219,7 @@ add_tests(
     (
         p
         for p in list_programs()
-        if p.needs & {"risk", "race", "sound"} or (SEEDS > 1 and "lenient" not in p.needs)
+        if p.needs & {"risk", "race", "sound"} or (SEEDS > 1 and not p.needs & {"lenient", "spins"})
     ),
 )
 
