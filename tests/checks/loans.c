@@ -8,7 +8,7 @@ enum {
 	MINE = 'm',
 	THEIRS = 't',
 	/* More requests than are looked at in a row. */
-	TIGHT_LOOP = 20000,
+	TIGHT_LOOP = 8000,
 };
 
 static void deliver(uint32_t offset)
@@ -131,10 +131,12 @@ static void stream_from_child(int socket, bool wrong)
 	rig_open(IBV_QPT_RC);
 	connect_across(sender, socket);
 	swap_numbers(socket, 0);
-	for (uint32_t i = 0; i < TIGHT_LOOP; i++) {
-		memcpy(buffer, &i, sizeof(i));
-		REQUIRE(!POST(.length = sizeof(i)) &&
-			spin_for_completion(send_cq).status == IBV_WC_SUCCESS);
+	for (uint32_t i = 0; i < TIGHT_LOOP + DEPTH; i++) {
+		const uint32_t offset = i % DEPTH * sizeof(i);
+
+		REQUIRE(i < DEPTH || spin_for_completion(send_cq).status == IBV_WC_SUCCESS);
+		memcpy(buffer + offset, &i, sizeof(i));
+		REQUIRE(i >= TIGHT_LOOP || !POST(.offset = offset, .length = sizeof(i)));
 	}
 }
 

@@ -163,20 +163,21 @@ static void polls_relaxed_region(bool wrong)
 
 static void armed_after_completion(bool wrong)
 {
-	struct pollfd event = { .events = POLLIN };
+	/* Among others, so that only the arming tells whose affair the CQ is. */
+	struct pollfd events[] = { { .events = POLLIN }, { .fd = -1 } };
 
 	rig_start();
-	event.fd = channel->fd;
+	events[0].fd = channel->fd;
 	REQUIRE(!post_receive(MESSAGE) && !POST(.length = MESSAGE) && outcome() == IBV_WC_SUCCESS);
 	REQUIRE(!ibv_req_notify_cq(receive_cq, 0));
 	if (!wrong) {
 		REQUIRE(next_completion(receive_cq).status == IBV_WC_SUCCESS);
-		poll(&event, 1, 1);
+		poll(events, 2, 1);
 		return;
 	}
-	while (!poll(&event, 1, 200) && !has_finding("missed-event"))
+	while (!poll(events, 2, 200) && !has_finding("missed-event"))
 		continue;
-	lost_if(!event.revents);
+	lost_if(!events[0].revents);
 }
 
 static void too_many_reads(bool wrong)

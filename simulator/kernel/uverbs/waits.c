@@ -30,6 +30,7 @@ struct wait {
 	struct stack *stack;
 	uint32_t channel; /* its pipe's id */
 	bool alone;
+	pthread_t thread;
 	bool was_hopeless;
 	bool was_reported; /* but not as an error */
 	uint32_t polled;   /* from the channel's CQs, at the last look */
@@ -47,6 +48,7 @@ struct channel_survey {
 	/* The CQ most likely to be at fault, or 0. */
 	uint32_t number, pending, events;
 	bool armed;
+	pthread_t armed_by;
 };
 
 static struct channel_survey survey(uint32_t channel)
@@ -68,6 +70,7 @@ static struct channel_survey survey(uint32_t channel)
 			found.number = number;
 			found.pending = pending;
 			found.events = cq->events_raised;
+			found.armed_by = locked->armed_by;
 			found.armed = cq->arming == ARMED_ANY;
 		}
 		cq_unlock(locked);
@@ -80,10 +83,35 @@ static struct diag_origin origin_of(const struct wait *wait)
 	return (struct diag_origin){ "waiting at", wait->stack };
 }
 
-#define UNARMED_FORMAT                                                                     \
-	"a thread waits for an event of CQ %#x, which is not armed (events so far: %u, "   \
-	"unpolled completions: %u); call ibv_req_notify_cq() at the start and after each " \
-	"event, and then poll before waiting"
+/*
+ * Until a thread has slept through a completion that was its own affair, another may just be slow
+ * to arm or to poll.
+ */
+static bool is_waiters_fault(const struct wait *wait, const struct channel_survey *found)
+{
+	return found->pending &&
+	       (wait->alone || (found->armed && pthread_equal(found->armed_by, wait->thread)));
+}
+
+static void report_wait(const struct wait *wait, const struct channel_survey *found)
+{
+	__typeof__(diag_report_from) *const report =
+		is_waiters_fault(wait, found) ? diag_risk_from : diag_report_from;
+
+	if (found->armed)
+		report(origin_of(wait), RULE_MISSED_EVENT,
+		       "a thread waits for an event of CQ %#x, whose %u unpolled completions came "
+		       "before it was armed and raise none; poll once more after "
+		       "ibv_req_notify_cq()",
+		       found->number, found->pending);
+	else
+		report(origin_of(wait), RULE_MISSED_EVENT,
+		       "a thread waits for an event of CQ %#x, which is not armed (events so far: "
+		       "%u, "
+		       "unpolled completions: %u); call ibv_req_notify_cq() at the start and after "
+		       "each event, and then poll before waiting",
+		       found->number, found->events, found->pending);
+}
 
 /* Returns true to look again. */
 static bool look_at_channel(struct wait *wait)
@@ -97,25 +125,11 @@ static bool look_at_channel(struct wait *wait)
 		wait->polled = found.polled;
 		return true;
 	}
-	if (found.armed) {
-		diag_risk_from(origin_of(wait), RULE_MISSED_EVENT,
-			       "a thread waits for an event of CQ %#x, whose %u unpolled "
-			       "completions came before it was armed and raise none; poll once "
-			       "more after ibv_req_notify_cq()",
-			       found.number, found.pending);
-		return false;
-	}
-	/* Until it has slept through a completion, another thread may just be slow to arm. */
-	if (wait->alone && found.pending) {
-		diag_risk_from(origin_of(wait), RULE_MISSED_EVENT, UNARMED_FORMAT, found.number,
-			       found.events, found.pending);
-		return false;
-	}
-	if (!wait->was_reported)
-		diag_report_from(origin_of(wait), RULE_MISSED_EVENT, UNARMED_FORMAT, found.number,
-				 found.events, found.pending);
+	if (!wait->was_reported || is_waiters_fault(wait, &found))
+		report_wait(wait, &found);
 	wait->was_reported = true;
-	return wait->alone && diag_is_strict();
+	/* The warning may yet become an error. */
+	return diag_is_strict() && wait->alone && !found.pending;
 }
 
 /* How many events the program has yet to acknowledge. */
@@ -224,7 +238,8 @@ struct wait *wait_begin(int fd, bool alone, enum sleep_kind kind)
 		wait = watch(&(struct wait){ .kind = WAIT_EVENT,
 					     .stack = stack_sample(clock_now()),
 					     .channel = channel->pipe.id,
-					     .alone = alone });
+					     .alone = alone,
+					     .thread = pthread_self() });
 	kernel_unlock();
 	file_put(&channel->file);
 	errno = saved_errno;

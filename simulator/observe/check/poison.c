@@ -73,7 +73,7 @@ static __attribute__((no_sanitize("address"))) bool has_our_poison(const void *s
 
 static bool make_undefined(struct poison *poison, void *start, uint32_t length)
 {
-	poison->validity = malloc(length);
+	poison->validity = calloc(1, length);
 	if (poison->validity && VALGRIND_GET_VBITS(start, poison->validity, length) == 1) {
 		VALGRIND_MAKE_MEM_UNDEFINED(start, length);
 		return true;
@@ -86,7 +86,7 @@ static bool make_undefined(struct poison *poison, void *start, uint32_t length)
 /* A bit is defined if it was before, or has become so since. */
 static void restore_validity(struct poison *poison, void *start, uint32_t length)
 {
-	uint8_t *now = malloc(length);
+	uint8_t *now = calloc(1, length);
 
 	if (now && VALGRIND_GET_VBITS(start, now, length) == 1) {
 		for (uint32_t i = 0; i < length; i++)

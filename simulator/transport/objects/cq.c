@@ -231,8 +231,10 @@ void cq_arm(struct cq *cq, enum arming arming, uint32_t unseen)
 	if (unseen > state->producer - state->announced)
 		unseen = state->producer - state->announced;
 	/* Nothing but these adapters' habit promises an event for what came before. */
-	if (diag_is_strict())
+	if (diag_is_strict()) {
 		unseen = 0;
+		cq->armed_by = pthread_self();
+	}
 	if (arming > state->arming)
 		state->arming = arming;
 	if (state->arming == ARMED_ANY ? unseen > 0

@@ -54,6 +54,7 @@ struct cq {
 	/* Under --check, likewise: the producer when arming raised an event for older CQEs, or 0.
 	 */
 	uint32_t armed_late_at;
+	pthread_t armed_by;    /* last, under --check=strict */
 	_Atomic bool has_ring; /* releases what the model has set up to doorbells */
 };
 
