@@ -295,7 +295,7 @@ static int parse_seed(struct settings *settings, const struct setting *setting, 
 	return 0;
 }
 
-#define FIELD(name) offsetof(struct settings, name)
+#define FIELD(name) .offset = offsetof(struct settings, name)
 
 const struct setting setting_table[SETTING_COUNT] = {
 	[SETTING_HCA] = { "hca", "SOFTHCA_HCA", "MODEL[,MODEL...]",
@@ -326,7 +326,7 @@ const struct setting setting_table[SETTING_COUNT] = {
 			   FIELD(wire) },
 	[SETTING_CHECK] = { "check", "SOFTHCA_CHECK", NULL,
 			    "check all, and exit with 3 after an error; strict loses races",
-			    parse_check, FIELD(check), "strict" },
+			    parse_check, FIELD(check), .optional = "strict" },
 	[SETTING_QUIET] = { "quiet", "SOFTHCA_QUIET", NULL, "print no findings", parse_flag,
 			    FIELD(quiet) },
 	[SETTING_IGNORE] = { "ignore", "SOFTHCA_IGNORE", "RULE[,RULE...]", "switch these rules off",
@@ -340,7 +340,7 @@ const struct setting setting_table[SETTING_COUNT] = {
 					      FIELD(no_default_suppressions) },
 	[SETTING_REQUIRE_TRAFFIC] = { "require-traffic", "SOFTHCA_REQUIRE_TRAFFIC", NULL,
 				      "exit with 4 if the command sent less (default: 1 byte)",
-				      parse_bytes, FIELD(required_traffic), "BYTES" },
+				      parse_bytes, FIELD(required_traffic), .optional = "BYTES" },
 	[SETTING_REPORT] = { "report", "SOFTHCA_REPORT", "FILE",
 			     "write findings there too, as JSON Lines", parse_path, FIELD(report) },
 	[SETTING_PCAP] = { "pcap", "SOFTHCA_PCAP", "FILE", "capture the packets, for Wireshark",
