@@ -45,37 +45,32 @@ static void what_is_lacking_is_not_advertised(struct end *e)
 	expect_finding("unsupported", NULL);
 }
 
-static int free_thread_domain(void *domain)
+static int free_uar(void *uar)
 {
-	return ibv_dealloc_td(domain);
+	mlx5dv_devx_free_uar(uar);
+	return 0;
 }
 
-static int free_pd(void *pd)
-{
-	return ibv_dealloc_pd(pd);
-}
-
-/* Two domains share a page, so these need several that the provider maps long after opening. */
+/* Two of these share a page, so the provider maps several long after opening. */
 static void each_uar_is_trapped(struct end *e)
 {
-	const void *registers[6];
+	const void *pages[6];
 
-	for (size_t i = 0; i < COUNT_OF(registers); i++) {
-		struct ibv_td *td = MUST(ibv_alloc_td(e->context, &(struct ibv_td_init_attr){ 0 }));
+	for (size_t i = 0; i < COUNT_OF(pages); i++) {
+		struct mlx5dv_devx_uar *uar =
+			MUST(mlx5dv_devx_alloc_uar(e->context, MLX5DV_UAR_ALLOC_TYPE_BF));
 
-		end_defer(e, free_thread_domain, td);
-		struct ibv_pd *pd = MUST(ibv_alloc_parent_domain(
-			e->context,
-			&(struct ibv_parent_domain_init_attr){ .pd = e->pd, .td = td }));
+		end_defer(e, free_uar, uar);
+		struct bare bare = bare_take(LINK_OPEN(e));
+		const struct wqe wqe = wqe_begin(&bare, MLX5_OPCODE_NOP);
 
-		end_defer(e, free_pd, pd);
-		struct link *link = LINK_OPEN(e, .pd = pd);
-
-		link_prove(link);
-		registers[i] = bare_take(link).qp.bf.reg;
+		bare.qp.bf.reg = uar->reg_addr;
+		bare_post(&bare, &wqe);
+		bare_poll(&bare.sends, MLX5_CQE_REQ);
+		pages[i] = uar->base_addr;
 	}
-	assert_ptr_not_equal(registers[0], registers[2]);
-	assert_ptr_not_equal(registers[2], registers[4]);
+	assert_ptr_not_equal(pages[0], pages[2]);
+	assert_ptr_not_equal(pages[2], pages[4]);
 }
 
 /* The provider gives its UAR back on closing, so the child must have that too. */
