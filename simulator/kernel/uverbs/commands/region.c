@@ -107,8 +107,10 @@ static int make_region(const struct call *call, struct object *pd, struct regist
 	wanted->constant_tag = call->file->context.device.type->constant_key_tag;
 	error = object_count(call, object, call_limits(call)->max_mr)
 			?: region_register(wanted, &object->region);
-	if (error)
-		return object_discard(call, object, error);
+	if (error) {
+		object_discard(call, object, error);
+		return error;
+	}
 	object_use(object, pd);
 	*made = object;
 	return 0;
