@@ -81,43 +81,65 @@ EXPORT char *__getcwd_chk(char *buffer, size_t length, size_t size)
 	return length > size ? NEXT(__getcwd_chk)(buffer, length, size) : getcwd(buffer, length);
 }
 
-/* The links in /proc to descriptors and working directories would show the tree. */
-static ssize_t link_read(ssize_t length, char *target)
+/* A result that fills the program's buffer may be cut short, so the link is read once more. */
+static __attribute__((noinline)) ssize_t hide_target(ssize_t length, int fd, const char *path,
+						     char *target, size_t room)
 {
+	const int saved_errno = errno;
 	struct redirect name;
+	const ssize_t whole = (size_t)length < room
+				      ? length
+				      : NEXT(readlinkat)(fd, path, name.path, sizeof(name.path));
 
-	if (length <= 0 || length >= (ssize_t)sizeof(name.path) || target[0] != '/' ||
-	    !may_be_in_tree(""))
+	errno = saved_errno;
+	if (whole <= 0 || whole >= (ssize_t)sizeof(name.path))
 		return length;
-	*(char *)mempcpy(name.path, target, length) = '\0';
+	if ((size_t)length < room)
+		memcpy(name.path, target, length);
+	name.path[whole] = '\0';
 	hide_tree(name.path);
 	sysfs_name_of_copy(name.path);
-	length = strlen(name.path);
+	length = strnlen(name.path, room);
 	memcpy(target, name.path, length);
 	return length;
 }
 
+/* The links in /proc to descriptors and working directories would show the tree. */
+static ssize_t link_read(ssize_t length, int fd, const char *path, char *target, size_t room)
+{
+	if (length <= 0 || target[0] != '/' || !may_be_in_tree(""))
+		return length;
+	return hide_target(length, fd, path, target, room);
+}
+
 EXPORT ssize_t readlink(const char *path, char *target, size_t length)
 {
-	return link_read(NEXT(readlink)(REDIRECT_LINK(path), target, length), target);
+	const char *actual = REDIRECT_LINK(path);
+
+	return link_read(NEXT(readlink)(actual, target, length), AT_FDCWD, actual, target, length);
 }
 
 EXPORT ssize_t readlinkat(int fd, const char *path, char *target, size_t length)
 {
-	return link_read(NEXT(readlinkat)(fd, REDIRECT_IF(false, fd, path), target, length),
-			 target);
+	const char *actual = REDIRECT_IF(false, fd, path);
+
+	return link_read(NEXT(readlinkat)(fd, actual, target, length), fd, actual, target, length);
 }
 
 EXPORT ssize_t __readlink_chk(const char *path, char *target, size_t length, size_t size)
 {
-	return link_read(NEXT(__readlink_chk)(REDIRECT_LINK(path), target, length, size), target);
+	const char *actual = REDIRECT_LINK(path);
+
+	return link_read(NEXT(__readlink_chk)(actual, target, length, size), AT_FDCWD, actual,
+			 target, length);
 }
 
 EXPORT ssize_t __readlinkat_chk(int fd, const char *path, char *target, size_t length, size_t size)
 {
-	return link_read(
-		NEXT(__readlinkat_chk)(fd, REDIRECT_IF(false, fd, path), target, length, size),
-		target);
+	const char *actual = REDIRECT_IF(false, fd, path);
+
+	return link_read(NEXT(__readlinkat_chk)(fd, actual, target, length, size), fd, actual,
+			 target, length);
 }
 
 EXPORT char *get_current_dir_name(void)

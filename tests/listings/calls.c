@@ -421,8 +421,13 @@ static void assert_link(const char *link, const char *expected)
 {
 	char target[PATH_MAX] = "";
 
-	assert_int_equal(readlink(link, target, sizeof(target)), strlen(expected));
-	assert_memory_equal(target, expected, strlen(expected));
+	/* Callers such as readlink(1) enlarge their buffer only as long as it comes back full. */
+	for (size_t room = 1; room < 256; room++) {
+		const size_t length = strnlen(expected, room);
+
+		assert_int_equal(readlink(link, target, room), length);
+		assert_memory_equal(target, expected, length);
+	}
 }
 
 static void the_tree_has_no_name_of_its_own(void **state)
