@@ -64,6 +64,9 @@ end_by() {
 }
 
 end_by 0 'touch "$work/finish"'
+trap '' HUP # as nohup does
+end_by 0 'kill -HUP $cluster; touch "$work/finish"'
+trap - HUP
 end_by 143 'kill -TERM $cluster'
 end_by 137 'kill -KILL $cluster'
 end_by 137 'kill -KILL -- -$cluster'

@@ -56,9 +56,13 @@ static bool command_has_it_too(const siginfo_t *signal, pid_t command)
 	return signal->si_signo != SIGALRM;
 }
 
+/* A blocked signal arrives even if the job was started to ignore it, as by nohup. */
 static bool asks_to_end(int number)
 {
-	return number == SIGHUP || number == SIGINT || number == SIGQUIT || number == SIGTERM;
+	struct sigaction action;
+
+	return (number == SIGHUP || number == SIGINT || number == SIGQUIT || number == SIGTERM) &&
+	       !sigaction(number, NULL, &action) && action.sa_handler != SIG_IGN;
 }
 
 static bool has_news(pid_t child, struct relay *relay, int *status)
