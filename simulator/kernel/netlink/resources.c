@@ -4,6 +4,7 @@
 
 #include <errno.h>
 #include <stdlib.h>
+#include <sys/param.h>
 
 #include "simulator/memory/region.h"
 #include "simulator/runtime/ids.h"
@@ -122,7 +123,9 @@ int resources_inspect(process_id owner, const struct fabric_adapter *adapter,
 
 	if (!space)
 		return errno == EAGAIN ? -EAGAIN : -ESRCH;
+	/* Its owner may have overwritten the count. */
 	rows = space->file->resource_rows;
+	rows = MIN(rows, MAX_ROWS);
 	*resources = calloc(rows + 1, sizeof(**resources));
 	for (uint32_t i = 0; *resources && i < rows; i++) {
 		const struct cell *cell = cell_at(space, kind, i);
