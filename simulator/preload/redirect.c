@@ -389,7 +389,8 @@ bool locate_in_tree(struct redirect *name, int fd, const char *path, bool follow
 		found = append_tidily(name, 0, path) && strip_root(name->path);
 	else if (!make_absolute(name, fd, path, &found))
 		return false;
-	found = found && enters_sys_or_dev(name->path) && (!*path || resolve(name, follow));
+	if (found && !is_identity_file(name->path))
+		found = enters_sys_or_dev(name->path) && (!*path || resolve(name, follow));
 	errno = saved_errno;
 	return found;
 }

@@ -32,6 +32,16 @@ class Names(unittest.TestCase):
         for path in "/etc/hostname", "/proc/sys/kernel/hostname":
             self.assertEqual(Path(path).read_text(), "host2\n")
 
+    def test_files_are_described(self):
+        paths = ("/etc/hostname", "/etc/machine-id", "/var/lib/dbus/machine-id",
+                 "/proc/sys/kernel/hostname", "/proc/sys/kernel/random/boot_id")
+        self.assertEqual(len({os.stat(path).st_ino for path in paths}), len(paths))
+        for path in paths:
+            with open(path, "rb") as file:
+                self.assertTrue(os.path.samestat(os.stat(path), os.fstat(file.fileno())))
+                size = 0 if path.startswith("/proc/") else len(file.read())
+            self.assertEqual(os.stat(path).st_size, size)
+
     def test_short_buffer(self):
         buffer = ctypes.create_string_buffer(b"......", 7)
         self.assertEqual(libc.gethostname(buffer, ctypes.c_size_t(5)), -1)

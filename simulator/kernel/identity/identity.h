@@ -8,6 +8,7 @@
 #include <netinet/in.h>
 #include <stdbool.h>
 #include <stdint.h>
+#include <sys/types.h>
 
 /* `softhca cluster` repeats SOFTHCA_FABRIC here, so a run on another fabric leaves the cluster. */
 #define CLUSTER_VARIABLE "SOFTHCA_CLUSTER"
@@ -49,6 +50,9 @@ uint32_t host_id(unsigned int number);
 
 /* Whether it is a file with a name or an id, and the caller is in a cluster. */
 bool is_identity_file(const char *path);
+
+/* The size that stat() gives for such a file of that host, or -1 for another path. */
+off_t identity_file_size(const char *path, unsigned int host);
 
 /* Puts those files in the host's tree. */
 struct walk;

@@ -2,6 +2,7 @@
 /* A host's ids, and the files that show them and its name. */
 #include <inttypes.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "simulator/faults/faults.h"
 #include "simulator/kernel/identity/identity.h"
@@ -55,7 +56,7 @@ static void describe_boot_id(struct walk *walk, const char *file)
 		       id.low << 16 >> 16);
 }
 
-static const struct {
+static const struct identity_file {
 	const char *directory, *name;
 	void (*describe)(struct walk *walk, const char *file);
 } files[] = {
@@ -86,13 +87,32 @@ static const char *after(const char *path, const char *name)
 	return *name ? NULL : path;
 }
 
-bool is_identity_file(const char *path)
+static const struct identity_file *file_at(const char *path)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(files); i++) {
 		const char *rest = after(after(path, files[i].directory), files[i].name);
 
 		if (rest && !*rest)
-			return cluster_own_host();
+			return &files[i];
 	}
-	return false;
+	return NULL;
+}
+
+bool is_identity_file(const char *path)
+{
+	return file_at(path) && cluster_own_host();
+}
+
+/* Each is one line, and the files of /proc have no size. */
+off_t identity_file_size(const char *path, unsigned int host)
+{
+	const struct identity_file *file = file_at(path);
+
+	if (!file)
+		return -1;
+	if (after(path, "proc"))
+		return 0;
+	if (file->describe == describe_name)
+		return (off_t)strlen(host_name(host).text) + 1;
+	return 2 * sizeof(struct id) + 1;
 }

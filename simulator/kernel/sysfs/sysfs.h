@@ -49,7 +49,7 @@ bool sysfs_name_of_copy(char *name);
 /* Whether the file may be in the tree. It makes no system call. */
 bool sysfs_may_hold(const struct stat *status);
 
-/* In these, a path is the one that programs know, without links. "/sys" or "/dev". */
+/* In these, a path is the one that programs know, without links. This gives its top. */
 const char *sysfs_mount_point(const char *path);
 
 /* Makes the status of a file of the tree, or of a copy, what Linux would give. Keeps errno. */

@@ -11,6 +11,7 @@
 
 #include "simulator/fabric/directory.h"
 #include "simulator/faults/faults.h"
+#include "simulator/kernel/identity/identity.h"
 #include "simulator/kernel/kernel.h"
 #include "simulator/kernel/sysfs/sysfs.h"
 #include "simulator/kernel/sysfs/walk.h"
@@ -224,8 +225,7 @@ int sysfs_read_attribute(int fd)
 	walk.output_fd = memfd_create(name, MFD_CLOEXEC);
 	if (walk.output_fd < 0)
 		return -errno;
-	if (!strncmp(walk.wanted, "sys/", strlen("sys/")))
-		fchmod(walk.output_fd, COPY_MODE & ALLPERMS);
+	fchmod(walk.output_fd, COPY_MODE & ALLPERMS);
 	walk_tree(&walk);
 	if (walk.found && !walk.error)
 		return walk.output_fd;
@@ -261,7 +261,20 @@ bool sysfs_may_hold(const struct stat *status)
 
 const char *sysfs_mount_point(const char *path)
 {
-	return strncmp(path, "/dev", strlen("/dev")) ? "/sys" : "/dev";
+	static const char *const others[] = { "/dev", "/etc", "/proc", "/var" };
+
+	for (size_t i = 0; i < ARRAY_SIZE(others); i++) {
+		if (!strncmp(path, others[i], strlen(others[i])))
+			return others[i];
+	}
+	return "/sys";
+}
+
+static off_t size_of_attribute(const char *path)
+{
+	const off_t size = identity_file_size(path, tree.host->number);
+
+	return size < 0 ? ATTRIBUTE_MAX : size;
 }
 
 /* The attributes share one inode, by which `diff` would take any two for the same. It is FNV-1a. */
@@ -290,7 +303,7 @@ void sysfs_disguise(struct stat *status, const char *path)
 		is_attribute ? inode_of_attribute(path) : DIRECTORY_INODES | status->st_ino;
 	/* A copy keeps its size, or `cp` would take the rest of the page for a hole. */
 	if (!sysfs_may_be_copy(status))
-		status->st_size = is_attribute ? ATTRIBUTE_MAX : 0;
+		status->st_size = is_attribute ? size_of_attribute(path) : 0;
 	status->st_blocks = 0;
 	if (is_attribute) {
 		status->st_mode = ATTRIBUTE_MODE;
