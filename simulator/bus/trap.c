@@ -165,7 +165,7 @@ static void trap_page(struct hca_context *context, uint64_t mmap_offset, uintptr
 	if (page.kind == PAGE_MEMORY)
 		return;
 	/* A page of 32-bit doorbells belongs to one QP. */
-	page.is_transient = page.kind == PAGE_DOORBELL32 || context->expected_pages;
+	page.is_transient = page.kind == PAGE_DOORBELL32;
 	lock_masked(&mutex);
 	page.owner = find_or_add_context(context);
 	error = add_page(&page);
