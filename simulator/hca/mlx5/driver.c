@@ -159,10 +159,10 @@ static int create_qp(struct qp *qp, struct ibv_qp_cap *cap, const struct driver_
 	if (state->type == IBV_QPT_XRC_RECV)
 		return 0;
 	error = driver_data_read_growing(data, &command, sizeof(command),
-					 offsetof(struct mlx5_ib_create_qp, ece_options))
-			?: check_flags("QP", command.flags & ~KNOWN_QP_FLAGS)
-			?: check_geometry(&command)
-;
+					 offsetof(struct mlx5_ib_create_qp, ece_options));
+	if (!error)
+		error = check_flags("QP", command.flags & ~KNOWN_QP_FLAGS)
+				?: check_geometry(&command);
 	if (!error && state->type != QPT_DC_TARGET)
 		error = pin_rings(qp, &command);
 	if (error)

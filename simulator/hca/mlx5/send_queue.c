@@ -82,8 +82,7 @@ static const char *check_frame(const struct qp *qp, uint32_t n, const struct mlx
 	if (unlikely((uint16_t)(be32toh(wqe->control->index_opcode) >> MLX5_WQE_INDEX_SHIFT) !=
 		     wqe->index))
 		return "its WQE's index is not the counter of its first block; write the WQE "
-		       "before "
-		       "the doorbell record, and count in blocks of 64 bytes";
+		       "before the doorbell record, and count in blocks of 64 bytes";
 	if (unlikely(qpn_size >> MLX5_WQE_QPN_SHIFT != qp->state->number))
 		return "its WQE names another QP; put this QP's number in the control segment";
 	if (unlikely(!bytes || bytes > MLX5_MAX_SEND_BYTES))
