@@ -12,3 +12,9 @@ target_link_libraries(mlx5-device PRIVATE softhca-api)
 
 softhca_add_matrix_test(mlx5/beside COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/beside.sh
   ONLY "^mlx5" LABELS mlx5 ENVIRONMENT SOFTHCA_COMMAND=${SOFTHCA_BIN_DIR}/softhca)
+
+# A sanitized simulator cannot be mixed with other tools.
+if(NOT SANITIZE)
+  softhca_add_suite(mlx5 resources ONLY "^mlx5/")
+  target_link_libraries(mlx5-resources PRIVATE PkgConfig::MLX5)
+endif()

@@ -9,6 +9,7 @@
 #include "simulator/kernel/netlink/resources.h"
 #include "simulator/memory/space.h"
 #include "simulator/transport/objects/inspect.h"
+#include "simulator/transport/objects/state.h"
 
 /* Linux numbers an adapter's objects across processes. Here each process has a million numbers. */
 enum {
@@ -86,6 +87,8 @@ static bool is_on_wanted_port(const struct search *search, uint8_t port)
 static void describe_qp(const struct search *search, const struct qp_summary *qp)
 {
 	const bool is_connected = qp->type == IBV_QPT_RC || qp->type == IBV_QPT_UC;
+	const unsigned int type = qp->type;
+	const bool is_dc = type == QPT_DC_INITIATOR || type == QPT_DC_TARGET;
 	struct reply *reply = search->reply;
 
 	if (is_connected) {
@@ -95,7 +98,7 @@ static void describe_qp(const struct search *search, const struct qp_summary *qp
 	reply_u32(reply, RDMA_NLDEV_ATTR_RES_SQ_PSN, qp->first_psn);
 	if (is_connected || qp->type == IBV_QPT_XRC_SEND || qp->type == IBV_QPT_XRC_RECV)
 		reply_u8(reply, RDMA_NLDEV_ATTR_RES_PATH_MIG_STATE, qp->migration);
-	reply_u8(reply, RDMA_NLDEV_ATTR_RES_TYPE, qp->type);
+	reply_u8(reply, RDMA_NLDEV_ATTR_RES_TYPE, is_dc ? IBV_QPT_DRIVER : type);
 	reply_u8(reply, RDMA_NLDEV_ATTR_RES_STATE, qp->state);
 	if (qp->pd)
 		reply_u32(reply, RDMA_NLDEV_ATTR_RES_PDN, search->first_number + qp->pd);

@@ -112,6 +112,7 @@ static int make_region(const struct call *call, struct object *pd, struct regist
 		return error;
 	}
 	object_use(object, pd);
+	object_list(call, object, RESOURCE_MR, object->region->index);
 	*made = object;
 	return 0;
 }
@@ -135,7 +136,6 @@ int command_reg_mr(const struct call *call)
 		error = make_region(call, pd, &wanted, &object);
 	if (error)
 		return error;
-	object_list(call, object, RESOURCE_MR, object->region->index);
 	response->mr_handle = object->handle;
 	response->lkey = response->rkey = object->region->key;
 	return 0;
