@@ -38,6 +38,8 @@ static void pkey_index(bool wrong)
 	rig_open(IBV_QPT_RC);
 	REQUIRE(!ibv_query_port(context, 1, &port));
 	REQUIRE(ibv_query_pkey(context, 1, port.pkey_tbl_len - !wrong, &pkey) == -wrong);
+	/* To ask for a key that the port lacks is no mistake. */
+	REQUIRE(ibv_get_pkey_index(context, 1, htobe16(0x1234)) == -1);
 }
 
 static void device_memory(bool wrong)
