@@ -32,6 +32,8 @@ expect 0 '^127.0.0.1 .*host2$' softhca cluster -n 2 --wire lo -- \
 
 softhca cluster -n 3 --host 2 -- /usr/bin/python3 "$(dirname "$0")/names.py"
 inside 0 '^host1.host2.host3$' 'uname -n; SOFTHCA_HOST=2 uname -n; softhca run --host 3 -- uname -n'
+HOSTNAME=container inside 0 '^host1.host2$' 'echo $HOSTNAME; ssh host2 printenv HOSTNAME'
+expect 1 '^$' env -u HOSTNAME softhca cluster -n 2 -- printenv HOSTNAME
 
 # Any other run is on this machine, even one that starts in a cluster.
 identity='uname -n; cat /proc/sys/kernel/random/boot_id'

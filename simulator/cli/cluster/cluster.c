@@ -92,6 +92,14 @@ static void tidy_up(bool was_cut_short)
 	nftw(files.directory, remove_entry, OPEN_DIRECTORIES, FTW_DEPTH | FTW_PHYS | FTW_MOUNT);
 }
 
+void cluster_update_host_name(void)
+{
+	const unsigned int host = cluster_own_host();
+
+	if (host && getenv("HOSTNAME"))
+		setenv("HOSTNAME", host_name(host).text, true);
+}
+
 static void export_cluster(const struct invocation *invocation)
 {
 	char *path = format_text("%s:%s", files.commands, getenv("PATH") ?: "/bin:/usr/bin");
@@ -101,6 +109,7 @@ static void export_cluster(const struct invocation *invocation)
 	setenv(HOSTS_VARIABLE, hosts, true);
 	setenv(CLUSTER_VARIABLE, invocation->settings.fabric, true);
 	setenv(SCRATCH_LIST_VARIABLE, files.scratch_list, true);
+	cluster_update_host_name();
 	launchers_export(&files);
 	free(hosts);
 	free(path);

@@ -10,6 +10,9 @@
 /* After the options and before the variables: a private fabric, and one port. */
 void cluster_set_defaults(struct settings *settings);
 
+/* Docker and some profiles export HOSTNAME, and bash then shows that instead of asking. */
+void cluster_update_host_name(void);
+
 /* Returns the exit status, unless it becomes the command. argv[0] is not looked at. */
 int ssh_main(int argc, char **argv);
 void print_ssh_help(void);

@@ -200,6 +200,7 @@ int ssh_main(int argc, char **argv)
 	}
 	if (move_to(request.host))
 		return EXIT_SSH_FAILED;
+	cluster_update_host_name();
 	if (request.without_input && !freopen("/dev/null", "r", stdin))
 		return cannot("open", "/dev/null");
 	child = request.in_background ? fork() : 0;
