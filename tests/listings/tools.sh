@@ -29,6 +29,15 @@ expect 1 '< 2044.---.> 32' run diff /sys/class/net/ib0/{mtu,type}
 run cp /sys/class/net/ib0/mtu "$work"
 cmp "$work/mtu" <<<2044
 
+# With an IFS of the program's own, wordexp() is libc's.
+expand='import ctypes
+class Words(ctypes.Structure):
+    _fields_ = [("count", ctypes.c_size_t), ("list", ctypes.POINTER(ctypes.c_char_p)), ("skip", ctypes.c_size_t)]
+words = Words()
+assert ctypes.CDLL(None).wordexp(b"/dev/nul? no-such-* b", ctypes.byref(words), 0) == 0
+print(words.list[:words.count])'
+diff <(IFS=: python3 -c "$expand") <(run env IFS=: python3 -c "$expand")
+
 run python3 - "$function" <<'END'
 import glob, os, pathlib, socket, sys
 

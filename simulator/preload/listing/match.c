@@ -170,7 +170,7 @@ EXPORT int wordexp(const char *words, wordexp_t *result, int flags)
 	FILE *text;
 	int error;
 
-	if (!strpbrk(words, "*?[") || strpbrk(words, "'\"\\$`"))
+	if (!strpbrk(words, "*?[") || strpbrk(words, "'\"\\$`") || getenv("IFS"))
 		return NEXT(wordexp)(words, result, flags);
 	copy = strdup(words);
 	text = copy ? open_memstream(&expanded, &length) : NULL;
