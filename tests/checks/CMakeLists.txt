@@ -40,6 +40,9 @@ if(WITH_VALGRIND AND NOT SANITIZE)
 endif()
 softhca_add_matrix_test(checks/reporting COMMAND ${run} Reporting Manual
   ONLY "^mlx4/kick" LABELS checks)
+softhca_add_matrix_test(checks/unsampled COMMAND ${SOFTHCA_BIN_DIR}/softhca run --private --check --
+  $<TARGET_FILE:checks-programs> gone-after-burst wrong ONLY "^mlx4/kick" LABELS checks
+  PROPERTIES PASS_REGULAR_EXPRESSION "to suppress: unreachable-peer function post_request")
 
 enable_language(CXX)
 add_executable(checks-names names.cpp)

@@ -115,6 +115,21 @@ static void peer_exited(bool wrong)
 		child_finish(child);
 }
 
+/* So many posts come before the last that its backtrace is not among those sampled. */
+static void gone_after_burst(bool wrong)
+{
+	rig_start();
+	for (unsigned int i = 0; i < 200; i++) {
+		REQUIRE(!POST(.is_inline = true, .length = 1, .rkey = mr->rkey, .to = buffer));
+		REQUIRE(outcome() == IBV_WC_SUCCESS);
+	}
+	if (wrong)
+		REQUIRE(!ibv_modify_qp(receiver, &(struct ibv_qp_attr){ .qp_state = IBV_QPS_RESET },
+				       IBV_QP_STATE));
+	REQUIRE(!POST(.is_inline = true, .length = 1, .rkey = mr->rkey, .to = buffer));
+	REQUIRE(outcome() == (wrong ? IBV_WC_RETRY_EXC_ERR : IBV_WC_SUCCESS));
+}
+
 static void move_to_rtr(struct ibv_qp_attr attr, int mask, bool fails)
 {
 	REQUIRE(ibv_modify_qp(sender, &attr, mask) == (fails ? EINVAL : 0));
@@ -208,6 +223,7 @@ const struct program peer_programs[] = {
 	{ "unreachable-peer", "other-partner", other_partner, NULL },
 	{ "unreachable-peer", "link-down", link_down, "cut" },
 	{ "unreachable-peer", "peer-exited", peer_exited, NULL },
+	{ "unreachable-peer", "gone-after-burst", gone_after_burst, "unlisted" },
 	{ "bad-qp-attr", "missing-attribute", missing_attribute, NULL },
 	{ "bad-qp-attr", "extra-attribute", extra_attribute, NULL },
 	{ "bad-qp-attr", "invalid-attribute", invalid_attribute, NULL },

@@ -21,9 +21,9 @@ struct posting {
 	uint32_t number; /* of the WQE */
 	bool watched;
 	uint64_t digest;
-	uint64_t time;	 /* of the digest */
-	uint64_t writes; /* to this process's memory, that had ended by then */
-	struct stack *posted_at;
+	uint64_t time;		   /* of the digest */
+	uint64_t writes;	   /* to this process's memory, that had ended by then */
+	struct diag_origin origin; /* without a label if it has no backtrace */
 };
 
 /* Guarded by the QP's send lock. The counts are of WQEs, like sends_done. */
@@ -65,11 +65,6 @@ static bool adapter_may_have_written(const struct posting *posting)
 	       had_uncounted_writes(posting->time);
 }
 
-static struct diag_origin origin_of(const struct posting *posting)
-{
-	return (struct diag_origin){ posting->posted_at ? "posted at" : NULL, posting->posted_at };
-}
-
 static void report_change(const struct qp *qp, const struct posting *posting,
 			  const struct send_request *request)
 {
@@ -80,14 +75,14 @@ static void report_change(const struct qp *qp, const struct posting *posting,
 
 	if (is_fetch(&request->header))
 		diag_risk_from(
-			origin_of(posting), RULE_BUFFER_IN_FLIGHT,
+			posting->origin, RULE_BUFFER_IN_FLIGHT,
 			"the program changed the %" PRIu64 " bytes at %#" PRIx64
 			"%s while a %s into them on %s QP %#x had not completed, and the "
 			"answer overwrites that; leave a buffer alone until %s has been polled",
 			request_length(request), address, more, operation_name(&request->header),
 			qp->context->adapter->name, qp->state->number, end);
 	else
-		diag_report_from(origin_of(posting), RULE_BUFFER_IN_FLIGHT,
+		diag_report_from(posting->origin, RULE_BUFFER_IN_FLIGHT,
 				 "the program changed the %" PRIu64 " bytes at %#" PRIx64
 				 "%s while a %s of them on %s QP %#x had not completed; leave a "
 				 "buffer alone until %s has been polled, or use IBV_SEND_INLINE",
@@ -152,7 +147,9 @@ static bool note_new_requests(struct qp *qp, uint64_t *now)
 			*now = coarse_time();
 			posted_at = stack_sample(*now);
 		}
-		*posting = (struct posting){ .number = number, .posted_at = posted_at };
+		*posting =
+			(struct posting){ .number = number,
+					  .origin = { posted_at ? "posted at" : NULL, posted_at } };
 		budget_charge(&postings->looks, *now, look_charge(request_length(&request)));
 		order_note(&postings->order, qp, number, &request);
 		/* Behind a read or an atomic, a request may rightly send what that fetches. */
@@ -251,23 +248,26 @@ static void resume_checking(struct qp *qp)
 	postings->verified = postings->fetches_until = postings->noted;
 }
 
-/* A request that gets no answer fails later on the service thread, which has no backtrace. */
-static void run_in_tight_loop(struct qp *qp)
+/*
+ * A request that gets no answer fails later on the service thread, which has no backtrace. Whether
+ * a suppression matches must not depend on whether its post was sampled.
+ */
+static void trace_unanswered(const struct qp *qp)
 {
-	const bool was_stalled = qp->stall.kind;
-	uint32_t oldest;
+	const uint32_t oldest = qp->state->sends_done;
+	struct posting *posting = posting_at(qp, oldest);
+	struct stack *sent_at;
 
-	qp_run_unchecked(qp);
-	end_filling(qp->postings);
-	oldest = qp->state->sends_done;
-	if (unlikely(qp->stall.kind == STALL_NO_ANSWER) && !was_stalled &&
-	    posting_at(qp, oldest)->number != oldest)
-		*posting_at(qp, oldest) =
-			(struct posting){ .number = oldest, .posted_at = stack_capture() };
+	if (posting->number != oldest)
+		*posting = (struct posting){ .number = oldest };
+	if (!posting->origin.label && (sent_at = stack_capture()))
+		posting->origin = (struct diag_origin){ "sent at", sent_at };
 }
 
 void check_run(struct qp *qp)
 {
+	const bool was_unanswered = qp->stall.kind == STALL_NO_ANSWER;
+
 	if (!qp->postings && qp->sq.slots && qp->state->state == IBV_QPS_RTS) {
 		qp->postings =
 			calloc(1, sizeof(*qp->postings) + qp->sq.slots * sizeof(struct posting));
@@ -280,11 +280,14 @@ void check_run(struct qp *qp)
 	}
 	if (qp->unchecked_until && coarse_time() >= qp->unchecked_until)
 		resume_checking(qp);
-	if (!qp->unchecked_until) {
+	if (qp->unchecked_until) {
+		qp_run_unchecked(qp);
+		end_filling(qp->postings);
+	} else {
 		run_checked(qp);
-		return;
 	}
-	run_in_tight_loop(qp);
+	if (unlikely(qp->stall.kind == STALL_NO_ANSWER) && !was_unanswered)
+		trace_unanswered(qp);
 }
 
 struct hold *check_hold_of(const struct qp *qp)
@@ -297,8 +300,7 @@ struct diag_origin check_send_origin(const struct qp *qp)
 	const uint32_t number = qp->state->sends_done;
 	const struct posting *posting = qp->postings ? posting_at(qp, number) : NULL;
 
-	return posting && posting->number == number ? origin_of(posting)
-						    : (struct diag_origin){ 0 };
+	return posting && posting->number == number ? posting->origin : (struct diag_origin){ 0 };
 }
 
 void check_forget_sends(struct qp *qp)
