@@ -195,14 +195,16 @@ class Tools(unittest.TestCase):
     TOOL = os.environ.get("CHECKS_TOOL", "").split()
 
     def check_program(self, program):
-        self.assertEqual(run_program(program, "right", "--check", tool=self.TOOL), (0, "", []))
-        result = run_program(program, "wrong", "--check", tool=self.TOOL)
+        strict = ("--check=strict", "--seed", "1")
+        self.assertEqual(run_program(program, "right", *strict, tool=self.TOOL), (0, "", []))
+        result = run_program(program, "wrong", *strict, tool=self.TOOL)
         if "sound" in program.needs:
             self.assertEqual(result, (0, "", []))
             return
         self.assertNotEqual(result.status, 0)
         self.assertRegex(result.stderr, r"(?s)(use-after-poison|uninitialised).* look_at ")
-        self.assertEqual(run_program(program, "wrong", tool=self.TOOL), (0, "", []))
+        # Hardware may let this pass, so it must not fail a job that is not strict.
+        self.assertEqual(run_program(program, "wrong", "--check", tool=self.TOOL), (0, "", []))
 
 
 class Loops(unittest.TestCase):

@@ -123,7 +123,7 @@ bool receive_watch_end(struct receive_watch *watch);
 /* loans.c */
 void loans_finish(void);
 
-/* poison.c: has memcheck or AddressSanitizer, if one is there, object to a look at a buffer. */
+/* poison.c: in a strict run, has memcheck or AddressSanitizer object to a look at a buffer. */
 
 struct poison {
 	bool is_on;

@@ -2,6 +2,9 @@
 /*
  * Tells memcheck or AddressSanitizer that a buffer is the adapter's, so that the tool reports a
  * read that comes before the completion. Afterwards the tool knows what it knew before.
+ *
+ * Only a strict run does this. Neither tool has warnings: AddressSanitizer ends the program, and
+ * memcheck's reports count for --error-exitcode.
  */
 #include <dlfcn.h>
 #include <sys/param.h>
@@ -46,7 +49,8 @@ void poison_start(void)
 {
 	static pthread_once_t once = PTHREAD_ONCE_INIT;
 
-	pthread_once(&once, find_tools);
+	if (diag_is_strict())
+		pthread_once(&once, find_tools);
 }
 
 bool poison_is_possible(void)
