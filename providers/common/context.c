@@ -162,10 +162,12 @@ int provider_query_device(struct ibv_context *context,
 	struct ibv_device_attr_ex known;
 	int err;
 
-	if ((input && input->comp_mask) || attr_size < sizeof(attr->orig_attr))
+	if (input && input->comp_mask)
+		return -refuse_query_mask("ibv_query_device_ex", input->comp_mask);
+	if (attr_size < sizeof(attr->orig_attr))
 		return -refuse(context, EINVAL, SOFTHCA_RULE_BAD_REQUEST,
-			       "ibv_query_device_ex() takes no comp_mask, and room for at least "
-			       "orig_attr; pass a NULL input");
+			       "ibv_query_device_ex() has no room for orig_attr; call it through "
+			       "<infiniband/verbs.h>");
 	err = context_query_device(context, &known, NO_PAYLOAD);
 	if (err)
 		return -err;

@@ -93,6 +93,19 @@ int refuse_verb(const struct ibv_context *context, const char *verb, const char 
 	return -EOPNOTSUPP;
 }
 
+int refuse_query_mask(const char *verb, uint32_t unknown)
+{
+	char message[MAX_MESSAGE];
+
+	snprintf(message, sizeof(message),
+		 "%s() failed, as the provider does not know comp_mask 0x%x; clear those bits",
+		 verb, unknown);
+	if (report_unsupported)
+		report_unsupported(message, false);
+	errno = EINVAL;
+	return -EINVAL;
+}
+
 int refuse_completion(const struct ibv_context *context, uint32_t qp_number)
 {
 	return refuse(context, EIO, SOFTHCA_RULE_BAD_REQUEST,

@@ -27,6 +27,8 @@ __attribute__((cold)) int refuse_feature(const struct ibv_context *context, cons
 /* Only a warning, as programs find out what an adapter has by trying. */
 __attribute__((cold)) int refuse_verb(const struct ibv_context *context, const char *verb,
 				      const char *what, bool is_probe);
+/* Likewise, as they find out in this way what a query can tell. */
+__attribute__((cold)) int refuse_query_mask(const char *verb, uint32_t unknown);
 __attribute__((cold)) int refuse_completion(const struct ibv_context *context, uint32_t qp_number);
 
 /* Returns 0 if a comp_mask has all the required bits, and otherwise only optional ones. */

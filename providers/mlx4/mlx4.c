@@ -85,10 +85,8 @@ static int query_rt_values(struct ibv_context *ibv, struct ibv_values_ex *values
 	__be32 high, low;
 
 	if (values->comp_mask & ~IBV_VALUES_MASK_RAW_CLOCK)
-		return -refuse(ibv, EINVAL, SOFTHCA_RULE_BAD_REQUEST,
-			       "ibv_query_rt_values_ex() was given comp_mask 0x%x; use "
-			       "IBV_VALUES_MASK_RAW_CLOCK",
-			       values->comp_mask);
+		return -refuse_query_mask("ibv_query_rt_values_ex",
+					  values->comp_mask & ~IBV_VALUES_MASK_RAW_CLOCK);
 	if (!values->comp_mask)
 		return 0;
 	if (!clock)

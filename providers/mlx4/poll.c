@@ -180,9 +180,7 @@ static int start_poll(struct ibv_cq_ex *ex, struct ibv_poll_cq_attr *attr)
 	int err;
 
 	if (unlikely(attr && attr->comp_mask))
-		return -refuse(ex->context, EINVAL, SOFTHCA_RULE_BAD_REQUEST,
-			       "ibv_start_poll() was given comp_mask 0x%x; zero its attributes",
-			       attr->comp_mask);
+		return -refuse_query_mask("ibv_start_poll", attr->comp_mask);
 	if (mlx_cq_is_empty(&cq->common) && !(checked_idle && checked_idle(&cq->common.ibv)))
 		return ENOENT;
 	spin_lock(&cq->common.lock);

@@ -216,6 +216,25 @@ static void closed_too_soon(bool wrong)
 		send_cq = NULL;
 }
 
+static void clock_mask(bool wrong)
+{
+	struct ibv_values_ex values = { .comp_mask = wrong ? IBV_VALUES_MASK_RESERVED : 0 };
+
+	rig_open(IBV_QPT_RC);
+	REQUIRE(ibv_query_rt_values_ex(context, &values) == (wrong ? EINVAL : 0));
+}
+
+static void poll_mask(bool wrong)
+{
+	struct ibv_cq_ex *cq;
+
+	rig_open(IBV_QPT_RC);
+	REQUIRE((cq = ibv_create_cq_ex(context, &(struct ibv_cq_init_attr_ex){ .cqe = DEPTH })));
+	REQUIRE(ibv_start_poll(cq, &(struct ibv_poll_cq_attr){ .comp_mask = wrong }) ==
+		(wrong ? EINVAL : ENOENT));
+	REQUIRE(!ibv_destroy_cq(ibv_cq_ex_to_cq(cq)));
+}
+
 /* A thousand failures with different values must make few lines. */
 static void failing_loop(bool wrong)
 {
@@ -241,6 +260,8 @@ const struct program request_programs[] = {
 	{ "bad-command", "no-such-port", no_such_port, NULL },
 	{ "in-use", "cq-before-qp", cq_before_qp, NULL },
 	{ "unsupported", "on-demand-paging", on_demand_paging, "warning mlx4" },
+	{ "unsupported", "clock-mask", clock_mask, "warning own unlisted mlx4" },
+	{ "unsupported", "poll-mask", poll_mask, "warning own unlisted mlx4" },
 	{ "leak", "forgotten-regions", forgotten_regions, "check note" },
 	{ "leak", "closed-too-soon", closed_too_soon, "check note" },
 	{ 0 },
