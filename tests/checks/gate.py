@@ -111,6 +111,7 @@ class Suppressions(Case):
             f"\ufeff{ENTRY}\r\n",
             f"# caf\xe9\r\r{ENTRY}\r".encode("latin-1"),
             "\n \t\n\t in-use \t function   cq_before_qp \t#why",
+            "\xa0in-use\xa0function \xa0cq_before_qp\xa0\n",
         ]:
             self.suppress(0, text, *IN_USE)
 

@@ -200,6 +200,10 @@ static int parse_file(struct reader *reader, FILE *file)
 				return -EINVAL;
 			reader->line++;
 			used = 0;
+		} else if (used && previous == 0xc2 && byte == 0xa0) {
+			/* A no-break space, as in an entry that was copied from a job's web page.
+			 */
+			line[used - 1] = ' ';
 		} else if (used == LONGEST_LINE) {
 			return refuse(reader, "the line has over %d bytes; shorten it with *",
 				      LONGEST_LINE);
