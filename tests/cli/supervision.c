@@ -210,6 +210,25 @@ static void the_job_stops_and_continues(void **state)
 	finish(&job);
 }
 
+/* As when a command that reads the terminal is put in the background, and then fetched back. */
+static void a_stop_that_is_over_does_not_stop_the_job(void **state)
+{
+	const struct job job = start(false);
+
+	(void)state;
+	kill(job.run, SIGTSTP);
+	assert_int_equal(wait_for(job.run, WUNTRACED), W_STOPCODE(SIGTSTP));
+	kill(job.command, SIGCONT);
+	expect_signal(&job, SIGCONT);
+	kill(job.command, SIGTSTP);
+	usleep(100000); /* for the keeper to hear of it */
+	kill(job.command, SIGCONT);
+	expect_signal(&job, SIGCONT);
+	kill(job.run, SIGCONT);
+	expect_signal(&job, SIGCONT);
+	finish(&job);
+}
+
 static void the_command_can_be_paused_alone(void **state)
 {
 	const struct job job = start(false);
@@ -233,6 +252,7 @@ int main(int argc, char **argv)
 		cmocka_unit_test(control_c_arrives_once),
 		cmocka_unit_test(hangup_reaches_the_command),
 		cmocka_unit_test(the_job_stops_and_continues),
+		cmocka_unit_test(a_stop_that_is_over_does_not_stop_the_job),
 		cmocka_unit_test(the_command_can_be_paused_alone),
 	};
 	int failures;

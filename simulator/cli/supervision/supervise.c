@@ -7,6 +7,7 @@
 #include "simulator/cli/supervision/supervise.h"
 
 #include <errno.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
@@ -65,6 +66,22 @@ static bool asks_to_end(int number)
 	       !sigaction(number, NULL, &action) && action.sa_handler != SIG_IGN;
 }
 
+/* waitpid() forgets a stop that is over, but a relay keeps it for as long as we are stopped. */
+static bool has_continued(pid_t command)
+{
+	char path[sizeof("/proc/-2147483648/stat")], line[64] = "";
+	const char *after_name;
+	FILE *file;
+
+	snprintf(path, sizeof(path), "/proc/%d/stat", command);
+	file = fopen(path, "re");
+	if (!file)
+		return false;
+	after_name = fread(line, 1, sizeof(line) - 1, file) ? strrchr(line, ')') : NULL;
+	fclose(file);
+	return after_name && strchr("RSD", after_name[2]);
+}
+
 static bool has_news(pid_t child, struct relay *relay, int *status)
 {
 	if (waitpid(child, status, WNOHANG | WUNTRACED) == child) {
@@ -73,7 +90,7 @@ static bool has_news(pid_t child, struct relay *relay, int *status)
 		return true;
 	}
 	*status = relay ? atomic_exchange(&relay->stop, 0) : 0;
-	return *status;
+	return *status && !has_continued(relay->command);
 }
 
 int supervise(pid_t child, struct relay *relay)
