@@ -156,6 +156,11 @@ static __attribute__((noinline)) UNSEEN void copy(uint8_t *to, const uint8_t *fr
 		*(volatile uint8_t *)to = *from;
 }
 
+UNSEEN void unseen_copy(void *to, const void *from, uint32_t length)
+{
+	copy_forwards(to, from, length);
+}
+
 bool guarded_copy(uint8_t *to, const uint8_t *from, uint32_t length, uint32_t tail)
 {
 	struct guard guard;

@@ -43,6 +43,12 @@ static inline void guarded_copy_forget_mask(void)
  */
 bool guarded_copy(uint8_t *to, const uint8_t *from, uint32_t length, uint32_t tail);
 
+/*
+ * For the adapter's own memory, which cannot fault. A program's ThreadSanitizer would see memcpy()
+ * but not the locks that order it.
+ */
+void unseen_copy(void *to, const void *from, uint32_t length);
+
 /* Has the function read those bytes where they are. Returns false if a fault has cut it short. */
 bool guarded_read(const uint8_t *bytes, uint32_t length,
 		  void (*read)(const uint8_t *bytes, uint32_t length, uint64_t *result),

@@ -58,5 +58,6 @@ finds 1 'signed integer overflow' "$work/program" arithmetic
 # Older runtimes cannot cope with all the address randomisation of newer kernels.
 build "$tool" -fsanitize=thread
 is_silent "$all_ways" setarch -R "$work/program"
+is_silent --hca=mlx5 env MLX5_CQE_SIZE=128 setarch -R "$work/program" inline
 finds 66 'data race.*#0 race' setarch -R "$work/program" race
 finds 66 'ThreadSanitizer: SEGV' setarch -R "$work/program" wild

@@ -73,7 +73,7 @@ void reconnect(struct ibv_qp *qp, uint32_t peer)
 	connect_to(qp, peer);
 }
 
-void loopback_open(struct loopback *loopback)
+void loopback_open_inline(struct loopback *loopback, uint32_t max_inline_data)
 {
 	struct ibv_device **devices = ibv_get_device_list(NULL);
 	struct ibv_qp_init_attr attr = {
@@ -83,7 +83,7 @@ void loopback_open(struct loopback *loopback)
 			 .max_recv_wr = 4,
 			 .max_send_sge = 1,
 			 .max_recv_sge = 1,
-			 .max_inline_data = SMALL },
+			 .max_inline_data = max_inline_data },
 	};
 
 	REQUIRE(devices && devices[0]);
@@ -102,6 +102,11 @@ void loopback_open(struct loopback *loopback)
 	loopback->qp = ibv_create_qp(loopback->pd, &attr);
 	REQUIRE(loopback->qp);
 	connect_to_itself(loopback->qp);
+}
+
+void loopback_open(struct loopback *loopback)
+{
+	loopback_open_inline(loopback, SMALL);
 }
 
 static void await_both_completions(struct loopback *loopback)

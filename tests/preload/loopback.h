@@ -29,6 +29,7 @@ void connect_to_itself(struct ibv_qp *qp);
 void reconnect(struct ibv_qp *qp, uint32_t peer);
 
 void loopback_open(struct loopback *loopback);
+void loopback_open_inline(struct loopback *loopback, uint32_t max_inline_data);
 /* Sends a small inline message and a large one, and checks their events, completions and bytes. */
 void loopback_exchange(struct loopback *loopback);
 void loopback_close(struct loopback *loopback);

@@ -16,6 +16,7 @@ enum {
 	ROUNDS = 10,
 	/* Enough for the simulator to start sharing the pages. */
 	RALLY = 150,
+	LONGEST_INLINE = 180,
 	PAGE = 4096
 };
 
@@ -36,6 +37,7 @@ struct player {
 	struct loopback loopback;
 	struct ibv_mr *mr; /* a page to send from, then one to receive into */
 	bool serves;
+	bool sends_inline;
 };
 
 static void await_completion(const struct player *player)
@@ -52,12 +54,23 @@ static void await_completion(const struct player *player)
 static void *play(void *argument)
 {
 	const struct player *player = argument;
+	/* On mlx5 the first two arrive in their CQE, and the others may wrap round the send ring.
+	 */
+	static const uint32_t inline_lengths[] = { 20, 60, 100, 150, LONGEST_INLINE };
 	uint8_t *out = player->mr->addr, *in = out + PAGE;
 
 	for (int stroke = 0; stroke < RALLY; stroke++) {
 		const bool sends = player->serves == (stroke % 2 == 0);
-		struct ibv_sge sge = { (uintptr_t)(sends ? out : in), PAGE, player->mr->lkey };
-		struct ibv_send_wr send = { .sg_list = &sge, .num_sge = 1, .opcode = IBV_WR_SEND };
+		const uint32_t length = player->sends_inline
+						? inline_lengths[stroke % (sizeof(inline_lengths) /
+									   sizeof(*inline_lengths))]
+						: PAGE;
+		struct ibv_sge sge = { (uintptr_t)(sends ? out : in), length, player->mr->lkey };
+		struct ibv_send_wr send = { .sg_list = &sge,
+					    .num_sge = 1,
+					    .opcode = IBV_WR_SEND,
+					    .send_flags =
+						    player->sends_inline ? IBV_SEND_INLINE : 0 };
 		struct ibv_recv_wr receive = { .sg_list = &sge, .num_sge = 1 };
 		struct ibv_send_wr *bad_send;
 		struct ibv_recv_wr *bad_receive;
@@ -67,18 +80,19 @@ static void *play(void *argument)
 		REQUIRE(sends ? !ibv_post_send(player->loopback.qp, &send, &bad_send)
 			      : !ibv_post_recv(player->loopback.qp, &receive, &bad_receive));
 		await_completion(player);
-		REQUIRE(sends || !memcmp(in, out, PAGE));
+		REQUIRE(sends || !memcmp(in, out, length));
 	}
 	return NULL;
 }
 
-static void rally_between_threads(void)
+static void rally_between_threads(bool sends_inline)
 {
 	struct player players[2] = { { .serves = true } };
 	pthread_t threads[2];
 
 	for (int i = 0; i < 2; i++) {
-		loopback_open(&players[i].loopback);
+		players[i].sends_inline = sends_inline;
+		loopback_open_inline(&players[i].loopback, sends_inline ? LONGEST_INLINE : 0);
 		players[i].mr = ibv_reg_mr(players[i].loopback.pd, aligned_alloc(PAGE, 2 * PAGE),
 					   2 * PAGE, IBV_ACCESS_LOCAL_WRITE);
 		REQUIRE(players[i].mr);
@@ -137,8 +151,8 @@ int main(int argc, char **argv)
 	in_threads(work);
 	loopback_open(&loopback);
 	loopback_exchange(&loopback);
-	if (!*mistake)
-		rally_between_threads();
+	if (!*mistake || !strcmp(mistake, "inline"))
+		rally_between_threads(*mistake);
 	if (!strcmp(mistake, "fork"))
 		exit_in_a_child();
 	if (!strcmp(mistake, "overflow"))

@@ -3,6 +3,7 @@
 #include <netinet/in.h>
 
 #include "simulator/hca/mlx5/mlx5.h"
+#include "simulator/runtime/guarded_copy.h"
 
 static struct mlx5_completion *entry(const struct space *space, const struct cq_state *cq)
 {
@@ -103,7 +104,7 @@ void mlx5_write_cqe(const struct space *space, const struct cq_state *cq,
 		memcpy(cqe.payload, completion->payload, completion->byte_count);
 	} else if (completion->payload) {
 		format = MLX5_CQE_PAYLOAD_BEFORE;
-		memcpy(target - 1, completion->payload, completion->byte_count);
+		unseen_copy(target - 1, completion->payload, completion->byte_count);
 	}
 	memcpy(target, &cqe, offsetof(struct mlx5_completion, kind_owner));
 	/* The release puts the payload and the rest of the entry before its ownership. */

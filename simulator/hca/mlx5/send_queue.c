@@ -8,6 +8,7 @@
 #include <sys/param.h>
 
 #include "simulator/hca/mlx5/mlx5.h"
+#include "simulator/runtime/guarded_copy.h"
 
 int mlx5_make_send_index(struct qp *qp, uint32_t blocks)
 {
@@ -111,10 +112,10 @@ bool mlx5_find_wqe(const struct qp *qp, uint32_t n, struct mlx5_wqe *wqe)
 	start = (const uint8_t *)wqe->control;
 	before_end = queue->ring + queue->slots * MLX5_BLOCK - start;
 	if (unlikely(bytes > before_end)) {
-		memcpy(index->unwrapped, start, before_end);
+		unseen_copy(index->unwrapped, start, before_end);
 		/* Only a record that has changed meanwhile lets a WQE be longer than its ring. */
-		memcpy(index->unwrapped + before_end, queue->ring,
-		       MIN(bytes - before_end, queue->slots * MLX5_BLOCK));
+		unseen_copy(index->unwrapped + before_end, queue->ring,
+			    MIN(bytes - before_end, queue->slots * MLX5_BLOCK));
 		start = index->unwrapped;
 	}
 	wqe->segments = (struct mlx_segments){ start + sizeof(*wqe->control), start + bytes };
