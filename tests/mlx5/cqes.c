@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* What a ConnectX-5's CQEs hold, and the CQs of mlx5dv. */
+#include <poll.h>
 #include <time.h>
 
 #include "tests/mlx5/bare.h"
@@ -178,6 +179,34 @@ static void overrun_can_be_ignored(struct end *e)
 	assert_int_equal(link_state(bare.link), IBV_QPS_RTS);
 }
 
+static int destroy_channel(void *channel)
+{
+	return ibv_destroy_comp_channel(channel);
+}
+
+/* UCX keeps no record for such a CQ. Nothing is unpolled, so the wait must draw no finding. */
+static void arming_tells_what_has_been_polled(struct end *e)
+{
+	struct ibv_comp_channel *channel = MUST(ibv_create_comp_channel(e->context));
+	const struct ibv_cq_init_attr_ex attr = { .cqe = 15,
+						  .channel = channel,
+						  .comp_mask = IBV_CQ_INIT_ATTR_MASK_FLAGS,
+						  .flags = IBV_CREATE_CQ_ATTR_IGNORE_OVERRUN };
+	struct pollfd event = { .fd = channel->fd, .events = POLLIN };
+	struct bare bare;
+	struct wqe wqe;
+
+	end_defer(e, destroy_channel, channel);
+	bare = bare_take(LINK_OPEN(e, .send_cq = ibv_cq_ex_to_cq(make_cq(e, attr, 64))));
+	wqe = wqe_begin(&bare, MLX5_OPCODE_NOP);
+	bare_post(&bare, &wqe);
+	bare_poll(&bare.sends, MLX5_CQE_REQ);
+	bare.sends.ring.dbrec[0] = 0;
+	*(volatile __be64 *)((uint8_t *)bare.sends.ring.cq_uar + MLX5_CQ_DOORBELL) =
+		htobe64((uint64_t)bare.sends.consumed << 32 | bare.sends.ring.cqn);
+	assert_int_equal(poll(&event, 1, 400), 0);
+}
+
 static void resizing_keeps_large_cqes(struct end *e)
 {
 	struct link *link = LINK_OPEN(e, .recv_cq = sized_cq(e, 128));
@@ -231,6 +260,7 @@ static const struct scenario scenarios[] = {
 	SOLO(receives_are_counted, .type = IBV_QPT_UD),
 	SOLO(roce_tells_the_packet_type, .type = IBV_QPT_UD, .needs = TRAIT_ROCE),
 	SOLO(overrun_can_be_ignored),
+	SOLO(arming_tells_what_has_been_polled, .options = "--check"),
 	SOLO(resizing_keeps_large_cqes),
 	SOLO(timestamps_tell_the_time_of_day),
 };

@@ -25,14 +25,19 @@ static uint32_t doorbell_width(uint32_t offset)
 static void arm(struct hca_context *context, uint32_t command, uint32_t cqn)
 {
 	struct cq *cq = cq_lock_by_number(&context->device, cqn & MLX_NUMBER_MASK);
+	struct cq_state *state;
+	uint32_t unseen;
 
 	if (!cq)
 		return;
+	state = cq->state;
+	unseen = (state->producer - command) & MLX4_CQ_COUNTER_MASK;
+	/* Such a CQ needs no record of how far it has been polled, and UCX keeps none. */
+	if (state->ignores_overrun && unseen < state->producer - state->consumer_seen)
+		state->consumer_seen = state->producer - unseen;
 	/* A request from before the program fetched the last event has been answered by that. */
-	if (!(((command >> MLX_ARM_SEQUENCE_SHIFT) - cq->state->events_raised) &
-	      MLX_ARM_SEQUENCE_MASK))
-		cq_arm(cq, command & MLX5_ARM_SOLICITED ? ARMED_SOLICITED : ARMED_ANY,
-		       (cq->state->producer - command) & MLX4_CQ_COUNTER_MASK);
+	if (!(((command >> MLX_ARM_SEQUENCE_SHIFT) - state->events_raised) & MLX_ARM_SEQUENCE_MASK))
+		cq_arm(cq, command & MLX5_ARM_SOLICITED ? ARMED_SOLICITED : ARMED_ANY, unseen);
 	cq_unlock(cq);
 }
 
