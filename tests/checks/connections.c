@@ -227,6 +227,30 @@ static void unacknowledged_join(bool wrong)
 	call_before_acknowledging(wrong, LEAVE);
 }
 
+static void *fetch_address(void *id)
+{
+	return fetch(id, RDMA_CM_EVENT_ADDR_RESOLVED);
+}
+
+/* The event is another thread's affair, so the wait is worth no more than a warning. */
+static void slow_cm_handler(bool slowly)
+{
+	struct rdma_event_channel *events = rdma_create_event_channel();
+	struct sockaddr_in self = { .sin_family = AF_INET,
+				    .sin_addr = { inet_addr("127.77.0.1") } };
+	struct rdma_cm_id *id;
+	pthread_t thread;
+	void *event;
+
+	REQUIRE(events && !rdma_create_id(events, &id, NULL, RDMA_PS_TCP));
+	REQUIRE(!rdma_resolve_addr(id, NULL, (struct sockaddr *)&self, 1000));
+	REQUIRE(!pthread_create(&thread, NULL, fetch_address, id) && !pthread_join(thread, &event));
+	REQUIRE(slowly ? !pthread_create(&thread, NULL, acknowledge_late, event)
+		       : !rdma_ack_cm_event(event));
+	REQUIRE(!rdma_destroy_id(id) && (!slowly || !pthread_join(thread, NULL)));
+	rdma_destroy_event_channel(events);
+}
+
 const struct program connection_programs[] = {
 	{ "connection", "wrong-port", wrong_port, "warning" },
 	{ "no-loopback", "own-address", own_address, "cxgb3" },
@@ -237,6 +261,7 @@ const struct program connection_programs[] = {
 	{ "missed-event", "unacknowledged-at-migration", unacknowledged_at_migration,
 	  "risk mlx4 unlisted" },
 	{ "missed-event", "unacknowledged-join", unacknowledged_join, "risk mlx4 unlisted" },
+	{ "missed-event", "slow-cm-handler", slow_cm_handler, "check warning unlisted mlx4" },
 	{ "flushed", "post-after-disconnect", post_after_disconnect, "warning cxgb3 unlisted" },
 	{ 0 },
 };

@@ -180,6 +180,33 @@ static void unacknowledged_event(bool wrong)
 	REQUIRE(!wrong || !pthread_join(thread, NULL));
 }
 
+static pthread_barrier_t fetched;
+
+static void *handle_event(void *slowly)
+{
+	fetch_event();
+	if (!*(bool *)slowly)
+		ibv_ack_cq_events(receive_cq, 1);
+	pthread_barrier_wait(&fetched);
+	return *(bool *)slowly ? acknowledge_late(receive_cq) : NULL;
+}
+
+/* The destruction only waits for another thread, which is worth no more than a warning. */
+static void slow_handler(bool slowly)
+{
+	pthread_t thread;
+
+	rig_start();
+	REQUIRE(!ibv_req_notify_cq(receive_cq, 0) && !pthread_barrier_init(&fetched, NULL, 2));
+	deliver_message();
+	REQUIRE(!pthread_create(&thread, NULL, handle_event, &slowly));
+	pthread_barrier_wait(&fetched);
+	REQUIRE(!ibv_destroy_qp(receiver) && !ibv_destroy_cq(receive_cq));
+	REQUIRE(!pthread_join(thread, NULL));
+	receiver = NULL;
+	receive_cq = NULL;
+}
+
 static void *acknowledge_async_late(void *event)
 {
 	await_finding("missed-event");
@@ -215,6 +242,7 @@ const struct program event_programs[] = {
 	  "check warning unlisted mlx4" },
 	{ NULL, "sleeps-elsewhere", sleeps_elsewhere, "check mlx4" },
 	{ "missed-event", "unacknowledged-event", unacknowledged_event, "risk" },
+	{ "missed-event", "slow-handler", slow_handler, "check warning unlisted mlx4" },
 	{ "missed-event", "unacknowledged-async", unacknowledged_async, "risk unlisted" },
 	{ 0 },
 };

@@ -181,6 +181,13 @@ class Strict(unittest.TestCase):
         levels = {finding["level"] for finding in result.findings}
         self.assertEqual("error" in levels, bool(program.rule), result.stderr)
 
+    def test_waiting_for_a_slow_thread_is_no_error(self):
+        for program in filter(suits_configuration, list_programs()):
+            if program.name in {"slow-handler", "slow-cm-handler"}:
+                result = self.run_seed(program, "wrong", 1)
+                self.assertEqual(result.status, 0, result.stderr)
+                self.assertEqual([f["level"] for f in result.findings], ["warning"])
+
     def test_a_seed_repeats_its_run(self):
         if STOCK:
             self.skipTest("a stock provider does not say when it polls")

@@ -178,6 +178,7 @@ int channel_get_event(struct cm_channel *channel, int fd, uint64_t response, siz
 	reader_fetched(&channel->readers);
 	event->id->events_reported++;
 	event->id->last_reported = event->reply.event;
+	event->id->last_fetcher = pthread_self();
 	if (event->group)
 		event->group->events_reported++;
 	if (event->request) {

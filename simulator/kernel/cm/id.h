@@ -63,6 +63,7 @@ struct cm_id {
 	uint32_t events_queued;
 	uint32_t events_reported;
 	uint32_t last_reported; /* enum cm_event_type */
+	pthread_t last_fetcher;
 	enum cm_state state;
 	uint64_t deadline; /* of the state, or 0 */
 	int record;	   /* in the shared pool, or -1 */

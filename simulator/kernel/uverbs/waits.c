@@ -42,6 +42,8 @@ struct wait {
 static pthread_mutex_t waits_mutex = PTHREAD_MUTEX_INITIALIZER;
 static struct wait waits[MAX_WAITS];
 
+static _Thread_local bool fetches_completion_events;
+
 struct channel_survey {
 	bool any_armed;
 	uint32_t polled;
@@ -151,18 +153,20 @@ static bool look_at_destroy(struct wait *wait)
 {
 	const struct unacknowledged *destroy = &wait->destroy;
 	const uint32_t missing = count_missing(wait);
+	__typeof__(diag_report_from) *const report =
+		destroy->fetched_by_another ? diag_report_from : diag_risk_from;
 
 	if (missing && !wait->was_hopeless) {
 		wait->was_hopeless = true;
 		return true;
 	}
 	if (missing)
-		diag_risk_from(origin_of(wait), RULE_MISSED_EVENT,
-			       "%s is blocked, as the program has not acknowledged %u of the %u %s "
-			       "events that it fetched%s%s; call %s() first",
-			       destroy->subject, missing, destroy->delivered, destroy->kind,
-			       destroy->latest ? ", the last of them " : "", destroy->latest ?: "",
-			       destroy->cure);
+		report(origin_of(wait), RULE_MISSED_EVENT,
+		       "%s is blocked, as the program has not acknowledged %u of the %u %s "
+		       "events that it fetched%s%s; call %s() first",
+		       destroy->subject, missing, destroy->delivered, destroy->kind,
+		       destroy->latest ? ", the last of them " : "", destroy->latest ?: "",
+		       destroy->cure);
 	wait->kind = WAIT_NONE;
 	return false;
 }
@@ -230,6 +234,7 @@ struct wait *wait_begin(int fd, bool alone, enum sleep_kind kind)
 
 	if (!channel)
 		return NULL;
+	fetches_completion_events |= kind == SLEEP_IN_READ;
 	check_release_sends();
 	kernel_lock();
 	if (own_space && kind != SLEEP_NONE)
@@ -286,6 +291,7 @@ void wait_for_acknowledgements(const struct call *call, const struct object *obj
 			.identity_length = sizeof(struct ibv_context *),
 			.counter = user_handle + counters[object->kind][i],
 			.delivered = object->events[i],
+			.fetched_by_another = i && !fetches_completion_events,
 			.kind = i ? "completion" : "asynchronous",
 			.cure = i ? "ibv_ack_cq_events" : "ibv_ack_async_event",
 		};

@@ -34,6 +34,7 @@ struct unacknowledged {
 	uint32_t identity_length;
 	uint64_t counter; /* its address */
 	uint32_t delivered;
+	bool fetched_by_another; /* thread, which may just be slow to handle the event */
 	/* Of the events, of the last one if that is known, and of the call that acknowledges. */
 	const char *kind, *latest, *cure;
 	char subject[80];

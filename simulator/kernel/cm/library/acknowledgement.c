@@ -52,8 +52,9 @@ struct library_join {
 	uint32_t handle;
 };
 
-static void watch_call(struct unacknowledged *wait, const char *call)
+static void watch_call(const struct cm_id *id, struct unacknowledged *wait, const char *call)
 {
+	wait->fetched_by_another = !pthread_equal(id->last_fetcher, pthread_self());
 	wait->kind = "CM";
 	wait->cure = "rdma_ack_cm_event";
 	snprintf(wait->subject, sizeof(wait->subject), "%s()", call);
@@ -67,14 +68,14 @@ void cm_watch_id(const struct cm_id *id, const char *call)
 	if (!diag_checks(RULE_MISSED_EVENT) || !id->events_reported ||
 	    copy_from_user(&seen, id->uid, sizeof(seen)) || seen.handle != id->number)
 		return;
-	watch_call(
-		&(struct unacknowledged){
-			.identity = id->uid + offsetof(struct library_id, id.route.addresses),
-			.identity_length = sizeof(seen.id.route.addresses),
-			.counter = id->uid + offsetof(struct library_id, acknowledged),
-			.delivered = id->events_reported - !!seen.id.event,
-			.latest = cm_event_name(id->last_reported) },
-		call);
+	watch_call(id,
+		   &(struct unacknowledged){
+			   .identity = id->uid + offsetof(struct library_id, id.route.addresses),
+			   .identity_length = sizeof(seen.id.route.addresses),
+			   .counter = id->uid + offsetof(struct library_id, acknowledged),
+			   .delivered = id->events_reported - !!seen.id.event,
+			   .latest = cm_event_name(id->last_reported) },
+		   call);
 }
 
 void cm_watch_group(const struct cm_group *group)
@@ -84,11 +85,11 @@ void cm_watch_group(const struct cm_group *group)
 	if (!diag_checks(RULE_MISSED_EVENT) || !group->events_reported ||
 	    copy_from_user(&seen, group->uid, sizeof(seen)) || seen.handle != group->number)
 		return;
-	watch_call(
-		&(struct unacknowledged){
-			.identity = group->uid + offsetof(struct library_join, owner),
-			.identity_length = sizeof(seen.owner),
-			.counter = group->uid + offsetof(struct library_join, acknowledged),
-			.delivered = group->events_reported },
-		"rdma_leave_multicast");
+	watch_call(group->id,
+		   &(struct unacknowledged){
+			   .identity = group->uid + offsetof(struct library_join, owner),
+			   .identity_length = sizeof(seen.owner),
+			   .counter = group->uid + offsetof(struct library_join, acknowledged),
+			   .delivered = group->events_reported },
+		   "rdma_leave_multicast");
 }
