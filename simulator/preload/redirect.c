@@ -27,6 +27,7 @@ enum {
 
 /* In these lists, one that ends in '/' is a whole name; the others are how names begin. */
 static const char *const prefixes[] = {
+	"/dev/char/231:", /* where libibverbs would find a real adapter if ours does not open */
 	"/dev/infiniband/",
 	"/sys/bus/pci/devices/" SYSFS_PCI_DOMAIN ":",
 	"/sys/class/infiniband",

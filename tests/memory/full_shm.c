@@ -80,6 +80,9 @@ static void listeners_run_out(struct end *e)
 
 	fill_shm(e);
 	channel = channel ?: rdma_create_event_channel();
+	/* librdmacm goes on to look in /dev/char, and leaves the errno of that. */
+	if (!channel)
+		assert_int_equal(open("/dev/infiniband/rdma_cm", O_RDWR | O_CLOEXEC), -1);
 	while (channel && !rdma_create_id(channel, &id, NULL, RDMA_PS_TCP) &&
 	       !rdma_bind_addr(id, (struct sockaddr *)&address) && !rdma_listen(id, 1))
 		;
