@@ -9,12 +9,17 @@
 uint32_t qp_receives_waiting(struct space *space, const struct qp_state *qp)
 {
 	const struct adapter_type *type = adapter_types[qp->model];
-	uint32_t waiting;
+	uint32_t taken, waiting;
 
 	if (!type || !qp->queue.slots || qp->state == IBV_QPS_RESET ||
 	    !ring_is_mapped(space, qp->queue.record))
 		return 0;
-	waiting = type->ops.receives_waiting(space, &qp->queue, qp->queue.cursor.taken);
+	/* A full queue seems to overflow if a receive is taken and posted again meanwhile. */
+	do {
+		taken = __atomic_load_n(&qp->queue.cursor.taken, __ATOMIC_ACQUIRE);
+		waiting = type->ops.receives_waiting(space, &qp->queue, taken);
+	} while (waiting > qp->queue.slots &&
+		 taken != __atomic_load_n(&qp->queue.cursor.taken, __ATOMIC_ACQUIRE));
 	return waiting <= qp->queue.slots ? waiting : 0;
 }
 
