@@ -72,11 +72,11 @@ static const struct row {
 static const struct {
 	struct count requester[2], responder[2];
 } mlx5_rows[] = {
-	[LOCAL_LENGTH] = { { { "req_cqe_error", 1 } } },
-	[LOCAL_OPERATION] = { { { "req_cqe_error", 1 } } },
-	[LOCAL_PROTECTION] = { { { "req_cqe_error", 1 } } },
-	[BIND] = { { { "req_cqe_error", 1 } } },
-	[BAD_RESPONSE] = { { { "req_cqe_error", 1 } } },
+	[LOCAL_LENGTH] = { .requester = { { "req_cqe_error", 1 } } },
+	[LOCAL_OPERATION] = { .requester = { { "req_cqe_error", 1 } } },
+	[LOCAL_PROTECTION] = { .requester = { { "req_cqe_error", 1 } } },
+	[BIND] = { .requester = { { "req_cqe_error", 1 } } },
+	[BAD_RESPONSE] = { .requester = { { "req_cqe_error", 1 } } },
 	[SHORT_RECEIVE] = { { { "req_cqe_error", 1 }, { "req_remote_invalid_request", 1 } },
 			    { { "resp_cqe_error", 1 }, { "resp_local_length_error", 1 } } },
 	[WRONG_RKEY] = { { { "req_cqe_error", 1 }, { "req_remote_access_errors", 1 } },
@@ -85,8 +85,8 @@ static const struct {
 	[RECEIVE_OPERATION] = { { { "req_cqe_error", 1 } }, { { "resp_cqe_error", 1 } } },
 	[NO_RECEIVE] = { { { "req_rnr_retries_exceeded", 1 }, { "rnr_nak_retry_err", 2 } },
 			 { { "out_of_buffer", 2 } } },
-	[NO_ANSWER] = { { { "req_transport_retries_exceeded", 1 },
-			  { "local_ack_timeout_err", 2 } } },
+	[NO_ANSWER] = { .requester = { { "req_transport_retries_exceeded", 1 },
+				       { "local_ack_timeout_err", 2 } } },
 	[GAP] = { { { "packet_seq_err", 1 } }, { { "out_of_sequence", 1 } } },
 	[LOST_RESPONSE] = { .responder = { { "duplicate_request", 1 } } },
 	[DATAGRAM_WITHOUT_RECEIVE] = { .responder = { { "out_of_buffer", 1 } } },
