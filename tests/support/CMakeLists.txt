@@ -32,6 +32,10 @@ set(ROUTINE_ON_mlx5-roce
   "verbs/(datagrams|multicast|paths|query|raw)" "mlx5/.*" cm/datagram tools/devices
   CACHE INTERNAL "")
 
+# These add a second copy of a provider's trapped doorbells to what the routine tests cover.
+set(LONG_ON_TRAP "^verbs/.*/mlx4-roce/trap$|^tools/.*/(mlx4-roce|mthca.*|cxgb3)/trap$"
+  CACHE INTERNAL "")
+
 # The default configuration runs in every layout. To save time, the others share the layouts out.
 set(HARNESS_LAYOUTS_kick hosts CACHE INTERNAL "")
 set(HARNESS_LAYOUTS_trap threads CACHE INTERNAL "")
@@ -60,7 +64,8 @@ function(softhca_add_matrix_test name)
     endif()
     set(labels ${model} ${bus} ${provider} ${arg_LABELS})
     list(JOIN ROUTINE_ON_${model} "|" routine)
-    if(routine AND NOT name MATCHES "^(${routine})$")
+    if((routine AND NOT name MATCHES "^(${routine})$")
+        OR "${name}/${configuration}" MATCHES "${LONG_ON_TRAP}")
       list(APPEND labels long)
     endif()
     set(environment SOFTHCA_HCA=${model} SOFTHCA_BUS=${bus} SOFTHCA_PROVIDER=${provider}
