@@ -142,9 +142,15 @@ static void registering_beside_a_thread_that_closes(struct link *link, long roun
 }
 
 static const struct scenario scenarios[] = {
-	OWNED(registering, DESCRIPTORS),   OWNED(registering, MAPPINGS),
-	OWNED(deregistering, DESCRIPTORS), OWNED(deregistering, MAPPINGS),
-	OWNED(discarding, DESCRIPTORS),	   OWNED(discarding, MAPPINGS),
-	OWNED(forking, DESCRIPTORS),	   OWNED(registering_beside_a_thread_that_closes, 300),
+	OWNED(registering, DESCRIPTORS),
+	OWNED(deregistering, DESCRIPTORS),
+	OWNED(discarding, DESCRIPTORS),
+	OWNED(forking, DESCRIPTORS),
+	OWNED(registering_beside_a_thread_that_closes, 300),
+#ifndef __SANITIZE_ADDRESS__ /* which ends the program if it can map nothing for a new thread */
+	OWNED(registering, MAPPINGS),
+	OWNED(deregistering, MAPPINGS),
+	OWNED(discarding, MAPPINGS),
+#endif
 };
 HARNESS_MAIN(scenarios)
