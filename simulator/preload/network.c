@@ -90,7 +90,7 @@ EXPORT ssize_t sendmsg(int fd, const struct msghdr *message, int flags)
 	if (message && rdma_socket_is(fd))
 		return libc_result(rdma_socket_send(fd, message->msg_iov, message->msg_iovlen));
 	result = NEXT(sendmsg)(fd, message, flags);
-	if (result <= 0)
+	if (!message || result <= 0)
 		return result;
 	return sent(result, fd, message->msg_iov[0].iov_base, message->msg_iov[0].iov_len);
 }

@@ -157,7 +157,7 @@ static int read_children(FTS *walk)
 	const struct dirent *found;
 	int error = directory ? 0 : errno;
 
-	while (!error && (found = readdir(directory))) {
+	while (directory && (found = readdir(directory))) {
 		if (is_dot(found->d_name) && !(walk->fts_options & FTS_SEEDOT))
 			continue;
 		*end = new_entry(walk->fts_cur, found->d_name);
