@@ -8,7 +8,6 @@
 #include "simulator/kernel/cm/address/route.h"
 #include "simulator/kernel/cm/faults.h"
 #include "simulator/kernel/cm/registry/registry.h"
-#include "simulator/kernel/mutex.h"
 #include "simulator/transport/objects/objects.h"
 
 enum {
@@ -166,13 +165,12 @@ static uint8_t retries(uint8_t count)
 /* So that findings can name the parameters that the program gave. */
 static void mark_qp(const struct cm_id *id, uint32_t number)
 {
-	struct qp *qp;
+	struct qp *qp = qp_lock_own(port_adapter(id->port), number);
 
-	kernel_lock();
-	qp = qp_find(port_adapter(id->port), number);
-	if (qp)
-		qp->state->cm_call = id->active ? CM_CALL_CONNECT : CM_CALL_ACCEPT;
-	kernel_unlock();
+	if (!qp)
+		return;
+	qp->state->cm_call = id->active ? CM_CALL_CONNECT : CM_CALL_ACCEPT;
+	qp_unlock(qp);
 }
 
 static void take_offer(struct cm_id *id, const struct rdma_ucm_conn_param *param,
