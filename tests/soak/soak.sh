@@ -112,8 +112,9 @@ usage() {
 	{
 		find "${directories[@]/%//fd}" -mindepth 1 | wc -l
 		cat "${directories[@]/%//maps}" | wc -l
-		awk '$1 == "RssAnon:" { private += $2 } $1 == "VmRSS:" { resident += $2 }
-			END { print private, resident }' "${directories[@]/%//status}"
+		# A sum of RSS would count a page again for each peer that comes to write a CQE in it.
+		awk '$1 == "Anonymous:" { private += $2 } $1 == "Pss:" { resident += $2 }
+			END { print private, resident }' "${directories[@]/%//smaps_rollup}"
 		find "${directories[@]/%//fd}" -lname '/memfd:*' -exec stat -Lc '%i %b %B' {} + |
 			awk '!seen[$1]++ { bytes += $2 * $3 } END { print int(bytes / 1024) }'
 		du -sk "$fabric_files" | cut -f1
