@@ -22,7 +22,8 @@ enum {
 #define REGION_CREDIT MILLISECOND
 
 static struct budget process_budget;
-static _Atomic uint64_t usual_cost = 2 * MICROSECOND;
+/* A look at a peer's mappings takes a thread, and so a hundred times as long as one at our own. */
+static _Atomic uint64_t own_cost = 2 * MICROSECOND, peer_cost = 2 * MICROSECOND;
 
 /* The clock costs as much as a small request, so a run of them shares a reading. */
 static _Thread_local struct {
@@ -45,13 +46,13 @@ static uint64_t recent_time(void)
 	return reading.time;
 }
 
-static void charge(struct region *region, uint64_t start)
+static void charge(struct region *region, _Atomic uint64_t *usual_cost, uint64_t start)
 {
 	const uint64_t now = clock_now();
 	/* A look that took far longer than the last was preempted. */
-	const uint64_t cost = MIN(now - start, 2 * usual_cost + MICROSECOND);
+	const uint64_t cost = MIN(now - start, 2 * *usual_cost + MICROSECOND);
 
-	usual_cost = cost;
+	*usual_cost = cost;
 	budget_charge(&process_budget, start, PROCESS_SHARE * cost);
 	budget_charge(&region->looks, start, REGION_SHARE * cost);
 }
@@ -89,7 +90,7 @@ static void check_list(const struct target *owner, const struct dma_list *list, 
 			if (list->space != own_space)
 				target_leave_note(owner, RULE_STALE_REGISTRATION, "%s", message);
 		}
-		charge(region, start);
+		charge(region, list->space == own_space ? &own_cost : &peer_cost, start);
 	}
 }
 
