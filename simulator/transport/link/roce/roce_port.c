@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* A RoCE port on a wire: when it is opened, and which QP or process gets each packet. */
 #include <errno.h>
+#include <sched.h>
 #include <unistd.h>
 
 #include "simulator/fabric/address.h"
@@ -19,6 +20,8 @@ enum {
 };
 
 static const struct mad_listener *_Atomic mad_listener;
+
+#define LONGEST_PREEMPTION (500 * MILLISECOND)
 
 /* A thread has one at a time, from roce_begin() to roce_end(). */
 static struct {
@@ -104,6 +107,24 @@ static void release_qp(void)
 	held.qp = NULL;
 }
 
+/*
+ * The lock's holder is a thread of this process. One that has only lost its CPU is waited for, or a
+ * busy machine would lose packets. One that waits for a stopped peer may never let go.
+ */
+static struct qp *lock_addressee(const struct roce_input *input)
+{
+	uint64_t deadline = 0;
+	struct qp *qp;
+
+	while (qp_try_lock_own(port_adapter(input->port), input->packet.qpn, &qp)) {
+		deadline = deadline ?: clock_now() + LONGEST_PREEMPTION;
+		if (clock_now() > deadline)
+			break;
+		sched_yield();
+	}
+	return qp;
+}
+
 static struct qp *hold_qp(const struct roce_input *input)
 {
 	const bool inbound = !(input->traits & ROCE_IS_RESPONSE);
@@ -113,7 +134,8 @@ static struct qp *hold_qp(const struct roce_input *input)
 		return qp;
 	release_qp();
 	/* An adapter that is held up drops packets too, and a reliable peer sends them again. */
-	if (qp_try_lock_own(port_adapter(input->port), input->packet.qpn, &qp) || !qp)
+	qp = lock_addressee(input);
+	if (!qp)
 		return NULL;
 	if (qp_port(qp) != input->port ||
 	    !(inbound ? receive_try_lock(own_space, qp->entry)
