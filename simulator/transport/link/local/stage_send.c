@@ -49,12 +49,16 @@ bool stage_open(struct pipeline *pipeline)
 		target_unlock(target);
 		return false;
 	}
+	/*
+	 * Orders what follows after the last tenant's stores. The receiver did so too when it freed
+	 * the stage, but ThreadSanitizer cannot follow an order that leads through another process.
+	 */
+	atomic_exchange(&stage->is_retired, false);
 	__atomic_store_n(&stage->qp_index, target->qp->index, __ATOMIC_RELAXED);
 	stage->qp_changes = express->peer_changes;
 	stage->source_qpn = qp->state->number;
 	stage->slid = express->slid;
 	stage->sl = qp->state->attr.ah_attr.sl;
-	stage->is_retired = false;
 	tables->stages_open |= 1U << index;
 	receive_unlock(qp_entry_of(target->qp));
 	/* Its timer must run from now on, since this process may be stopped or killed. */
