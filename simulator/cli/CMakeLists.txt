@@ -1,9 +1,8 @@
 pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET jansson>=2.13)
 
-add_executable(softhca doctor.c env.c environment.c findings.c main.c run.c status.c table.c)
-target_sources(softhca PRIVATE fault.c traffic.c watch.c)
-target_sources(softhca PRIVATE cluster/cluster.c cluster/launchers.c cluster/ssh.c
-  supervision/keeper.c supervision/supervise.c)
+add_executable(softhca doctor.c env.c environment.c fault.c main.c run.c status.c table.c watch.c
+  cluster/cluster.c cluster/launchers.c cluster/ssh.c supervision/keeper.c supervision/supervise.c
+  tally/findings.c tally/tally_file.c tally/traffic.c)
 set_target_properties(softhca PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${SOFTHCA_BIN_DIR})
 target_link_libraries(softhca PRIVATE softhca-core PkgConfig::JANSSON)
 add_dependencies(softhca softhca-preload softhca-probe)

@@ -6,7 +6,7 @@
 #include "simulator/cli/cli.h"
 #include "simulator/cli/environment.h"
 #include "simulator/cli/faults.h"
-#include "simulator/cli/findings.h"
+#include "simulator/cli/tally/findings.h"
 
 static void print_variable(const char *name, const char *value)
 {

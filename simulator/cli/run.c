@@ -11,8 +11,8 @@
 #include "simulator/cli/cli.h"
 #include "simulator/cli/environment.h"
 #include "simulator/cli/faults.h"
-#include "simulator/cli/findings.h"
 #include "simulator/cli/supervision/supervise.h"
+#include "simulator/cli/tally/findings.h"
 
 int run_on_host(struct invocation *invocation, command_runner runner)
 {

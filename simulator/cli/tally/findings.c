@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* Prepares the files that findings go to, and turns an error-level finding into exit status 3. */
-#include "simulator/cli/findings.h"
+#include "simulator/cli/tally/findings.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -38,23 +38,10 @@ int report_begin(const struct settings *settings)
 
 int tally_begin(struct tally *tally, struct settings *settings)
 {
-	const char *outer = getenv(TALLY_VARIABLE);
-	int fd;
-
 	*tally = (struct tally){ 0 };
 	if (traffic_tally_begin(&tally->traffic, settings))
 		return -EIO;
-	if (!settings->check)
-		return 0;
-	tally->path = format_text("%s/tally-XXXXXX", fabric_directory());
-	tally->outer = outer ? format_text("%s", outer) : NULL;
-	fd = mkostemp(tally->path, O_CLOEXEC);
-	if (fd < 0) {
-		complain("cannot make %s: %s", tally->path, strerror(errno));
-		return -EIO;
-	}
-	close(fd);
-	return setenv(TALLY_VARIABLE, tally->path, true);
+	return settings->check ? tally_file_make(&tally->errors, "tally", TALLY_VARIABLE) : 0;
 }
 
 static uint64_t read_rules(const char *path)
@@ -70,7 +57,7 @@ static uint64_t read_rules(const char *path)
 	return rules;
 }
 
-static int count_errors(struct tally *tally, const struct settings *settings, int status)
+static int count_errors(struct tally_file *tally, const struct settings *settings, int status)
 {
 	char names[RULE_LIST_MAX];
 	uint64_t rules;
@@ -78,13 +65,11 @@ static int count_errors(struct tally *tally, const struct settings *settings, in
 	if (!tally->path)
 		return status;
 	rules = read_rules(tally->path);
-	unlink(tally->path);
 	for (enum diag_rule rule = 0; tally->outer && rule < RULE_COUNT; rule++) {
 		if (rules >> rule & 1)
 			diag_tally(tally->outer, rule);
 	}
-	free(tally->path);
-	free(tally->outer);
+	tally_file_remove(tally);
 	if (!status && rules) {
 		format_rules(rules, ", ", names);
 		if (!settings->quiet)
@@ -97,7 +82,7 @@ static int count_errors(struct tally *tally, const struct settings *settings, in
 
 int tally_end(struct tally *tally, const struct settings *settings, int status)
 {
-	status = count_errors(tally, settings, status);
+	status = count_errors(&tally->errors, settings, status);
 	status = traffic_tally_end(&tally->traffic, settings, status);
 	/* Even a quiet run says this, since nothing else could. */
 	if (status && settings->check == CHECKS_STRICT)

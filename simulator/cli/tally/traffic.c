@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: MIT
 /* Turns a run that sent too little into exit status 4. */
-#include "simulator/cli/traffic.h"
+#include "simulator/cli/tally/traffic.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -15,8 +15,6 @@
 #include "simulator/cli/cli.h"
 #include "simulator/fabric/process.h"
 
-#define TALLY_NAME "/traffic-"
-
 static bool is_in_this_fabric(const char *path)
 {
 	const size_t length = strlen(fabric_directory());
@@ -24,25 +22,16 @@ static bool is_in_this_fabric(const char *path)
 	return !strncmp(path, fabric_directory(), length) && path[length] == '/';
 }
 
-int traffic_tally_begin(struct traffic_tally *tally, struct settings *settings)
+int traffic_tally_begin(struct tally_file *tally, struct settings *settings)
 {
 	const char *outer = getenv(TRAFFIC_TALLY_VARIABLE);
-	int fd;
 
-	*tally = (struct traffic_tally){ 0 };
+	*tally = (struct tally_file){ 0 };
 	/* It is the whole command that has to send, not each run within it. */
 	settings->text[SETTING_REQUIRE_TRAFFIC] = NULL;
 	if (!settings->required_traffic && (!outer || is_in_this_fabric(outer)))
 		return 0;
-	tally->path = format_text("%s" TALLY_NAME "XXXXXX", fabric_directory());
-	tally->outer = outer ? format_text("%s", outer) : NULL;
-	fd = mkostemp(tally->path, O_CLOEXEC);
-	if (fd < 0) {
-		complain("cannot make %s: %s", tally->path, strerror(errno));
-		return -EIO;
-	}
-	close(fd);
-	return setenv(TRAFFIC_TALLY_VARIABLE, tally->path, true);
+	return tally_file_make(tally, "traffic", TRAFFIC_TALLY_VARIABLE);
 }
 
 static struct payload_count collect(const char *path)
@@ -72,7 +61,7 @@ static void pass_on(const char *path, struct payload_count count)
 	close(fd);
 }
 
-int traffic_tally_end(struct traffic_tally *tally, const struct settings *settings, int status)
+int traffic_tally_end(struct tally_file *tally, const struct settings *settings, int status)
 {
 	struct payload_count count;
 	uint64_t bytes;
@@ -80,11 +69,9 @@ int traffic_tally_end(struct traffic_tally *tally, const struct settings *settin
 	if (!tally->path)
 		return status;
 	count = collect(tally->path);
-	unlink(tally->path);
 	if (tally->outer)
 		pass_on(tally->outer, count);
-	free(tally->path);
-	free(tally->outer);
+	tally_file_remove(tally);
 	/* A read between two of the run's processes is in both counts. */
 	bytes = MAX(count.sent, count.fetched);
 	if (status || bytes >= settings->required_traffic)
