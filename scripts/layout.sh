@@ -9,7 +9,7 @@ complaints() {
 	git ls-files -z 'simulator/*.[ch]' | xargs -0 dirname | sort | uniq -c |
 		awk '$1 > 20 { print $2 ": " $1 " sources and headers; sort them into folders of 20" }'
 
-	git ls-files -z '*.[ch]' ':!tests' ':!fuzz' | xargs -0 awk '
+	git ls-files -z '*.[ch]' | xargs -0 awk '
 		FNR == 701 { print FILENAME ": more than 700 lines; split it" }'
 
 	git ls-files -z '*.[ch]' '*.cpp' | xargs -0 awk '

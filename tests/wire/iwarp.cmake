@@ -1,7 +1,7 @@
 set(here ${CMAKE_CURRENT_SOURCE_DIR})
 
 if(TARGET cm-common)
-  add_executable(wire-iwarp_peer iwarp_peer.c)
+  add_executable(wire-iwarp_peer iwarp_peer.c iwarp_frames.c)
   target_link_libraries(wire-iwarp_peer PRIVATE cm-common)
   add_wire_test(peer cxgb3 COMMAND ${here}/suite.sh 0 $<TARGET_FILE:wire-iwarp_peer>)
 endif()
