@@ -140,16 +140,19 @@ uint64_t ring_file_offset(const struct ring *ring)
 	return extent_file_offset(ring->ref);
 }
 
-static bool is_plain_memory(uint64_t start, uint64_t end)
+static bool can_be_moved(uint64_t start, uint64_t end)
 {
 	struct vma_reader reader;
 	struct vma vma;
 
+	/* A ring may share a mapping with this thread's stack, but not its very pages. */
+	if ((uintptr_t)__builtin_frame_address(0) - start < end - start)
+		return false;
 	vma_open(&reader);
 	while (start < end && vma_next(&reader, start, &vma) && vma.start <= start) {
 		if (under_valgrind()) /* whose heap is executable for no purpose of the program's */
 			vma.protection &= ~PROT_EXEC;
-		if (!vma_is_plain_memory(&vma))
+		if (!vma_is_private_memory(&vma))
 			break;
 		start = vma.end;
 	}
@@ -204,7 +207,7 @@ int ring_pin(struct ring *ring, uint64_t address, uint64_t length)
 	    pages.start < pages.end) {
 		ring->block = *found;
 		ring->block->holds++;
-	} else if (found || pages.start >= pages.end || !is_plain_memory(pages.start, pages.end)) {
+	} else if (found || pages.start >= pages.end || !can_be_moved(pages.start, pages.end)) {
 		error = diag_refuse(EFAULT, RULE_BAD_COMMAND,
 				    "the %" PRIu64 " bytes at %#" PRIx64
 				    " cannot be a ring or doorbell "

@@ -42,6 +42,8 @@ if(NOT SANITIZE)
   add_process_test(namespaces/user ${default} ${namespaces} -Ur)
   add_process_test(namespaces/pid ${default} ${namespaces} -Urpf --mount-proc)
   add_process_test(namespaces/network ${default} ${namespaces} -Urn)
+  # A sanitizer's frames are larger, too.
+  softhca_add_suite(process stack ONLY "^(mlx4/kick|mthca/stock|cxgb3/kick|mlx5/stock)$")
 
   add_library(process-meddler MODULE meddler.c)
   add_process_test(wire "^(mlx4-roce|cxgb3)/kick$"

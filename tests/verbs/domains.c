@@ -1,5 +1,10 @@
 // SPDX-License-Identifier: MIT
 /* Parent and thread domains: standing in for a PD, and a program's own allocator. */
+#include <pthread.h>
+#include <sys/mman.h>
+#include <sys/param.h>
+#include <unistd.h>
+
 #include "tests/verbs/transfer.h"
 
 static int destroy_td(void *td)
@@ -105,6 +110,72 @@ static void own_allocator(struct end *e)
 	assert_int_equal(allocator.held, 0);
 }
 
+enum {
+	ARENA_BYTES = 4 << 20
+};
+
+/* One mapping, with rings in its lower half and a stack in the upper. */
+struct arena {
+	struct end *end;
+	uint8_t *next;
+};
+
+static void *take_pages(struct ibv_pd *pd, void *context, size_t size, size_t alignment,
+			uint64_t kind)
+{
+	struct arena *arena = context;
+	uint8_t *pages = arena->next;
+
+	(void)pd, (void)alignment, (void)kind;
+	arena->next += roundup(size, getpagesize());
+	return pages;
+}
+
+static void keep_pages(struct ibv_pd *pd, void *context, void *memory, uint64_t kind)
+{
+	(void)pd, (void)context, (void)memory, (void)kind;
+}
+
+static void *use_arena(void *argument)
+{
+	struct arena *arena = argument;
+	struct end *e = arena->end;
+	struct ibv_pd *parent =
+		parent_domain(e, (struct ibv_parent_domain_init_attr){
+					 .pd = e->pd,
+					 .comp_mask = IBV_PARENT_DOMAIN_INIT_ATTR_ALLOCATORS |
+						      IBV_PARENT_DOMAIN_INIT_ATTR_PD_CONTEXT,
+					 .alloc = take_pages,
+					 .free = keep_pages,
+					 .pd_context = arena,
+				 });
+	struct link *link = LINK_OPEN(e, .pd = parent);
+
+	link_prove(link);
+	end_release(e, link);
+	end_release(e, parent);
+	return NULL;
+}
+
+/* A fiber's stack shares the heap with rings, and Linux merges a thread's with its neighbours. */
+static void rings_share_a_mapping_with_the_stack(struct end *e)
+{
+	uint8_t *bytes =
+		mmap(NULL, ARENA_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	struct arena arena = { .end = e, .next = bytes };
+	pthread_attr_t attr;
+	pthread_t thread;
+
+	assert_ptr_not_equal(bytes, MAP_FAILED);
+	OK(pthread_attr_init(&attr));
+	OK(pthread_attr_setstack(&attr, bytes + ARENA_BYTES / 2, ARENA_BYTES / 2));
+	OK(pthread_create(&thread, &attr, use_arena, &arena));
+	OK(pthread_join(thread, NULL));
+	OK(pthread_attr_destroy(&attr));
+	assert_in_range(arena.next - bytes, 1, ARENA_BYTES / 2);
+	OK(munmap(bytes, ARENA_BYTES));
+}
+
 static void refusals(struct end *e)
 {
 	struct ibv_parent_domain_init_attr attr = { 0 };
@@ -121,6 +192,7 @@ static const struct scenario scenarios[] = {
 	SOLO(busy_while_in_use, .needs = TRAIT_DOMAINS),
 	PAIR(own_allocator, .needs = TRAIT_DOMAINS, .arg = false),
 	PAIR(own_allocator, .needs = TRAIT_DOMAINS, .arg = true),
+	PAIR(rings_share_a_mapping_with_the_stack, .needs = TRAIT_DOMAINS),
 	SOLO(refusals),
 };
 

@@ -365,10 +365,15 @@ static bool contains(const struct vma *vma, uint64_t address)
 	return address >= vma->start && address < vma->end;
 }
 
+bool vma_is_private_memory(const struct vma *vma)
+{
+	return !vma->inode && !vma->shared && vma->protection == (PROT_READ | PROT_WRITE);
+}
+
 bool vma_is_plain_memory(const struct vma *vma)
 {
 	/* AT_RANDOM points into the main thread's stack. */
-	return !vma->inode && !vma->shared && vma->protection == (PROT_READ | PROT_WRITE) &&
+	return vma_is_private_memory(vma) &&
 	       !contains(vma, (uintptr_t)__builtin_frame_address(0)) &&
 	       !contains(vma, getauxval(AT_RANDOM));
 }

@@ -74,5 +74,9 @@ bool vma_next(struct vma_reader *reader, uint64_t address, struct vma *vma);
 /* Finds the process's own mapping at one address. */
 bool vma_at(uint64_t address, struct vma *vma);
 
-/* Private, writable, of no file, and not a stack that is known to be one. */
+/* Private, writable, and of no file. */
+bool vma_is_private_memory(const struct vma *vma);
+
+/* That, and with no stack in it that is known to be one. Other memory may share a stack's mapping.
+ */
 bool vma_is_plain_memory(const struct vma *vma);
