@@ -15,10 +15,28 @@ int number_table_init(struct number_table *table, uint32_t size)
 {
 	if (!size || (size & (size - 1)))
 		return -EPROTO;
-	/* Large, but only the pages that hold live numbers are ever touched. */
+	/* Large, but only the pages that hold live numbers take memory. */
 	table->objects = calloc(size, sizeof(*table->objects));
 	table->mask = size - 1;
 	return table->objects ? 0 : -ENOMEM;
+}
+
+/* Numbers go round, so a page that is left empty is given back. It then reads as zeros. */
+void number_table_clear(struct number_table *table, uint32_t number)
+{
+	_Atomic(void *) *const entry = &table->objects[number & table->mask];
+	const size_t size = getpagesize(), per_page = size / sizeof(*entry);
+	const size_t before = (uintptr_t)entry % size / sizeof(*entry);
+	const size_t index = entry - table->objects;
+
+	number_table_set(table, number, NULL);
+	if (before > index || index - before + per_page > table->mask + 1)
+		return;
+	for (size_t i = 0; i < per_page; i++) {
+		if (atomic_load_explicit(entry - before + i, memory_order_relaxed))
+			return;
+	}
+	madvise((void *)(entry - before), size, MADV_DONTNEED);
 }
 
 void number_table_free(struct number_table *table)

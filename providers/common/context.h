@@ -54,6 +54,9 @@ static inline void number_table_set(struct number_table *table, uint32_t number,
 	atomic_store_explicit(&table->objects[number & table->mask], object, memory_order_release);
 }
 
+/* With objects_lock held. */
+void number_table_clear(struct number_table *table, uint32_t number);
+
 int number_table_init(struct number_table *table, uint32_t size);
 void number_table_free(struct number_table *table);
 

@@ -392,7 +392,7 @@ void qp_for_each_cq(struct ibv_qp *qp, qp_cq_fn *action)
 void qp_forget(struct ibv_qp *qp, qp_cq_fn *purge)
 {
 	qp_for_each_cq(qp, purge);
-	number_table_set(&to_context(qp->context)->qps, qp->qp_num, NULL);
+	number_table_clear(&to_context(qp->context)->qps, qp->qp_num);
 }
 
 void qp_await_acknowledgements(struct ibv_qp *qp, uint32_t events)

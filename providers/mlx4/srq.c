@@ -104,7 +104,7 @@ int mlx4_destroy_srq(struct ibv_srq *ibv)
 	err = srq_destroy(srq, &events);
 	if (!err && srq->xrc_cq) {
 		mlx4_purge_xrc_srq(srq);
-		number_table_set(&context->xrc_srqs, srq->number, NULL);
+		number_table_clear(&context->xrc_srqs, srq->number);
 	}
 	if (!err)
 		record_free(&srq->record);
