@@ -53,6 +53,8 @@ struct softhca_loan_ops {
 	/* With the buffers that the adapter is to fill. It replaces what the slot had. */
 	void (*lend)(struct softhca_loans *loans, uint32_t slot, const struct ibv_sge *entries,
 		     uint32_t count);
+	/* Bytes that the post of a send copies into its WQE. */
+	void (*copy_inline)(struct softhca_loans *loans, uint64_t address, uint64_t length);
 	/* A write with immediate data leaves its receive's buffer unused. */
 	void (*take_back)(struct softhca_loans *loans, uint32_t slot, bool was_unused);
 	void (*take_all_back)(struct softhca_loans *loans);

@@ -7,6 +7,7 @@
 
 #include "doorbell/spinlock.h"
 #include "kernel-abi/kick.h"
+#include "providers/common/checked.h"
 #include "providers/common/memcheck.h"
 #include "providers/common/util.h"
 
@@ -96,6 +97,20 @@ static inline void queue_note_targets(struct work_queue *queue, uint32_t slot,
 {
 	if (unlikely(queue->is_tracked))
 		queue_save_targets(queue, slot, list, count);
+}
+
+static inline void queue_note_inline(const struct work_queue *queue, uint64_t address,
+				     uint64_t length)
+{
+	if (unlikely(queue->loans))
+		checked_loans->copy_inline(queue->loans, address, length);
+}
+
+static inline void queue_note_inline_list(const struct work_queue *queue,
+					  const struct ibv_sge *list, uint32_t count)
+{
+	for (uint32_t i = 0; unlikely(queue->loans) && i < count; i++)
+		queue_note_inline(queue, list[i].addr, list[i].length);
 }
 
 static inline void queue_note_receive(struct work_queue *queue, uint32_t slot,

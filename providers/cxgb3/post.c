@@ -134,8 +134,10 @@ FAST_PATH int64_t check_send(const struct cxgb3_qp *qp, uint32_t counter,
 	length = sge_list_length(wr->sg_list, wr->num_sge);
 	if (unlikely(length > UINT32_MAX))
 		return refuse_length(&qp->common, length, UINT32_MAX);
-	if (wr->send_flags & IBV_SEND_INLINE)
+	if (wr->send_flags & IBV_SEND_INLINE) {
 		err = check_inline_length(&qp->common, length);
+		queue_note_inline_list(&qp->common.send, wr->sg_list, err ? 0 : wr->num_sge);
+	}
 	return err ?: (int64_t)length;
 }
 

@@ -200,8 +200,10 @@ static void wr_set_inline_data_list(struct ibv_qp_ex *ex, size_t count,
 	if (batch->error)
 		return;
 
-	for (size_t i = 0; i < count; i++)
+	for (size_t i = 0; i < count; i++) {
+		queue_note_inline(&qp->common.send, (uintptr_t)list[i].addr, list[i].length);
 		end = wqe_copy_inline(&batch->wqe, end, list[i].addr, list[i].length);
+	}
 	wqe_close_inline(&batch->wqe, end);
 	batch->has_data = true;
 }

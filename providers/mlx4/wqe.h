@@ -172,6 +172,7 @@ FAST_PATH int wqe_add_inline_list(const struct mlx4_qp *qp, struct mlx4_wqe *wqe
 		err = check_inline_length(&qp->common, sge_list_length(list, count));
 	if (err)
 		return err;
+	queue_note_inline_list(&qp->common.send, list, count);
 	for (uint32_t i = 0; i < count; i++)
 		end = wqe_copy_inline(wqe, end, sge_bytes(&list[i]), list[i].length);
 	wqe_close_inline(wqe, end);

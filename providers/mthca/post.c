@@ -53,6 +53,7 @@ FAST_PATH int write_inline(const struct mthca_qp *qp, uint8_t *at, const struct 
 
 	if (err || !length)
 		return err;
+	queue_note_inline_list(&qp->common.send, wr->sg_list, wr->num_sge);
 	*(__be32 *)at = htobe32(MLX_SEGMENT_INLINE | length);
 	sge_list_copy(at + sizeof(__be32), wr->sg_list, wr->num_sge);
 	return align_up(sizeof(__be32) + length, MLX_UNIT);

@@ -36,6 +36,19 @@ static void forwards_a_read(bool wrong)
 	lost_if(buffer[SPARE] != NEW);
 }
 
+static void inlines_a_read(bool wrong)
+{
+	rig_start();
+	memset(buffer, OLD, MESSAGE);
+	memset(buffer + INBOX, NEW, MESSAGE);
+	REQUIRE(!post_read(0, buffer + INBOX));
+	expect_successes(!wrong);
+	REQUIRE(!POST(.fence = true, .is_inline = true, .length = 8, .rkey = mr->rkey,
+		      .to = buffer + SPARE));
+	expect_successes(1 + wrong);
+	REQUIRE(buffer[SPARE] == NEW || wrong);
+}
+
 static void forwards_an_atomic(bool wrong)
 {
 	rig_start();
@@ -220,6 +233,7 @@ static void mtus_differ_unnoticed(bool wrong)
 
 const struct program race_programs[] = {
 	{ "missing-fence", "forwards-a-read", forwards_a_read, "risk race" },
+	{ "missing-fence", "inlines-a-read", inlines_a_read, "risk own" },
 	{ "missing-fence", "forwards-an-atomic", forwards_an_atomic, "risk race unlisted" },
 	{ "missing-fence", "overwrites-a-read", overwrites_a_read, "risk race" },
 	{ NULL, "releases-before-read", releases_before_read, "race own" },

@@ -6,12 +6,15 @@
  */
 #include <inttypes.h>
 #include <stdlib.h>
+#include <sys/param.h>
 
 #include "simulator/observe/check/internal.h"
 #include "simulator/observe/report/stack.h"
 
 enum {
-	REMEMBERED_RETURNS = 4096
+	REMEMBERED_RETURNS = 4096,
+	/* How many slots back from the latest read an inline request is compared. */
+	COMPARED_SLOTS = 16,
 };
 
 struct range {
@@ -29,6 +32,7 @@ struct loan {
 	bool is_out;
 	uint32_t count;	  /* of its buffers */
 	uint64_t returns; /* how many buffers had come back before its post */
+	uint64_t writes;  /* to this process's memory, that had ended by then */
 	struct receive_watch watch;
 	struct stack *posted_at;
 };
@@ -39,6 +43,7 @@ struct softhca_loans {
 	struct softhca_queue queue;
 	atomic_uint outstanding;
 	bool said_depth, said_sges;
+	bool has_fetched; /* a send queue that has had a read or an atomic */
 	struct budget looks;
 
 	/* Guarded by the ledger's mutex, as is all of a loan with buffers. */
@@ -247,6 +252,8 @@ static void lend_buffers(struct softhca_loans *loans, uint32_t slot, const struc
 	pthread_mutex_lock(&ledger_mutex);
 	note_buffers(loans, slot, entries, count);
 	loan->posted_at = posted_at;
+	loans->has_fetched = !receives(loans);
+	loan->writes = tables_of(own_space)->writes_ended;
 	if (is_watched && loan->count)
 		watch_receive(loans, loan, entries, count, now);
 	pthread_mutex_unlock(&ledger_mutex);
@@ -295,6 +302,39 @@ static void lend(struct softhca_loans *loans, uint32_t slot, const struct ibv_sg
 		lend_buffers(loans, slot, entries, count);
 }
 
+/* A read that is not yet polled may well be over, but not if nothing has been written since. */
+static bool awaits_answer(const struct softhca_loans *loans, struct range range)
+{
+	const uint32_t slots = loans->queue.slots;
+
+	for (uint32_t age = 0; age < MIN(slots, COMPARED_SLOTS); age++) {
+		const uint32_t slot = (loans->latest + slots - age) % slots;
+		const struct loan *loan = &loans->loans[slot];
+
+		if (loan->writes == tables_of(own_space)->writes_begun &&
+		    overlaps_any(buffers_of(loans, slot), loan->count, range))
+			return true;
+	}
+	return false;
+}
+
+static void copy_inline(struct softhca_loans *loans, uint64_t address, uint64_t length)
+{
+	bool is_early;
+
+	if (!loans->has_fetched || !own_space)
+		return;
+	pthread_mutex_lock(&ledger_mutex);
+	is_early = awaits_answer(loans, (struct range){ address, length });
+	pthread_mutex_unlock(&ledger_mutex);
+	if (is_early)
+		diag_risk(RULE_MISSING_FENCE,
+			  "an inline request on %s QP %#x takes the %" PRIu64 " bytes at %#" PRIx64
+			  ", which a read or atomic before it has not filled yet; poll first, as "
+			  "inline bytes are copied at the post and no fence delays that",
+			  loans->queue.device, loans->queue.number, length, address);
+}
+
 static void take_all_back(struct softhca_loans *loans)
 {
 	for (uint32_t slot = 0; slot < loans->queue.slots && loans->outstanding; slot++)
@@ -314,6 +354,7 @@ static void close_queue(struct softhca_loans *loans)
 const struct softhca_loan_ops check_loan_ops = {
 	.open = open_queue,
 	.lend = lend,
+	.copy_inline = copy_inline,
 	.take_back = take_back,
 	.take_all_back = take_all_back,
 	.close = close_queue,
