@@ -207,6 +207,32 @@ static void slow_handler(bool slowly)
 	receive_cq = NULL;
 }
 
+static void *dispatch_event(void *unused)
+{
+	fetch_event();
+	ibv_ack_cq_events(receive_cq, 1);
+	return unused;
+}
+
+/* One thread only waits for events. Another, which is slow, arms and polls. */
+static void slow_worker(bool slowly)
+{
+	pthread_t thread;
+
+	start_with_one_event();
+	ibv_ack_cq_events(receive_cq, 1);
+	if (slowly) {
+		deliver_message();
+		REQUIRE(!pthread_create(&thread, NULL, dispatch_event, NULL));
+		await_finding("missed-event");
+		next_completion(receive_cq);
+	}
+	REQUIRE(!ibv_req_notify_cq(receive_cq, 0));
+	REQUIRE(slowly || !pthread_create(&thread, NULL, dispatch_event, NULL));
+	deliver_message();
+	REQUIRE(!pthread_join(thread, NULL));
+}
+
 static void *acknowledge_async_late(void *event)
 {
 	await_finding("missed-event");
@@ -242,6 +268,7 @@ const struct program event_programs[] = {
 	  "check warning unlisted mlx4" },
 	{ NULL, "sleeps-elsewhere", sleeps_elsewhere, "check mlx4" },
 	{ "missed-event", "unacknowledged-event", unacknowledged_event, "risk" },
+	{ "missed-event", "slow-worker", slow_worker, "check warning unlisted mlx4" },
 	{ "missed-event", "slow-handler", slow_handler, "check warning unlisted mlx4" },
 	{ "missed-event", "unacknowledged-async", unacknowledged_async, "risk unlisted" },
 	{ 0 },

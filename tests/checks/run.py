@@ -183,7 +183,7 @@ class Strict(unittest.TestCase):
 
     def test_waiting_for_a_slow_thread_is_no_error(self):
         for program in filter(suits_configuration, list_programs()):
-            if program.name in {"slow-handler", "slow-cm-handler"}:
+            if program.name in {"slow-handler", "slow-cm-handler", "slow-worker"}:
                 result = self.run_seed(program, "wrong", 1)
                 self.assertEqual(result.status, 0, result.stderr)
                 self.assertEqual([f["level"] for f in result.findings], ["warning"])

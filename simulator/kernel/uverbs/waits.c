@@ -50,7 +50,7 @@ struct channel_survey {
 	/* The CQ most likely to be at fault, or 0. */
 	uint32_t number, pending, events;
 	bool armed;
-	pthread_t armed_by;
+	pthread_t armed_by; /* last, or 0 if it has never been armed */
 };
 
 static struct channel_survey survey(uint32_t channel)
@@ -91,8 +91,11 @@ static struct diag_origin origin_of(const struct wait *wait)
  */
 static bool is_waiters_fault(const struct wait *wait, const struct channel_survey *found)
 {
-	return found->pending &&
-	       (wait->alone || (found->armed && pthread_equal(found->armed_by, wait->thread)));
+	if (!found->pending)
+		return false;
+	if (!found->armed_by)
+		return wait->alone;
+	return pthread_equal(found->armed_by, wait->thread) && (wait->alone || found->armed);
 }
 
 static void report_wait(const struct wait *wait, const struct channel_survey *found)
