@@ -218,6 +218,31 @@ static int advise_mr(struct method_call *call)
 	return run_alone(call, method_advise_mr);
 }
 
+static const struct attribute_spec reg_dmabuf_mr_attributes[] = {
+	METHOD_HANDLE(UVERBS_ATTR_REG_DMABUF_MR_HANDLE, UVERBS_OBJECT_MR, ACCESS_NEW),
+	METHOD_HANDLE(UVERBS_ATTR_REG_DMABUF_MR_PD_HANDLE, UVERBS_OBJECT_PD, ACCESS_READ),
+	METHOD_INPUT(UVERBS_ATTR_REG_DMABUF_MR_OFFSET, uint64_t),
+	METHOD_INPUT(UVERBS_ATTR_REG_DMABUF_MR_LENGTH, uint64_t),
+	METHOD_INPUT(UVERBS_ATTR_REG_DMABUF_MR_IOVA, uint64_t),
+	METHOD_INPUT(UVERBS_ATTR_REG_DMABUF_MR_FD, int32_t),
+	{ UVERBS_ATTR_REG_DMABUF_MR_ACCESS_FLAGS, ATTRIBUTE_FLAGS_IN, .allowed_flags = UINT32_MAX },
+	METHOD_OUTPUT(UVERBS_ATTR_REG_DMABUF_MR_RESP_LKEY, uint32_t),
+	METHOD_OUTPUT(UVERBS_ATTR_REG_DMABUF_MR_RESP_RKEY, uint32_t),
+};
+
+/* Libraries try it on every adapter, and with no descriptor only ask whether it exists. */
+static int reg_dmabuf_mr(struct method_call *call)
+{
+	int32_t fd;
+
+	memcpy(&fd, method_attribute(call, UVERBS_ATTR_REG_DMABUF_MR_FD)->in, sizeof(fd));
+	if (fd >= 0 && diag_options.check)
+		diag_warn(RULE_UNSUPPORTED,
+			  "ibv_reg_dmabuf_mr() failed, as no model has dma-buf regions; use "
+			  "ibv_reg_mr()");
+	return -EOPNOTSUPP;
+}
+
 static const struct attribute_spec gid_entry_attributes[] = {
 	{ UVERBS_ATTR_QUERY_GID_ENTRY_PORT, ATTRIBUTE_CONST_IN, .is_mandatory = true },
 	{ UVERBS_ATTR_QUERY_GID_ENTRY_GID_INDEX, ATTRIBUTE_CONST_IN, .is_mandatory = true },
@@ -253,6 +278,8 @@ static const struct method methods[] = {
 	  METHOD_ATTRIBUTES(destroy_mr_attributes) },
 	{ UVERBS_OBJECT_MR, UVERBS_METHOD_DM_MR_REG, "ibv_reg_dm_mr", reg_dm_mr,
 	  METHOD_ATTRIBUTES(reg_dm_mr_attributes) },
+	{ UVERBS_OBJECT_MR, UVERBS_METHOD_REG_DMABUF_MR, "ibv_reg_dmabuf_mr", reg_dmabuf_mr,
+	  METHOD_ATTRIBUTES(reg_dmabuf_mr_attributes) },
 	{ UVERBS_OBJECT_MR, UVERBS_METHOD_ADVISE_MR, "ibv_advise_mr", advise_mr,
 	  METHOD_ATTRIBUTES(advise_mr_attributes) },
 };

@@ -117,10 +117,12 @@ static void warn_of_long_timer(const struct qp *qp, const struct send_request *r
 			transport_observer->send_origin(qp), RULE_LUCK,
 			"a %s on %s QP %#x came before its receive, and the peer's "
 			"min_rnr_timer %u makes an adapter wait %.0f ms before it tries "
-			"again; post receives first, or set min_rnr_timer there to 12 (0.64 ms)",
+			"again; post receives first, or set min_rnr_timer there to 12 (0.64 ms)%s",
 			operation_name(&request->header), qp->context->adapter->name,
 			qp->state->number, reply->rnr_timer,
-			(double)rnr_delay(reply->rnr_timer) / MILLISECOND);
+			(double)rnr_delay(reply->rnr_timer) / MILLISECOND,
+			qp->state->cm_call ? " with ibv_modify_qp(), once the CM has connected"
+					   : "");
 }
 
 /* Through the CM, each side says how often the other is to try. */
