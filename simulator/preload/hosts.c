@@ -4,8 +4,10 @@
  * line in /etc/hosts would: to one IPv4 address.
  */
 #include <arpa/inet.h>
+#include <net/if.h>
 #include <netdb.h>
 #include <stdalign.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/utsname.h>
@@ -80,6 +82,19 @@ static int list_addresses(const struct host_entry *entry, const char *service,
 	return EAI_MEMORY;
 }
 
+/* libc looks the interface of "fe80::1%ib0" up past the wrappers, so it is given the number. */
+static int list_scoped_addresses(const char *name, const char *service,
+				 const struct addrinfo *hints, struct addrinfo **list)
+{
+	const char *scope = strchr(name, '%');
+	const unsigned int index = scope - name < INET6_ADDRSTRLEN ? if_nametoindex(scope + 1) : 0;
+	char numeric[INET6_ADDRSTRLEN + sizeof("%4294967295")];
+
+	if (index)
+		snprintf(numeric, sizeof(numeric), "%.*s%%%u", (int)(scope - name), name, index);
+	return NEXT(getaddrinfo)(index ? numeric : name, service, hints, list);
+}
+
 EXPORT int getaddrinfo(const char *name, const char *service, const struct addrinfo *hints,
 		       struct addrinfo **list)
 {
@@ -88,6 +103,8 @@ EXPORT int getaddrinfo(const char *name, const char *service, const struct addri
 	const enum name_lookup outcome =
 		cluster_look_up(wanted.ai_flags & AI_NUMERICHOST ? NULL : name, &entry);
 
+	if (name && !strncasecmp(name, "fe80:", strlen("fe80:")) && strchr(name, '%'))
+		return list_scoped_addresses(name, service, hints, list);
 	if (outcome == NAME_IS_NOT_OURS)
 		return NEXT(getaddrinfo)(name, service, hints, list);
 	return outcome == NAME_FOUND ? list_addresses(&entry, service, wanted, list) : EAI_NONAME;
