@@ -384,11 +384,17 @@ static struct ibv_qp *guarded_create_qp_ex(struct ibv_context *context,
 
 #define GUARD(op, guarded) (ops->op = ops->op ? (guarded) : NULL)
 
+/* Found at load time: a constructor that opens a device waits with the loader's lock held. */
+static __typeof__(softhca_lifetime_hook) *lifetime_hook;
+
+__attribute__((constructor(101))) static void find_lifetime_hook(void)
+{
+	lifetime_hook = dlsym(RTLD_DEFAULT, "softhca_lifetime_hook");
+}
+
 void lifetime_guard(struct provider_ops *ops)
 {
-	__typeof__(softhca_lifetime_hook) *find = dlsym(RTLD_DEFAULT, "softhca_lifetime_hook");
-
-	simulator = find ? find() : NULL;
+	simulator = lifetime_hook ? lifetime_hook() : NULL;
 	if (!simulator)
 		return;
 	plain = *ops;

@@ -5,6 +5,8 @@
  */
 #include "simulator/kernel/mman.h"
 
+#include <unistd.h>
+
 #include "simulator/kernel/mutex.h"
 #include "simulator/kernel/uverbs/uverbs.h"
 #include "simulator/memory/mappings/remap.h"
@@ -21,13 +23,16 @@ static void remove_marks(uintptr_t address, size_t length)
 	kernel_unlock();
 }
 
-int kernel_madvise(void *start, size_t length, int advice, __typeof__(madvise) *next)
+int kernel_madvise(void *start, size_t length, int advice, const void *caller,
+		   __typeof__(madvise) *next)
 {
-	/* The program's own advice of this kind replaces that which marks a region. */
+	const uintptr_t page = getpagesize();
+
+	/* The program's own advice of this kind replaces a mark, or merges with one beside it. */
 	if (advice == MADV_NORMAL || advice == MADV_RANDOM || advice == MADV_SEQUENTIAL)
-		remove_marks((uintptr_t)start, length);
+		remove_marks((uintptr_t)start - page, length + 2 * page);
 	if (advice == MADV_DONTFORK)
-		uverbs_note_hidden_pages();
+		uverbs_note_hidden_pages(caller);
 	return sharing_advise(start, length, advice, next);
 }
 

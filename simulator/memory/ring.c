@@ -19,7 +19,6 @@
 #include "simulator/memory/mappings/vma.h"
 #include "simulator/memory/region.h"
 #include "simulator/memory/user.h"
-#include "simulator/observe/report/memcheck.h"
 #include "simulator/runtime/guarded_copy.h"
 #include "simulator/runtime/system.h"
 
@@ -150,8 +149,8 @@ static bool can_be_moved(uint64_t start, uint64_t end)
 		return false;
 	vma_open(&reader);
 	while (start < end && vma_next(&reader, start, &vma) && vma.start <= start) {
-		if (under_valgrind()) /* whose heap is executable for no purpose of the program's */
-			vma.protection &= ~PROT_EXEC;
+		/* Under valgrind or READ_IMPLIES_EXEC, the heap is executable to no purpose. */
+		vma.protection &= ~PROT_EXEC;
 		if (!vma_is_private_memory(&vma))
 			break;
 		start = vma.end;

@@ -1,7 +1,8 @@
 # Objects first, so that a test can link them with a spy of its own.
 add_library(softhca-wrappers OBJECT
-  descriptors.c faults.c hosts.c scratch.c loader.c lookup.c memory.c network.c next.c open.c providers.c
-  redirect.c signals.c sleep.c stat.c steps.c
+  descriptors.c faults.c hosts.c loader.c lookup.c memory.c network.c next.c open.c providers.c
+  redirect.c scratch.c sleep.c stat.c steps.c
+  threads/atfork.c threads/signals.c threads/timers.c
   listing/hierarchy.c listing/match.c listing/streams.c listing/walkers.c)
 target_link_libraries(softhca-wrappers PUBLIC softhca-core ${CMAKE_DL_LIBS})
 
@@ -10,7 +11,7 @@ target_link_libraries(softhca-wrappers PUBLIC softhca-core ${CMAKE_DL_LIBS})
 target_compile_options(softhca-wrappers PRIVATE -U_FORTIFY_SOURCE -Wp,-U_FORTIFY_SOURCE
   -fno-delete-null-pointer-checks -fno-builtin -ftls-model=initial-exec
   $<IF:$<C_COMPILER_ID:GNU>,-Wno-nonnull-compare,-Wno-pointer-bool-conversion>)
-set_source_files_properties(loader.c PROPERTIES COMPILE_OPTIONS
+set_source_files_properties(loader.c threads/atfork.c PROPERTIES COMPILE_OPTIONS
   "-O2;-foptimize-sibling-calls;-fno-sanitize=all;-fno-stack-protector")
 
 # Lazy binding would run the dynamic linker, with its large frame, inside signal handlers.

@@ -16,6 +16,7 @@
 #include "simulator/preload/next.h"
 #include "simulator/preload/sleep.h"
 #include "simulator/runtime/descriptor.h"
+#include "simulator/runtime/threads/cleanup.h"
 
 static void put_file(void *file)
 {
@@ -27,11 +28,12 @@ static __attribute__((noinline)) ssize_t write_command(struct kernel_file *file,
 						       const void *buffer, size_t length)
 {
 	const int saved_errno = errno;
+	struct _pthread_cleanup_buffer cleanup;
 	ssize_t result;
 
-	pthread_cleanup_push(put_file, file);
+	_pthread_cleanup_push(&cleanup, put_file, file);
 	result = file->ops->write(file, fd, buffer, length);
-	pthread_cleanup_pop(true);
+	_pthread_cleanup_pop(&cleanup, true);
 	errno = saved_errno;
 	return libc_result(result);
 }

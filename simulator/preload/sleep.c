@@ -16,6 +16,7 @@
 #include "simulator/kernel/uverbs/waits.h"
 #include "simulator/observe/report/diag.h"
 #include "simulator/preload/next.h"
+#include "simulator/runtime/threads/cleanup.h"
 #include "simulator/runtime/threads/polling.h"
 
 /* Channels beyond these go unwatched. */
@@ -56,14 +57,15 @@ static void wake_up(void *argument)
 }
 
 /* Has the value of the call, in which the thread may be cancelled. */
-#define ASLEEP(channels, call)                          \
-	({                                              \
-		struct sleep sleep_ = (channels);       \
-		__typeof__(call) result_;               \
-		pthread_cleanup_push(wake_up, &sleep_); \
-		result_ = (call);                       \
-		pthread_cleanup_pop(true);              \
-		result_;                                \
+#define ASLEEP(channels, call)                                      \
+	({                                                          \
+		struct sleep sleep_ = (channels);                   \
+		struct _pthread_cleanup_buffer cleanup_;            \
+		__typeof__(call) result_;                           \
+		_pthread_cleanup_push(&cleanup_, wake_up, &sleep_); \
+		result_ = (call);                                   \
+		_pthread_cleanup_pop(&cleanup_, true);              \
+		result_;                                            \
 	})
 
 #define WATCHED(name) (unlikely(diag_options.check) ? watched_##name : NEXT(name))

@@ -9,6 +9,7 @@
 #include "simulator/kernel/session.h"
 #include "simulator/observe/report/standard_error.h"
 #include "simulator/preload/next.h"
+#include "simulator/preload/threads/atfork.h"
 #include "simulator/runtime/descriptor.h"
 #include "simulator/runtime/segv.h"
 #include "simulator/runtime/threads/last_thread.h"
@@ -47,7 +48,7 @@ static const struct steps table[] = {
 
 static __attribute__((constructor)) void start(void)
 {
-	steps_start(table, ARRAY_SIZE(table));
+	atfork_register_own(steps_start(table, ARRAY_SIZE(table)));
 }
 
 static __attribute__((destructor)) void finish(void)

@@ -3,7 +3,6 @@
 #include "simulator/runtime/steps.h"
 
 #include <errno.h>
-#include <pthread.h>
 #include <stdlib.h>
 
 static const struct steps *first, *end;
@@ -42,13 +41,15 @@ static void last(int status, void *unused)
 		run(row[-1].last);
 }
 
-void steps_start(const struct steps *table, size_t count)
+const struct fork_handlers *steps_start(const struct steps *table, size_t count)
 {
+	static const struct fork_handlers handlers = { before_fork, in_parent, in_child };
+
 	first = table;
 	end = table + count;
 	for (const struct steps *row = first; row != end; row++)
 		run(row->start_up);
-	pthread_atfork(before_fork, in_parent, in_child);
+	return &handlers;
 }
 
 void steps_exit(void)

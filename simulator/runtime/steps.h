@@ -17,8 +17,14 @@ struct steps {
 	void (*last)(void);
 };
 
-/* From a constructor, so that its fork handlers lie inside those that the program adds. */
-void steps_start(const struct steps *table, size_t count);
+struct fork_handlers {
+	void (*prepare)(void);
+	void (*parent)(void);
+	void (*child)(void);
+};
+
+/* From a constructor, which then registers the handlers that this returns. */
+const struct fork_handlers *steps_start(const struct steps *table, size_t count);
 
 /* From a destructor. */
 void steps_exit(void);

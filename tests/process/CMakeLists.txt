@@ -1,10 +1,12 @@
 # What a program may do with its descriptors, threads, signals and privileges.
 add_library(process-side STATIC side.c)
 target_link_libraries(process-side PUBLIC endpoint)
-foreach(topic descriptors ending forking peers)
+foreach(topic advice callers descriptors ending forking peers)
   add_executable(process-${topic} ${topic}.c)
   target_link_libraries(process-${topic} PRIVATE process-side)
 endforeach()
+add_library(process-early SHARED early.c)
+target_link_libraries(process-callers PRIVATE process-early rdmacm)
 
 function(add_process_test name only)
   softhca_add_matrix_test(process/${name} COMMAND ${ARGN} ONLY "${only}" LABELS process
@@ -26,6 +28,9 @@ add_cases(descriptors ${default} "setup: .* closed or replaced descriptor" past-
 add_cases(descriptors ${default} "limit: " standard-error)
 add_cases(forking "^mlx4/(kick|trap)$" - in-a-post in-a-command in-a-post-that-a-command-awaits
   in-a-post-that-raises-an-event)
+add_cases(advice ${default} - by-posix beside-a-region hidden-on-purpose)
+add_cases(callers ${default} - fork-handler real-time-spinner executable-heap)
+add_cases(callers "^mlx4/stock$" - timer-callback)
 add_cases(peers ${default} - undumpable another-user)
 add_cases(peers ${default} "stopped-peer: .*process [0-9]+" asked-while-stopped)
 
@@ -42,6 +47,12 @@ if(NOT SANITIZE)
   add_process_test(namespaces/user ${default} ${namespaces} -Ur)
   add_process_test(namespaces/pid ${default} ${namespaces} -Urpf --mount-proc)
   add_process_test(namespaces/network ${default} ${namespaces} -Urn)
+  add_cases(callers ${default} - longjmp-from-waits)
+  add_library(process-allocator MODULE allocator.c)
+  add_process_test(callers/fork-handler-and-allocator ${default}
+    ${CMAKE_CURRENT_SOURCE_DIR}/case.sh - sh -c "LD_PRELOAD=$LD_PRELOAD:$0 exec $1 fork-handler"
+    $<TARGET_FILE:process-allocator> $<TARGET_FILE:process-callers>)
+
   # A sanitizer's frames are larger, too.
   softhca_add_suite(process stack ONLY "^(mlx4/kick|mthca/stock|cxgb3/kick|mlx5/stock)$")
 

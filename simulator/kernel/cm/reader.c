@@ -13,6 +13,7 @@
 #include "simulator/kernel/cm/channel.h"
 #include "simulator/runtime/grace.h"
 #include "simulator/runtime/service.h"
+#include "simulator/runtime/threads/cleanup.h"
 #include "simulator/runtime/threads/thread.h"
 
 #define NAP (100 * MICROSECOND)
@@ -57,18 +58,19 @@ static void cancel_sleep(void *readers)
 
 int reader_sleep(struct cm_channel *channel, int fd)
 {
-	volatile int error = 0; /* the cleanup handler is built on setjmp() */
+	struct _pthread_cleanup_buffer cleanup;
+	int error = 0;
 
 	if (is_nonblocking(channel, fd))
 		return -EAGAIN;
 	channel->readers.asleep++;
 	cm_unlock();
-	pthread_cleanup_push(cancel_sleep, &channel->readers);
+	_pthread_cleanup_push(&cleanup, cancel_sleep, &channel->readers);
 	signals_release();
 	if (sem_wait(&channel->readers.alarm))
 		error = -errno;
 	signals_hold();
-	pthread_cleanup_pop(false);
+	_pthread_cleanup_pop(&cleanup, false);
 	cm_lock();
 	channel->readers.asleep--;
 	return error;

@@ -1,7 +1,9 @@
 // SPDX-License-Identifier: MIT
 /* What follows from pinning pages: the limit on locked memory, and what a child does not get. */
+#include <dlfcn.h>
 #include <inttypes.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/param.h>
 #include <sys/resource.h>
 #include <unistd.h>
@@ -17,7 +19,7 @@
 static uint64_t pinned_at_most;
 static bool has_warned_of_limit;
 
-static atomic_bool program_hides_pages;
+static atomic_bool library_hides_pages;
 
 static uint64_t whole_pages(uint64_t address, uint64_t length)
 {
@@ -150,9 +152,14 @@ int run_within_memlock(const struct call *call, command_function *run)
 	return check_registration(call, run) ?: run(call) ?: check_queue(call, run);
 }
 
-void uverbs_note_hidden_pages(void)
+/* A program that hides pages by itself means to. */
+void uverbs_note_hidden_pages(const void *caller)
 {
-	program_hides_pages = true;
+	Dl_info file;
+
+	if (!library_hides_pages && diag_checks(RULE_HIDDEN_FROM_CHILD) && dladdr(caller, &file) &&
+	    strstr(file.dli_fname, "libibverbs"))
+		library_hides_pages = true;
 }
 
 static int compare_addresses(const void *left, const void *right)
@@ -232,7 +239,7 @@ void uverbs_check_fork(void)
 	size_t count;
 	bool found;
 
-	if (!program_hides_pages || !diag_checks(RULE_HIDDEN_FROM_CHILD))
+	if (!library_hides_pages || !diag_checks(RULE_HIDDEN_FROM_CHILD))
 		return;
 	regions = list_regions(&count);
 	vma_open_with_flags(&reader);

@@ -151,8 +151,8 @@ bool was_made_by_this_process(const struct creation_site *site);
 void objects_report_leaks(struct uverbs_file *file, const char *when);
 
 /* pinning.c */
-/* The program has used MADV_DONTFORK. It needs no lock. */
-void uverbs_note_hidden_pages(void);
+/* The code at that address has used MADV_DONTFORK. It needs no lock. */
+void uverbs_note_hidden_pages(const void *caller);
 /* Before a fork(): whether that takes more than registered bytes from the child. */
 void uverbs_check_fork(void);
 

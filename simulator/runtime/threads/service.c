@@ -6,6 +6,7 @@
 #include <assert.h>
 #include <errno.h>
 #include <linux/futex.h>
+#include <sched.h>
 #include <semaphore.h>
 #include <stdlib.h>
 #include <string.h>
@@ -264,19 +265,33 @@ struct scheduling {
 };
 static_assert(sizeof(struct scheduling) == 48, "SCHED_ATTR_SIZE_VER0");
 
+static void use_any_cpu(void)
+{
+	cpu_set_t all;
+
+	memset(&all, 0xff, sizeof(all));
+	sched_setaffinity(0, sizeof(all), &all);
+}
+
 /*
  * Programs spin on every CPU while they wait for what this thread delivers. Since Linux 6.12 it
- * preempts them on waking only if its time slice is the shorter. Older kernels ignore the request.
+ * preempts them on waking only if its time slice is the shorter; older kernels ignore that request.
+ * A real-time spinner gives way only to a higher priority.
  */
-static void shorten_time_slice(void)
+static void get_ahead_of_spinners(void)
 {
 	struct scheduling scheduling = { 0 };
 
-	if (syscall(SYS_sched_getattr, 0, &scheduling, sizeof(scheduling), 0) ||
-	    scheduling.policy != SCHED_OTHER)
+	if (syscall(SYS_sched_getattr, 0, &scheduling, sizeof(scheduling), 0))
 		return;
-	scheduling.runtime = 100 * MICROSECOND;
-	syscall(SYS_sched_setattr, 0, &scheduling, 0);
+	if (scheduling.policy == SCHED_OTHER) {
+		scheduling.runtime = 100 * MICROSECOND;
+		syscall(SYS_sched_setattr, 0, &scheduling, 0);
+	} else if (scheduling.policy == SCHED_FIFO || scheduling.policy == SCHED_RR) {
+		scheduling.priority++;
+		if (syscall(SYS_sched_setattr, 0, &scheduling, 0))
+			use_any_cpu();
+	}
 }
 
 void service_enrol_thread(const char *name)
@@ -287,7 +302,7 @@ void service_enrol_thread(const char *name)
 	prctl(PR_SET_NAME, name);
 	/* Otherwise Linux ends each sleep up to 50 us late. */
 	prctl(PR_SET_TIMERSLACK, 1UL);
-	shorten_time_slice();
+	get_ahead_of_spinners();
 	guarded_copy_enrol_thread();
 }
 
