@@ -14,15 +14,23 @@ static struct kernel_options options;
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static unsigned int references;
+static _Thread_local bool holds_mutex __attribute__((tls_model("initial-exec")));
 
 void kernel_lock(void)
 {
 	signals_hold();
 	pthread_mutex_lock(&mutex);
+	holds_mutex = true;
+}
+
+bool kernel_is_locked_here(void)
+{
+	return holds_mutex;
 }
 
 void kernel_unlock(void)
 {
+	holds_mutex = false;
 	pthread_mutex_unlock(&mutex);
 	signals_release();
 }

@@ -5,6 +5,7 @@
  */
 #include "simulator/kernel/mman.h"
 
+#include <sys/param.h>
 #include <unistd.h>
 
 #include "simulator/kernel/mutex.h"
@@ -13,10 +14,10 @@
 #include "simulator/memory/mappings/staleness.h"
 #include "simulator/memory/share/sharing.h"
 
-/* An allocator may make these calls under the kernel's mutex, but not for registered memory. */
+/* An allocator may make these calls under the kernel's mutex, if only beside registered memory. */
 static void remove_marks(uintptr_t address, size_t length)
 {
-	if (!marks_lie_in(address, length))
+	if (!marks_lie_in(address, length) || kernel_is_locked_here())
 		return;
 	kernel_lock();
 	marks_remove(address, length);
@@ -30,7 +31,7 @@ int kernel_madvise(void *start, size_t length, int advice, const void *caller,
 
 	/* The program's own advice of this kind replaces a mark, or merges with one beside it. */
 	if (advice == MADV_NORMAL || advice == MADV_RANDOM || advice == MADV_SEQUENTIAL)
-		remove_marks((uintptr_t)start - page, length + 2 * page);
+		remove_marks(MAX((uintptr_t)start, page) - page, length + 2 * page);
 	if (advice == MADV_DONTFORK)
 		uverbs_note_hidden_pages(caller);
 	return sharing_advise(start, length, advice, next);

@@ -6,11 +6,14 @@
  */
 #pragma once
 
+#include <stdbool.h>
+
 struct bus_ops;
 struct hca_model;
 
 void kernel_lock(void);
 void kernel_unlock(void);
+bool kernel_is_locked_here(void);
 
 /* kernel_get() and kernel_put() for a caller that holds it. */
 int kernel_get_locked(void);

@@ -4,6 +4,7 @@
 
 #include <assert.h>
 #include <errno.h>
+#include <stdalign.h>
 #include <stdatomic.h>
 #include <sys/types.h>
 
@@ -16,7 +17,8 @@
 static_assert(sizeof(long) == 8, "open64() and its like are the same as open() only with 64 bits");
 
 struct next_symbol {
-	const char *name;
+	alignas(32) const char *name; /* so that the section is an array, with no gaps */
+	const char *version;	      /* of libc's present function, if it keeps an older one too */
 	_Atomic(void *) address;
 };
 
@@ -28,13 +30,15 @@ void next_resolve_all(void);
  * use puts an entry in one section, and a constructor resolves them all, since dlsym() is unsafe in
  * signal handlers and disturbs dlerror(). Calls that come before the constructor resolve their own.
  */
-#define NEXT(function)                                                                        \
-	({                                                                                    \
-		static struct next_symbol symbol __attribute__((                              \
-			section("softhca_next"), used, aligned(16))) = { .name = #function }; \
-		(__typeof__(&(function)))(atomic_load_explicit(&symbol.address,               \
-							       memory_order_relaxed)          \
-						  ?: next_resolve(&symbol));                  \
+#define NEXT(function) NEXT_IN_VERSION(function, NULL)
+#define NEXT_IN_VERSION(function, wanted)                                                         \
+	({                                                                                        \
+		static struct next_symbol symbol                                                  \
+			__attribute__((section("softhca_next"), used)) = { .name = #function,     \
+									   .version = (wanted) }; \
+		(__typeof__(&(function)))(atomic_load_explicit(&symbol.address,                   \
+							       memory_order_relaxed)              \
+						  ?: next_resolve(&symbol));                      \
 	})
 
 /* Turns a result or negative errno into libc's convention. */

@@ -49,9 +49,13 @@ if(NOT SANITIZE)
   add_process_test(namespaces/network ${default} ${namespaces} -Urn)
   add_cases(callers ${default} - longjmp-from-waits)
   add_library(process-allocator MODULE allocator.c)
-  add_process_test(callers/fork-handler-and-allocator ${default}
-    ${CMAKE_CURRENT_SOURCE_DIR}/case.sh - sh -c "LD_PRELOAD=$LD_PRELOAD:$0 exec $1 fork-handler"
-    $<TARGET_FILE:process-allocator> $<TARGET_FILE:process-callers>)
+  set(allocator_first "$0:$LD_PRELOAD")
+  set(allocator_last "$LD_PRELOAD:$0")
+  foreach(place first last)
+    add_process_test(callers/allocator-${place} ${default} ${CMAKE_CURRENT_SOURCE_DIR}/case.sh -
+      sh -c "LD_PRELOAD=${allocator_${place}} exec \"$1\" fork-handler"
+      $<TARGET_FILE:process-allocator> $<TARGET_FILE:process-callers>)
+  endforeach()
 
   # A sanitizer's frames are larger, too.
   softhca_add_suite(process stack ONLY "^(mlx4/kick|mthca/stock|cxgb3/kick|mlx5/stock)$")

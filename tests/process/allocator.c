@@ -2,6 +2,8 @@
 /* Stands for an allocator such as jemalloc, which holds its lock from one fork handler to the next.
  */
 #include <pthread.h>
+#include <stdatomic.h>
+#include <stdbool.h>
 #include <stdlib.h>
 
 void *__libc_malloc(size_t size);
@@ -21,6 +23,10 @@ static void unlock(void)
 
 __attribute__((visibility("default"))) void *malloc(size_t size)
 {
+	static atomic_bool has_started;
+
+	if (!atomic_exchange(&has_started, true))
+		pthread_atfork(lock, unlock, unlock);
 	lock();
 	unlock();
 	return __libc_malloc(size);
@@ -31,9 +37,4 @@ __attribute__((visibility("default"))) void free(void *block)
 	lock();
 	unlock();
 	__libc_free(block);
-}
-
-__attribute__((constructor)) static void start(void)
-{
-	pthread_atfork(lock, unlock, unlock);
 }

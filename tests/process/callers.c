@@ -7,6 +7,7 @@
 #include <semaphore.h>
 #include <setjmp.h>
 #include <signal.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/personality.h>
@@ -110,6 +111,7 @@ static void executable_heap(void)
 }
 
 static sigjmp_buf timeout;
+static pid_t waiter;
 
 static void time_out(int number)
 {
@@ -131,6 +133,7 @@ static void *wait_in_vain(void *channel)
 	void *context;
 
 	if (!sigsetjmp(timeout, true)) {
+		waiter = gettid();
 		sem_post(&done);
 		if (channel)
 			rdma_get_cm_event(channel, &event);
@@ -142,13 +145,25 @@ static void *wait_in_vain(void *channel)
 	pthread_exit(NULL);
 }
 
+static bool is_asleep(pid_t thread)
+{
+	char path[40], line[512];
+	FILE *file;
+
+	snprintf(path, sizeof(path), "/proc/self/task/%d/stat", thread);
+	REQUIRE((file = fopen(path, "re")) && fgets(line, sizeof(line), file) && !fclose(file));
+	return strrchr(line, ')')[2] == 'S';
+}
+
 static void jump_out_of_wait(struct rdma_event_channel *channel)
 {
 	pthread_t thread;
 
 	REQUIRE(signal(SIGUSR1, time_out) != SIG_ERR);
 	REQUIRE(!pthread_create(&thread, NULL, wait_in_vain, channel) && !sem_wait(&done));
-	usleep(30000);
+	/* For longer than it would sleep on a lock. */
+	for (int looks = 0; looks < 5; looks = is_asleep(waiter) ? looks + 1 : 0)
+		usleep(5000);
 	REQUIRE(!pthread_kill(thread, SIGUSR1) && !pthread_join(thread, NULL));
 }
 

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* What follows from pinning pages: the limit on locked memory, and what a child does not get. */
-#include <dlfcn.h>
 #include <inttypes.h>
+#include <link.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
@@ -152,13 +152,27 @@ int run_within_memlock(const struct call *call, command_function *run)
 	return check_registration(call, run) ?: run(call) ?: check_queue(call, run);
 }
 
-/* A program that hides pages by itself means to. */
+static int is_libibverbs_at(struct dl_phdr_info *file, size_t size, void *address)
+{
+	(void)size;
+	for (unsigned int i = 0; i < file->dlpi_phnum && strstr(file->dlpi_name, "libibverbs");
+	     i++) {
+		const ElfW(Phdr) *segment = &file->dlpi_phdr[i];
+
+		if ((uintptr_t)address - file->dlpi_addr - segment->p_vaddr < segment->p_memsz)
+			return true;
+	}
+	return false;
+}
+
+/*
+ * A program that hides pages by itself means to. libibverbs holds a mutex here, so dladdr() will
+ * not do: it would wait for any constructor, which may be registering memory too.
+ */
 void uverbs_note_hidden_pages(const void *caller)
 {
-	Dl_info file;
-
-	if (!library_hides_pages && diag_checks(RULE_HIDDEN_FROM_CHILD) && dladdr(caller, &file) &&
-	    strstr(file.dli_fname, "libibverbs"))
+	if (!library_hides_pages && diag_checks(RULE_HIDDEN_FROM_CHILD) &&
+	    dl_iterate_phdr(is_libibverbs_at, (void *)caller))
 		library_hides_pages = true;
 }
 

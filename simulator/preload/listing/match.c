@@ -109,16 +109,17 @@ static void close_for_glob(void *directory)
 /* glob() takes the functions with which it is to look, and makes the same calls with them. */
 EXPORT int glob(const char *pattern, int flags, int (*failed)(const char *, int), glob_t *found)
 {
+	__typeof__(glob) *const next = NEXT_IN_VERSION(glob, "GLIBC_2.27");
 	int result;
 
 	if (!found || (flags & GLOB_ALTDIRFUNC))
-		return NEXT(glob)(pattern, flags, failed, found);
+		return next(pattern, flags, failed, found);
 	found->gl_opendir = open_for_glob;
 	found->gl_readdir = read_for_glob;
 	found->gl_closedir = close_for_glob;
 	found->gl_stat = stat;
 	found->gl_lstat = lstat;
-	result = NEXT(glob)(pattern, flags | GLOB_ALTDIRFUNC, failed, found);
+	result = next(pattern, flags | GLOB_ALTDIRFUNC, failed, found);
 	found->gl_flags &= ~GLOB_ALTDIRFUNC;
 	return result;
 }

@@ -215,15 +215,8 @@ EXPORT_ALIAS(ftw64, ftw);
 
 EXPORT int nftw(const char *path, __nftw_func_t function, int descriptors, int flags)
 {
-	__typeof__(nftw) *next = NEXT(nftw);
-
 	if (!(flags & ~NFTW_FLAGS) && may_lead_to_ours(path))
 		return visit_all(&(struct visit){ .with_place = function, .flags = flags }, path);
-#if !__GLIBC_PREREQ(2, 36)
-	/* There dlsym() finds the oldest nftw(), which ignores this flag. */
-	if (flags & FTW_ACTIONRETVAL)
-		next = dlvsym(RTLD_NEXT, "nftw", "GLIBC_2.3.3") ?: next;
-#endif
-	return next(path, function, descriptors, flags);
+	return NEXT_IN_VERSION(nftw, "GLIBC_2.3.3")(path, function, descriptors, flags);
 }
 EXPORT_ALIAS(nftw64, nftw);

@@ -62,21 +62,31 @@ static const void *file_with(const void *address)
 	return dladdr(address, &file) ? file.dli_fbase : NULL;
 }
 
+/* The first malloc() may be only a stub in a program that is not position-independent. */
+static bool is_allocator(const void *file)
+{
+	return file == file_with(dlsym(RTLD_DEFAULT, "malloc")) ||
+	       file == file_with(dlsym(RTLD_NEXT, "malloc"));
+}
+
 static void register_again(bool those_of_the_allocator)
 {
-	const void *allocator = early_count ? file_with(dlsym(RTLD_DEFAULT, "malloc")) : NULL;
-
 	for (const struct registration *entry = early; entry < early + early_count; entry++) {
 		const struct fork_handlers *handlers = &entry->handlers;
 		const void *file = file_with(handlers->prepare ?: handlers->parent ?: handlers->child);
 
-		if (file && (file == allocator) == those_of_the_allocator)
+		if (file && is_allocator(file) == those_of_the_allocator)
 			register_with_libc(handlers, entry->library);
 	}
 }
 
 void atfork_register_own(const struct fork_handlers *own)
 {
+	/* An allocator registers its handlers on its first call, if its constructor is yet to run.
+	 */
+	void *volatile block = malloc(1);
+
+	free(block);
 	has_started = true;
 	if (early_count)
 		__cxa_finalize(early);

@@ -59,12 +59,13 @@ static callback stand_in_for(callback function)
 
 EXPORT int timer_create(clockid_t clock, struct sigevent *event, timer_t *timer)
 {
+	__typeof__(timer_create) *const next = NEXT_IN_VERSION(timer_create, "GLIBC_2.34");
 	struct sigevent copy;
 
 	if (!event || event->sigev_notify != SIGEV_THREAD ||
 	    !(segv_is_installed(SEGV_TRAP_BUS) || environment_selects_trap_bus()))
-		return NEXT(timer_create)(clock, event, timer);
+		return next(clock, event, timer);
 	copy = *event;
 	copy.sigev_notify_function = stand_in_for(event->sigev_notify_function);
-	return NEXT(timer_create)(clock, &copy, timer);
+	return next(clock, &copy, timer);
 }

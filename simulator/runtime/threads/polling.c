@@ -83,7 +83,7 @@ static bool follow_move(struct descriptor *descriptor, int from, int to)
 	while (pthread_mutex_trylock(&mutex)) {
 		if (clock_now() > deadline)
 			return false;
-		sched_yield();
+		thread_give_way();
 	}
 	watch = descriptor->watch;
 	if (watch && !watches_control(EPOLL_CTL_DEL, NULL, from, 0))

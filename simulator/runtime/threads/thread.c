@@ -102,6 +102,11 @@ int thread_start(struct thread *thread, size_t stack_size, void *(*run)(void *),
 	return -error;
 }
 
+void thread_give_way(void)
+{
+	syscall(SYS_nanosleep, &(struct timespec){ .tv_nsec = 20 * MICROSECOND }, NULL);
+}
+
 /* Bounded, since a traced task stays until its tracer has waited for it. */
 static void await_release(pid_t task)
 {
@@ -113,8 +118,7 @@ static void await_release(pid_t task)
 		if (waited < 100 * MICROSECOND)
 			syscall(SYS_sched_yield);
 		else
-			syscall(SYS_nanosleep, &(struct timespec){ .tv_nsec = 20 * MICROSECOND },
-				NULL);
+			thread_give_way();
 	}
 	/* A task loses its id and then leaves its group, under a lock that this call takes too. */
 	syscall(SYS_rt_sigpending, &pending, sizeof(pending));

@@ -1,11 +1,11 @@
 // SPDX-License-Identifier: MIT
 /* A RoCE port on a wire: when it is opened, and which QP or process gets each packet. */
 #include <errno.h>
-#include <sched.h>
 #include <unistd.h>
 
 #include "simulator/fabric/address.h"
 #include "simulator/runtime/grace.h"
+#include "simulator/runtime/threads/thread.h"
 #include "simulator/transport/link/roce/roce_internal.h"
 #include "simulator/transport/link/roce/roce_mad.h"
 #include "simulator/transport/traffic.h"
@@ -120,7 +120,7 @@ static struct qp *lock_addressee(const struct roce_input *input)
 		deadline = deadline ?: clock_now() + LONGEST_PREEMPTION;
 		if (clock_now() > deadline)
 			break;
-		sched_yield();
+		thread_give_way();
 	}
 	return qp;
 }
