@@ -48,24 +48,29 @@ static void sleep_on(struct sleep *sleep, int fd, bool alone)
 		sleep->waits[sleep->count++] = wait;
 }
 
-static void wake_up(void *argument)
+static void wake_up(const struct sleep *sleep)
 {
-	const struct sleep *sleep = argument;
-
 	for (unsigned int i = 0; i < sleep->count; i++)
 		wait_end(sleep->waits[i]);
 }
 
+static void abandon_sleep(void *sleep)
+{
+	forget_dropped_frames();
+	wake_up(sleep);
+}
+
 /* Has the value of the call, in which the thread may be cancelled. */
-#define ASLEEP(channels, call)                                      \
-	({                                                          \
-		struct sleep sleep_ = (channels);                   \
-		struct _pthread_cleanup_buffer cleanup_;            \
-		__typeof__(call) result_;                           \
-		_pthread_cleanup_push(&cleanup_, wake_up, &sleep_); \
-		result_ = (call);                                   \
-		_pthread_cleanup_pop(&cleanup_, true);              \
-		result_;                                            \
+#define ASLEEP(channels, call)                                            \
+	({                                                                \
+		struct sleep sleep_ = (channels);                         \
+		struct _pthread_cleanup_buffer cleanup_;                  \
+		__typeof__(call) result_;                                 \
+		_pthread_cleanup_push(&cleanup_, abandon_sleep, &sleep_); \
+		result_ = (call);                                         \
+		_pthread_cleanup_pop(&cleanup_, false);                   \
+		wake_up(&sleep_);                                         \
+		result_;                                                  \
 	})
 
 #define WATCHED(name) (unlikely(diag_options.check) ? watched_##name : NEXT(name))

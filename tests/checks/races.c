@@ -36,14 +36,16 @@ static void forwards_a_read(bool wrong)
 	lost_if(buffer[SPARE] != NEW);
 }
 
+/* Within one word, which AddressSanitizer cannot poison, or it would report the mistake itself. */
 static void inlines_a_read(bool wrong)
 {
 	rig_start();
 	memset(buffer, OLD, MESSAGE);
 	memset(buffer + INBOX, NEW, MESSAGE);
-	REQUIRE(!post_read(0, buffer + INBOX));
+	REQUIRE(!POST(.opcode = IBV_WR_RDMA_READ, .offset = 1, .length = 4, .rkey = mr->rkey,
+		      .to = buffer + INBOX));
 	expect_successes(!wrong);
-	REQUIRE(!POST(.fence = true, .is_inline = true, .length = 8, .rkey = mr->rkey,
+	REQUIRE(!POST(.fence = true, .is_inline = true, .offset = 1, .length = 4, .rkey = mr->rkey,
 		      .to = buffer + SPARE));
 	expect_successes(1 + wrong);
 	REQUIRE(buffer[SPARE] == NEW || wrong);

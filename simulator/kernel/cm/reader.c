@@ -51,6 +51,7 @@ static bool is_nonblocking(struct cm_channel *channel, int fd)
 
 static void cancel_sleep(void *readers)
 {
+	forget_dropped_frames();
 	cm_lock();
 	((struct readers *)readers)->asleep--;
 	cm_unlock();
