@@ -29,7 +29,7 @@ static ino_t inode_of(int fd)
 	return syscall(SYS_fstat, fd, &status) ? 0 : status.st_ino;
 }
 
-static bool is_listed(int fd)
+bool file_is_listed(int fd)
 {
 	return (unsigned int)fd < atomic_load_explicit(&table_end, memory_order_relaxed) &&
 	       table[fd] && !descriptors_are_apart();
@@ -75,7 +75,7 @@ struct kernel_file *file_get_of_kind(int fd, const struct file_ops *ops)
 	struct kernel_file *file;
 	int saved_errno;
 
-	if (likely(!is_listed(fd)))
+	if (likely(!file_is_listed(fd)))
 		return NULL;
 	saved_errno = errno;
 	pthread_mutex_lock(&table_mutex);
@@ -111,12 +111,12 @@ void file_put(struct kernel_file *file)
 
 bool file_is_behind(const struct kernel_file *file, int fd)
 {
-	return is_listed(fd) && table[fd] == file;
+	return file_is_listed(fd) && table[fd] == file;
 }
 
 void file_duplicated(int fd, int copy)
 {
-	if (fd != copy && (is_listed(fd) || is_listed(copy)) && copy >= 0 &&
+	if (fd != copy && (file_is_listed(fd) || file_is_listed(copy)) && copy >= 0 &&
 	    copy < MAX_DESCRIPTORS && is_our_table())
 		replace(copy, file_get(fd));
 }

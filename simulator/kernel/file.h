@@ -40,6 +40,9 @@ struct kernel_file *file_get_of_kind(int fd, const struct file_ops *ops);
 void file_hold(struct kernel_file *file);
 void file_put(struct kernel_file *file);
 
+/* False for nearly all descriptors that are not ours. It takes no lock. */
+bool file_is_listed(int fd);
+
 /* For the holder of a reference: whether fd, once the file's, is so still. */
 bool file_is_behind(const struct kernel_file *file, int fd);
 

@@ -30,7 +30,9 @@ int kernel_madvise(void *start, size_t length, int advice, const void *caller,
 	const uintptr_t page = getpagesize();
 
 	/* The program's own advice of this kind replaces a mark, or merges with one beside it. */
-	if (advice == MADV_NORMAL || advice == MADV_RANDOM || advice == MADV_SEQUENTIAL)
+	if (advice == MADV_NORMAL)
+		remove_marks((uintptr_t)start, length);
+	if (advice == MADV_RANDOM || advice == MADV_SEQUENTIAL)
 		remove_marks(MAX((uintptr_t)start, page) - page, length + 2 * page);
 	if (advice == MADV_DONTFORK)
 		uverbs_note_hidden_pages(caller);

@@ -13,11 +13,13 @@
 #include <sys/time.h>
 #include <unistd.h>
 
+#include "simulator/kernel/file.h"
 #include "simulator/kernel/uverbs/waits.h"
 #include "simulator/observe/report/diag.h"
 #include "simulator/preload/next.h"
 #include "simulator/runtime/threads/cleanup.h"
 #include "simulator/runtime/threads/polling.h"
+#include "simulator/runtime/threads/thread.h"
 
 /* Channels beyond these go unwatched. */
 enum {
@@ -41,17 +43,26 @@ static uint64_t membership(int set, int fd)
 
 static void sleep_on(struct sleep *sleep, int fd, bool alone)
 {
-	struct wait *wait =
-		sleep->count < CHANNELS_PER_SLEEP ? wait_begin(fd, alone, sleep->kind) : NULL;
+	struct wait *wait;
 
+	if (sleep->count == CHANNELS_PER_SLEEP || !file_is_listed(fd))
+		return;
+	/* A handler that leaves by siglongjmp() must find no lock held, and the wait noted. */
+	signals_hold();
+	wait = wait_begin(fd, alone, sleep->kind);
 	if (wait)
 		sleep->waits[sleep->count++] = wait;
+	signals_release();
 }
 
-static void wake_up(const struct sleep *sleep)
+static void wake_up(struct sleep *sleep)
 {
-	for (unsigned int i = 0; i < sleep->count; i++)
-		wait_end(sleep->waits[i]);
+	if (!sleep->count)
+		return;
+	signals_hold();
+	while (sleep->count)
+		wait_end(sleep->waits[--sleep->count]);
+	signals_release();
 }
 
 static void abandon_sleep(void *sleep)
@@ -61,31 +72,30 @@ static void abandon_sleep(void *sleep)
 }
 
 /* Has the value of the call, in which the thread may be cancelled. */
-#define ASLEEP(channels, call)                                            \
+#define ASLEEP(call, find_channels, ...)                                  \
 	({                                                                \
-		struct sleep sleep_ = (channels);                         \
+		struct sleep sleep_ = { 0 };                              \
 		struct _pthread_cleanup_buffer cleanup_;                  \
 		__typeof__(call) result_;                                 \
 		_pthread_cleanup_push(&cleanup_, abandon_sleep, &sleep_); \
+		find_channels(&sleep_, __VA_ARGS__);                      \
 		result_ = (call);                                         \
-		_pthread_cleanup_pop(&cleanup_, false);                   \
 		wake_up(&sleep_);                                         \
+		_pthread_cleanup_pop(&cleanup_, false);                   \
 		result_;                                                  \
 	})
 
 #define WATCHED(name) (unlikely(diag_options.check) ? watched_##name : NEXT(name))
 
-static struct sleep on_descriptor(int fd)
+static void on_descriptor(struct sleep *sleep, int fd)
 {
-	struct sleep sleep = { .kind = SLEEP_IN_READ };
-
-	sleep_on(&sleep, fd, true);
-	return sleep;
+	sleep->kind = SLEEP_IN_READ;
+	sleep_on(sleep, fd, true);
 }
 
 static ssize_t watched_read(int fd, void *buffer, size_t length)
 {
-	return ASLEEP(on_descriptor(fd), NEXT(read)(fd, buffer, length));
+	return ASLEEP(NEXT(read)(fd, buffer, length), on_descriptor, fd);
 }
 
 static __attribute__((noinline)) void linger_if_channel(int fd)
@@ -101,20 +111,18 @@ EXPORT ssize_t read(int fd, void *buffer, size_t length)
 	return WATCHED(read)(fd, buffer, length);
 }
 
-static struct sleep on_list(const struct pollfd *fds, nfds_t count, bool blocks)
+static void on_list(struct sleep *sleep, const struct pollfd *fds, nfds_t count, bool blocks)
 {
-	struct sleep sleep = { .kind = blocks ? SLEEP_IN_POLL : SLEEP_NONE };
-
+	sleep->kind = blocks ? SLEEP_IN_POLL : SLEEP_NONE;
 	for (nfds_t i = 0; fds && i < count; i++) {
 		if (fds[i].events & POLLIN)
-			sleep_on(&sleep, fds[i].fd, count == 1);
+			sleep_on(sleep, fds[i].fd, count == 1);
 	}
-	return sleep;
 }
 
 static int watched_poll(struct pollfd *fds, nfds_t count, int timeout)
 {
-	return ASLEEP(on_list(fds, count, timeout), NEXT(poll)(fds, count, timeout));
+	return ASLEEP(NEXT(poll)(fds, count, timeout), on_list, fds, count, timeout);
 }
 
 EXPORT int poll(struct pollfd *fds, nfds_t count, int timeout)
@@ -125,8 +133,8 @@ EXPORT int poll(struct pollfd *fds, nfds_t count, int timeout)
 static int watched_ppoll(struct pollfd *fds, nfds_t count, const struct timespec *timeout,
 			 const sigset_t *mask)
 {
-	return ASLEEP(on_list(fds, count, !timeout || timeout->tv_sec || timeout->tv_nsec),
-		      NEXT(ppoll)(fds, count, timeout, mask));
+	return ASLEEP(NEXT(ppoll)(fds, count, timeout, mask), on_list, fds, count,
+		      !timeout || timeout->tv_sec || timeout->tv_nsec);
 }
 
 EXPORT int ppoll(struct pollfd *fds, nfds_t count, const struct timespec *timeout,
@@ -135,22 +143,20 @@ EXPORT int ppoll(struct pollfd *fds, nfds_t count, const struct timespec *timeou
 	return WATCHED(ppoll)(fds, count, timeout, mask);
 }
 
-static struct sleep on_bits(const fd_set *fds, int count, bool blocks)
+static void on_bits(struct sleep *sleep, const fd_set *fds, int count, bool blocks)
 {
-	struct sleep sleep = { .kind = blocks ? SLEEP_IN_POLL : SLEEP_NONE };
-
+	sleep->kind = blocks ? SLEEP_IN_POLL : SLEEP_NONE;
 	for (int fd = 0; fds && fd < MIN(count, FD_SETSIZE); fd++) {
 		if (FD_ISSET(fd, fds))
-			sleep_on(&sleep, fd, false);
+			sleep_on(sleep, fd, false);
 	}
-	return sleep;
 }
 
 static int watched_select(int count, fd_set *reading, fd_set *writing, fd_set *exceptional,
 			  struct timeval *timeout)
 {
-	return ASLEEP(on_bits(reading, count, !timeout || timerisset(timeout)),
-		      NEXT(select)(count, reading, writing, exceptional, timeout));
+	return ASLEEP(NEXT(select)(count, reading, writing, exceptional, timeout), on_bits, reading,
+		      count, !timeout || timerisset(timeout));
 }
 
 EXPORT int select(int count, fd_set *reading, fd_set *writing, fd_set *exceptional,
@@ -199,22 +205,20 @@ void sleep_forget_descriptors(unsigned int first, unsigned int last)
 	}
 }
 
-static struct sleep on_set(int set, bool blocks)
+static void on_set(struct sleep *sleep, int set, bool blocks)
 {
-	struct sleep sleep = { .kind = blocks ? SLEEP_IN_POLL : SLEEP_NONE };
-
+	sleep->kind = blocks ? SLEEP_IN_POLL : SLEEP_NONE;
 	for (unsigned int i = 0; i < MAX_MEMBERSHIPS; i++) {
 		const uint64_t entry = memberships[i];
 
 		if (entry && entry == membership(set, (int)entry))
-			sleep_on(&sleep, (int)entry, false);
+			sleep_on(sleep, (int)entry, false);
 	}
-	return sleep;
 }
 
 static int watched_epoll_wait(int set, struct epoll_event *events, int count, int timeout)
 {
-	return ASLEEP(on_set(set, timeout), NEXT(epoll_wait)(set, events, count, timeout));
+	return ASLEEP(NEXT(epoll_wait)(set, events, count, timeout), on_set, set, timeout);
 }
 
 EXPORT int epoll_wait(int set, struct epoll_event *events, int count, int timeout)
@@ -225,7 +229,7 @@ EXPORT int epoll_wait(int set, struct epoll_event *events, int count, int timeou
 static int watched_epoll_pwait(int set, struct epoll_event *events, int count, int timeout,
 			       const sigset_t *mask)
 {
-	return ASLEEP(on_set(set, timeout), NEXT(epoll_pwait)(set, events, count, timeout, mask));
+	return ASLEEP(NEXT(epoll_pwait)(set, events, count, timeout, mask), on_set, set, timeout);
 }
 
 EXPORT int epoll_pwait(int set, struct epoll_event *events, int count, int timeout,

@@ -216,10 +216,10 @@ void descriptor_put(struct descriptor *descriptor)
 /* Bounded, since the user may be the code that the caller's signal handler has interrupted. */
 static bool await_users(const struct descriptor *descriptor)
 {
-	const uint64_t deadline = clock_now() + SECOND;
+	const uint64_t start = clock_now();
 
-	while (descriptor->users && clock_now() < deadline)
-		syscall(SYS_nanosleep, &(struct timespec){ .tv_nsec = 20 * MICROSECOND }, NULL);
+	while (descriptor->users && clock_now() - start < SECOND)
+		thread_give_way(start);
 	return !descriptor->users;
 }
 

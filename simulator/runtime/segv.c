@@ -3,11 +3,11 @@
 #include "simulator/runtime/segv.h"
 
 #include <errno.h>
-#include <sched.h>
 #include <stdatomic.h>
 #include <stdint.h>
 #include <string.h>
 #include <sys/syscall.h>
+#include <time.h>
 #include <unistd.h>
 
 /* libc's own name for sigaction(), which neither our wrappers nor a sanitizer's stand before. */
@@ -41,8 +41,9 @@ static void lock(sigset_t *saved_mask)
 	memset(&all, 0xff, sizeof(all));
 	sigemptyset(saved_mask);
 	change_mask(SIG_BLOCK, &all, saved_mask);
+	/* A yield would never let a holder of lower real-time priority finish. */
 	while (atomic_flag_test_and_set_explicit(&busy, memory_order_acquire))
-		sched_yield();
+		syscall(SYS_nanosleep, &(struct timespec){ .tv_nsec = 1 }, NULL);
 }
 
 static void unlock(const sigset_t *mask)

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT
 /* Verbs work in the places from which a program may call them, and in its ways of leaving them. */
 #include <errno.h>
+#include <poll.h>
 #include <pthread.h>
 #include <rdma/rdma_cma.h>
 #include <sched.h>
@@ -167,6 +168,37 @@ static void jump_out_of_wait(struct rdma_event_channel *channel)
 	REQUIRE(!pthread_kill(thread, SIGUSR1) && !pthread_join(thread, NULL));
 }
 
+static void *wait_repeatedly(void *alarm)
+{
+	struct pollfd channel = { .fd = side.endpoint.channel->fd, .events = POLLIN };
+	int state;
+
+	if (!sigsetjmp(timeout, true)) {
+		pthread_sigmask(SIG_UNBLOCK, alarm, NULL);
+		for (;;)
+			poll(&channel, 1, 0);
+	}
+	REQUIRE(!pthread_setcancelstate(PTHREAD_CANCEL_ENABLE, &state));
+	REQUIRE(state == PTHREAD_CANCEL_ENABLE);
+	return NULL;
+}
+
+/* Most of these signals are held off while the wait begins, and delivered before it sleeps. */
+static void jump_out_of_beginnings(void)
+{
+	sigset_t alarm;
+	pthread_t thread;
+
+	sigemptyset(&alarm);
+	sigaddset(&alarm, SIGUSR1);
+	REQUIRE(!pthread_sigmask(SIG_BLOCK, &alarm, NULL));
+	for (int round = 0; round < 100; round++) {
+		REQUIRE(!pthread_create(&thread, NULL, wait_repeatedly, &alarm));
+		usleep(500);
+		REQUIRE(!pthread_kill(thread, SIGUSR1) && !pthread_join(thread, NULL));
+	}
+}
+
 static void longjmp_from_waits(void)
 {
 	struct rdma_event_channel *channel;
@@ -178,6 +210,7 @@ static void longjmp_from_waits(void)
 	REQUIRE((channel = rdma_create_event_channel()));
 	jump_out_of_wait(channel);
 	jump_out_of_wait(NULL);
+	jump_out_of_beginnings();
 	rdma_destroy_event_channel(channel);
 	write_a_byte();
 }

@@ -5,6 +5,8 @@
  * Linux kills a thread that faults with SIGSEGV blocked. So for the trap bus, that signal is taken
  * out of every mask that the program sets, and put back into those that it reads.
  */
+#include "simulator/preload/threads/signals.h"
+
 #include <pthread.h>
 #include <signal.h>
 
@@ -20,11 +22,14 @@ sighandler_t bsd_signal(int number, sighandler_t handler) __THROW;
 static _Thread_local bool thinks_blocked;
 static atomic_bool handler_thinks_blocked[NSIG];
 
-/* Threads may block signals long before the program first looks for a device. */
+bool doorbells_may_trap(void)
+{
+	return segv_is_installed(SEGV_TRAP_BUS) || environment_selects_trap_bus();
+}
+
 static bool must_strip(const sigset_t *set)
 {
-	return set && sigismember(set, SIGSEGV) == 1 &&
-	       (segv_is_installed(SEGV_TRAP_BUS) || environment_selects_trap_bus());
+	return set && sigismember(set, SIGSEGV) == 1 && doorbells_may_trap();
 }
 
 static const sigset_t *stripped(const sigset_t *set, sigset_t *copy)

@@ -6,9 +6,9 @@
 #include <signal.h>
 #include <time.h>
 
-#include "simulator/kernel/settings.h"
+#include "simulator/observe/report/diag.h"
 #include "simulator/preload/next.h"
-#include "simulator/runtime/segv.h"
+#include "simulator/preload/threads/signals.h"
 
 typedef void (*callback)(union sigval value);
 
@@ -62,8 +62,7 @@ EXPORT int timer_create(clockid_t clock, struct sigevent *event, timer_t *timer)
 	__typeof__(timer_create) *const next = NEXT_IN_VERSION(timer_create, "GLIBC_2.34");
 	struct sigevent copy;
 
-	if (!event || event->sigev_notify != SIGEV_THREAD ||
-	    !(segv_is_installed(SEGV_TRAP_BUS) || environment_selects_trap_bus()))
+	if (!event || event->sigev_notify != SIGEV_THREAD || !doorbells_may_trap())
 		return next(clock, event, timer);
 	copy = *event;
 	copy.sigev_notify_function = stand_in_for(event->sigev_notify_function);

@@ -77,13 +77,13 @@ static int apply_events(struct watch *watch)
 /* The caller has the table of descriptors, for which the mutex's holder may wait in a finding. */
 static bool follow_move(struct descriptor *descriptor, int from, int to)
 {
-	const uint64_t deadline = clock_now() + SECOND;
+	const uint64_t start = clock_now();
 	struct watch *watch;
 
 	while (pthread_mutex_trylock(&mutex)) {
-		if (clock_now() > deadline)
+		if (clock_now() - start > SECOND)
 			return false;
-		thread_give_way();
+		thread_give_way(start);
 	}
 	watch = descriptor->watch;
 	if (watch && !watches_control(EPOLL_CTL_DEL, NULL, from, 0))

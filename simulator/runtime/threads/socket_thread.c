@@ -15,6 +15,8 @@ enum {
 static struct descriptor set, kick;
 static struct thread thread;
 static atomic_bool started, stopping;
+/* Until then it has its starter's priority, and would never run beside a real-time spinner. */
+static _Atomic uint32_t enrolled;
 /* Orders what precedes a watch's start before its callback, in a way that TSan can see. */
 static atomic_uint registrations;
 /* An event that was fetched before a removal may be for a watch that has been freed. */
@@ -75,6 +77,8 @@ static bool wait_once(void)
 static void *serve(void *unused)
 {
 	service_enrol_thread("softhca-wire");
+	enrolled = true;
+	futex_wake(&enrolled);
 	while (!stopping && wait_once())
 		continue;
 	/* It is counted among the process's threads until it is stopped. */
@@ -101,6 +105,7 @@ int watches_control(int operation, struct watch *watch, int fd, uint32_t epoll_e
 
 static bool set_moving(struct descriptor *descriptor, int from, int to)
 {
+	const uint64_t start = clock_now();
 	unsigned int wait;
 
 	(void)from;
@@ -108,7 +113,7 @@ static bool set_moving(struct descriptor *descriptor, int from, int to)
 	wait = waits;
 	use_kick(SYS_write);
 	while (wait % 2 && waits == wait)
-		syscall(SYS_nanosleep, &(struct timespec){ .tv_nsec = 20 * MICROSECOND }, NULL);
+		thread_give_way(start);
 	return true;
 }
 
@@ -136,7 +141,11 @@ static int start(void)
 		return kick_fd;
 	error = watches_control(EPOLL_CTL_ADD, NULL, kick_fd, EPOLLIN);
 	descriptor_put(&kick);
-	return error ?: thread_start(&thread, SERVICE_STACK_SIZE, serve, NULL);
+	enrolled = false;
+	error = error ?: thread_start(&thread, SERVICE_STACK_SIZE, serve, NULL);
+	while (!error && !enrolled)
+		futex_wait(&enrolled, false, 0);
+	return error;
 }
 
 static void close_descriptors(void)

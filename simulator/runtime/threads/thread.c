@@ -46,12 +46,11 @@ void signals_hold(void)
 
 void signals_release(void)
 {
-	const int cancel_state = hold.cancel_state;
-
 	if (--hold.depth)
 		return;
+	pthread_setcancelstate(hold.cancel_state, NULL);
+	/* Last, since a pending signal's handler may leave by siglongjmp(). */
 	change_mask(SIG_SETMASK, hold.mask);
-	pthread_setcancelstate(cancel_state, NULL);
 }
 
 static int add_storage(struct dl_phdr_info *module, size_t size, void *total)
@@ -102,9 +101,15 @@ int thread_start(struct thread *thread, size_t stack_size, void *(*run)(void *),
 	return -error;
 }
 
-void thread_give_way(void)
+void thread_give_way(uint64_t since)
 {
-	syscall(SYS_nanosleep, &(struct timespec){ .tv_nsec = 20 * MICROSECOND }, NULL);
+	const int saved_errno = errno;
+
+	if (clock_now() - since < 100 * MICROSECOND)
+		syscall(SYS_sched_yield);
+	else
+		syscall(SYS_nanosleep, &(struct timespec){ .tv_nsec = 20 * MICROSECOND }, NULL);
+	errno = saved_errno;
 }
 
 /* Bounded, since a traced task stays until its tracer has waited for it. */
@@ -112,14 +117,10 @@ static void await_release(pid_t task)
 {
 	const int saved_errno = errno;
 	const uint64_t start = clock_now();
-	uint64_t waited, pending;
+	uint64_t pending;
 
-	while (!syscall(SYS_tgkill, getpid(), task, 0) && (waited = clock_now() - start) < SECOND) {
-		if (waited < 100 * MICROSECOND)
-			syscall(SYS_sched_yield);
-		else
-			thread_give_way();
-	}
+	while (!syscall(SYS_tgkill, getpid(), task, 0) && clock_now() - start < SECOND)
+		thread_give_way(start);
 	/* A task loses its id and then leaves its group, under a lock that this call takes too. */
 	syscall(SYS_rt_sigpending, &pending, sizeof(pending));
 	errno = saved_errno;

@@ -53,5 +53,9 @@ void futex_wait(_Atomic uint32_t *word, uint32_t expected, uint64_t deadline);
 /* Wakes all who sleep on the word, in any process. Both keep errno. */
 void futex_wake(_Atomic uint32_t *word);
 
-/* Lets a lock's holder run, even one of a lower real-time priority, as sched_yield() would not. */
-void thread_give_way(void);
+/*
+ * Lets another thread run, in a wait that began at this time of clock_now(). It yields at first,
+ * and later sleeps, since a thread of lower real-time priority gains nothing by a yield. Keeps
+ * errno.
+ */
+void thread_give_way(uint64_t since);

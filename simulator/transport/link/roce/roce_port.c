@@ -113,14 +113,14 @@ static void release_qp(void)
  */
 static struct qp *lock_addressee(const struct roce_input *input)
 {
-	uint64_t deadline = 0;
+	uint64_t start = 0;
 	struct qp *qp;
 
 	while (qp_try_lock_own(port_adapter(input->port), input->packet.qpn, &qp)) {
-		deadline = deadline ?: clock_now() + LONGEST_PREEMPTION;
-		if (clock_now() > deadline)
+		start = start ?: clock_now();
+		if (clock_now() - start > LONGEST_PREEMPTION)
 			break;
-		thread_give_way();
+		thread_give_way(start);
 	}
 	return qp;
 }
