@@ -106,7 +106,8 @@ static void remapped_after_traffic(bool wrong)
 	for (int i = 0; i <= 5000; i++) {
 		if (wrong && i == 5000) {
 			map_at(source->addr);
-			usleep(10000);
+			/* Past an unchecked stretch, which only a later tick of the clock ends. */
+			usleep(30000);
 		}
 		REQUIRE(!POST(.from = source, .rkey = mr->rkey, .to = buffer + INBOX));
 		REQUIRE(outcome() == IBV_WC_SUCCESS);
