@@ -54,7 +54,7 @@ static void open_context(struct adapter *adapter)
 
 static bool has_xrc(const struct adapter *adapter)
 {
-	return is_mlx4(adapter) || adapter->model == MLX5 || adapter->model == MLX5_ROCE;
+	return is_mlx4(adapter) || is_mlx5(adapter);
 }
 
 static void open_adapter(struct adapter *adapter)

@@ -54,6 +54,11 @@ static inline bool is_mlx4(const struct adapter *adapter)
 	return adapter->model <= MLX4_ROCE;
 }
 
+static inline bool is_mlx5(const struct adapter *adapter)
+{
+	return adapter->model >= MLX5;
+}
+
 /* Checks that the bytes on either side of the regions are untouched. */
 void rig_check_guards(const struct adapter *adapter);
 

@@ -25,7 +25,8 @@ declare -A aims=(
 	[options]='simulator/kernel/settings.c simulator/faults/syntax.c'
 	[roce]='simulator/transport/link/roce/roce_@(port|requester|responder).c simulator/transport/packets/infiniband.c simulator/wire/roce/roce_@(packet|icrc).c'
 	[sequence]='simulator/transport/*/@(requester|infiniband|responder|receive|error|cq).c providers/@(mlx4|mthca)/@(post|poll).c'
-	[uverbs]='simulator/kernel/uverbs/!(faults|leaks|waits).c simulator/kernel/uverbs/commands/*.c simulator/hca/*/driver.c simulator/transport/objects/modify.c'
+	[uverbs]='simulator/kernel/uverbs/!(faults|leaks|waits).c simulator/kernel/uverbs/commands/*.c simulator/hca/!(mlx5)/driver.c simulator/transport/objects/modify.c'
+	[uverbs_mlx5]='simulator/hca/mlx5/@(context|dc|dm|driver|methods).c'
 	[wqe]='simulator/hca/@(mlx4|mthca)/@(wqe|registers|cqe).c simulator/hca/mellanox.[ch] simulator/transport/rules/raw.c'
 	[wqe_mlx5]='simulator/hca/mlx5/@(send_queue|wqe|describe|registers|cqe).c'
 	[wqe_t3]='simulator/hca/cxgb3/@(queues|model).c'
@@ -98,13 +99,13 @@ for target in "${targets[@]}"; do
 done
 wait
 
-row() { printf '%-9s %11s %12s %9s %9s\n' "$@"; }
+row() { printf '%-11s %11s %12s %9s %9s\n' "$@"; }
 row target executions 'CPU seconds' coverage 'of lines'
 status=0
 for target in "${targets[@]}"; do
 	if [ ! -e "$work/$target/passed" ]; then
 		status=1
-		printf '%-9s FAILED: see %s\n' "$target" "$work/$target/log"
+		printf '%-11s FAILED: see %s\n' "$target" "$work/$target/log"
 		continue
 	fi
 	read -r user system <"$work/$target/time"

@@ -164,10 +164,12 @@ int copy_from_user(void *to, uint64_t from, size_t length)
 	uint8_t *buffer = own_space->file->command_buffer;
 	int error;
 
+	if (!length)
+		return 0;
 	if (length > BOUNCE_BYTES)
 		return -EFAULT;
 	fabric_lock(&own_space->file->command_lock);
-	error = length ? copy_here(buffer, false, from, length, 0) : 0;
+	error = copy_here(buffer, false, from, length, 0);
 	if (!error)
 		memcpy(to, buffer, length);
 	fabric_unlock(&own_space->file->command_lock);
@@ -179,6 +181,8 @@ int copy_to_user(uint64_t to, const void *from, size_t length)
 	uint8_t *buffer = own_space->file->command_buffer;
 	int error;
 
+	if (!length)
+		return 0;
 	if (length > BOUNCE_BYTES)
 		return -EFAULT;
 	fabric_lock(&own_space->file->command_lock);
