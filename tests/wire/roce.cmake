@@ -45,3 +45,6 @@ foreach(suite IN LISTS suites)
       COMMAND env SOFTHCA_PROVIDER=stock ${here}/suite.sh ${loss} $<TARGET_FILE:${suite}> LABELS long)
   endforeach()
 endforeach()
+# For the reason that ../cm/CMakeLists.txt gives.
+set_property(TEST wire/cm-scale-0/mlx5-roce wire/cm-scale-2/mlx5-roce
+  APPEND PROPERTY ENVIRONMENT GLIBC_TUNABLES=glibc.malloc.tcache_count=0)
