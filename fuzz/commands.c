@@ -416,8 +416,10 @@ static struct ib_uverbs_attr input_attribute(uint16_t id, const void *bytes, siz
 {
 	struct ib_uverbs_attr attribute = { .attr_id = id, .len = size, .data = (uintptr_t)bytes };
 
-	if (size <= sizeof(attribute.data))
-		memcpy(&attribute.data, bytes, sizeof(attribute.data));
+	if (size <= sizeof(attribute.data)) {
+		attribute.data = 0;
+		memcpy(&attribute.data, bytes, size);
+	}
 	return attribute;
 }
 
