@@ -104,7 +104,8 @@ static void note_receives(struct qp *qp, struct doorbell bell)
 
 		/* Sizes seldom change, and a store would take the line from the sender's cache. */
 		if (queue->table[slot] != (link & MTHCA_LOW_BITS))
-			queue->table[slot] = link & MTHCA_LOW_BITS;
+			__atomic_store_n(&queue->table[slot], link & MTHCA_LOW_BITS,
+					 __ATOMIC_RELAXED);
 		link = mlx_load(&header_at(queue->ring, slot, queue->stride_shift)->next_size);
 		queue->rung_slot = mthca_next_slot(slot, queue->slots);
 	}

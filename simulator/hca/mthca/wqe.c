@@ -104,7 +104,12 @@ void mthca_read_receive(const struct space *space, const struct receive_queue *q
 
 		request->next_slot = linked < queue->slots ? linked : 0;
 	} else if (queue->table) {
-		const uint32_t units = *(const uint8_t *)ring_at(space, queue->table + slot);
+		const uint8_t *size = ring_at(space, queue->table + slot);
+		/*
+		 * Atomic for ThreadSanitizer: a peer may have acquired `rung` for us, and left it
+		 * in posted_seen, and it cannot follow an order that leads through another process.
+		 */
+		const uint32_t units = __atomic_load_n(size, __ATOMIC_RELAXED);
 
 		most = MIN(most, MAX(units, 1) - 1);
 	}
